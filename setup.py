@@ -2,7 +2,7 @@
 
 from setuptools import find_packages, setup
 
-LAYERS = ("schemas", "tables", "agents", "streams", "connectors", "admin")
+LAYERS = ("schemas", "tables", "agents", "streams", "client", "connectors", "admin")
 
 setup(
     packages=["holdback", *(f"holdback.{name}" for name in find_packages(include=[f"{layer}*" for layer in LAYERS]))],

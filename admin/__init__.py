@@ -1,1 +1,1 @@
-"""The HTTP API, the panel and the command line, which wire the rest together."""
+"""The programs that put the rest together. Each of `config`, `web`, `worker` and `cli` imports only those before it."""

@@ -1,1 +1,1 @@
-"""Clients of the topics."""
+"""What connects the topics to other systems, and the one runtime that runs it all."""

@@ -15,7 +15,7 @@ def poll_group(bus: Bus, topic: Topic, reader: Reader, timeout_s: float, limit: 
     try:
         return reader.poll(timeout_s, limit)
     except PositionLost:
-        spans = bus.spans(topic)
+        spans = bus.watermark_offsets(topic)
         lost = {at: spans[at][0] for at, offset in reader.positions().items() if offset < spans[at][0]}
         if lost:
             log.error("%s expired unread on partitions %s. What they asked for will not be sent", topic, sorted(lost))

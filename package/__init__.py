@@ -7,8 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .connectors.client import Client
-    from .connectors.outbox.writer import Outbox
+    from .client.client import Client
+    from .client.outbox.writer import Outbox
     from .schemas.rejections import InputError
     from .schemas.topics import Topic
     from .streams.bus import DeliveryError, PositionLost
@@ -19,11 +19,11 @@ __all__ = ["Client", "DeliveryError", "Driver", "InputError", "Outbox", "Positio
 
 # Loaded on first use, so that a producer does not import RocksDB, nor `holdback run` SQLAlchemy.
 _HOMES = {
-    "Client": ".connectors.client",
+    "Client": ".client.client",
     "DeliveryError": ".streams.bus",
     "Driver": ".streams.driver",
     "InputError": ".schemas.rejections",
-    "Outbox": ".connectors.outbox.writer",
+    "Outbox": ".client.outbox.writer",
     "PositionLost": ".streams.bus",
     "StateError": ".tables.errors",
     "Topic": ".schemas.topics",

@@ -1,7 +1,7 @@
 """Holdback's topics as a client sees them, whether they live on Kafka, in the embedded log or behind HTTP."""
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from ..schemas.topics import Topic
 from .messages import Message
@@ -13,6 +13,12 @@ class DeliveryError(Exception):
 
 class PositionLost(Exception):
     """Retention has removed messages that this reader had not read."""
+
+
+class GroupPartition(NamedTuple):
+    group: str
+    topic: Topic
+    partition: int
 
 
 class Reader(Protocol):
@@ -39,7 +45,7 @@ class Bus(Protocol):
     def append(self, topic: Topic, messages: Sequence[tuple[bytes, bytes]]) -> None:
         """Append keys and values in order, each on its key's partition. Returns once all are durable."""
 
-    def spans(self, topic: Topic) -> dict[int, tuple[int, int]]:
+    def watermark_offsets(self, topic: Topic) -> dict[int, tuple[int, int]]:
         """For each partition, its first offset and the offset at which committed messages end."""
 
     def read(
@@ -56,3 +62,12 @@ class Bus(Protocol):
         """Share a topic's partitions with the group's other members, resuming where the group last committed."""
 
     def close(self) -> None: ...
+
+
+class DirectBus(Bus, Protocol):
+    """A bus straight to the log, which can also reach a group's offset without opening a reader for that group."""
+
+    def committed_offset(self, at: GroupPartition) -> int | None: ...
+
+    def commit_offsets(self, offsets: Mapping[GroupPartition, int]) -> None:
+        """Only for groups that have no members, which those of `read` never have."""

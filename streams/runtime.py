@@ -6,7 +6,7 @@ from typing import Literal, Protocol, TypeVar
 
 from ..schemas.topics import Side
 from ..tables.store import Store
-from .bus import Bus
+from .bus import DirectBus
 from .messages import Batch
 
 T = TypeVar("T")
@@ -50,7 +50,7 @@ class Observer:
 
 class Runtime(Protocol):
     @property
-    def bus(self) -> Bus: ...
+    def bus(self) -> DirectBus: ...
 
     @property
     def ready(self) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-LAYERS = ["schemas", "tables", "agents", "streams", "connectors", "admin"]
+LAYERS = ["schemas", "tables", "agents", "streams", "client", "connectors", "admin"]
 PURE = {"collections", "copy", "dataclasses", "datetime", "enum", "fractions", "functools", "hashlib", "itertools"}
 PURE |= {"typing", "urllib.parse", "msgspec", "pydantic", "__future__", "collections.abc", "base64", "re"}
 

@@ -20,5 +20,5 @@ def test_every_message_has_a_public_model():
 def test_a_producer_loads_no_engine():
     script = "import sys; from holdback import Client, events; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert "holdback.connectors.client" in loaded
+    assert "holdback.client.client" in loaded
     assert not {"faust", "rocksdict", "sqlalchemy", "fastapi"} & set(loaded)

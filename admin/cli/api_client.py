@@ -11,9 +11,9 @@ import httpx
 import msgspec
 
 from ...schemas.jsontext import dumps
-from ..paths import path
-from ..problems import RETRY_AFTER_S, Problem
-from ..wire import parse
+from ..web.paths import path
+from ..web.problems import RETRY_AFTER_S, Problem
+from ..web.wire import parse
 from .terminal import plain
 
 Answer = dict[str, Any]

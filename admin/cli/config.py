@@ -6,7 +6,7 @@ import click
 
 from ...connectors.text import printable
 from ..config import load_config
-from ..serving import wiring
+from ..worker import wiring
 
 
 @click.group()

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from ..problems import not_found
+from ..web.problems import not_found
 from .api_client import Answer, Api
 from .operator_options import evidence_text, issuing, paged, search_option, selecting_ids, show_records
 from .remote import operator_command

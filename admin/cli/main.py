@@ -12,12 +12,12 @@ from ...connectors.text import printable
 
 # Name: ("module:attribute", summary). A module is imported only when its command runs, so that none pays for another.
 COMMANDS = {
-    "demo": ("demo:demo", "See it work, with no set-up, and settle a hold in the panel."),
+    "demo": ("demo.command:demo", "See it work, with no set-up, and settle a hold in the panel."),
     "run": ("run:run", "Apply a file of events with no broker, and print the outcomes."),
     "serve": ("serve:serve", "Run a worker and its HTTP API, on Kafka or on an embedded log."),
-    "sync": ("sync:sync", "Read a rule's source once and bring its target up to date, as a cron job."),
-    "simulate": ("simulate:simulate", "Replay past exports or events, and suggest a limit."),
-    "broker": ("broker:broker", "Run Apache Kafka on this machine, to try things out."),
+    "sync": ("sync.command:sync", "Read a rule's source once and bring its target up to date, as a cron job."),
+    "simulate": ("simulate.command:simulate", "Replay past exports or events, and suggest a limit."),
+    "broker": ("broker.command:broker", "Run Apache Kafka on this machine, to try things out."),
     "send": ("send:send", "Publish a file of events."),
     "tail": ("tail:tail", "Print the messages on a topic."),
     "hold": ("hold:hold", "See what is stopped, and settle a hold."),

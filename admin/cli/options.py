@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from ...connectors.client import Client
-from ..access import read_local_token
+from ...client.client import Client
 from ..config import DEFAULT_PORT, Config, load_config
 from ..errors import SetupError
-from ..serving.whereabouts import worker_url
+from ..web.access import read_local_token
+from ..worker.endpoint_file import worker_url
 
 if TYPE_CHECKING:
     from ...streams.embedded.runtime import EmbeddedRuntime

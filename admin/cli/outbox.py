@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
+from ...client.outbox import DEFAULT_TABLE
+from ...client.outbox.table import OutboxError, table_sql
+from ...client.outbox.writer import Outbox
 from ...connectors.outbox import rows
-from ...connectors.outbox.config import DEFAULT_TABLE
 from ...connectors.outbox.database import existing_table, opened
-from ...connectors.outbox.table import OutboxError, table_sql
-from ...connectors.outbox.writer import Outbox
 from ..config import load_config
 from ..errors import SetupError
 from .options import config_option

@@ -3,8 +3,11 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Protocol
 
-from ..progress import Progress
+
+class Progress(Protocol):
+    def __call__(self, doing: str, fraction: float | None = None) -> None: ...
 
 
 @contextmanager

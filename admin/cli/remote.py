@@ -9,11 +9,12 @@ from typing import Any
 import click
 from pydantic import SecretStr
 
-from ...connectors.http_client import worker_client
-from ..access import Access, TokenConfig
-from ..access.credentials import LOCAL_ACTOR
+from ...client.connection import worker_client
+from ..config.tokens import TokenConfig
 from ..errors import SetupError
-from ..problems import Problem
+from ..web.access import Access
+from ..web.access.credentials import LOCAL_ACTOR
+from ..web.problems import Problem
 from .api_client import Answer, Api
 from .main import EXIT_REFUSED, EXIT_UNREACHABLE, EXIT_UNUSABLE
 from .options import Connection, connection_options
@@ -42,8 +43,8 @@ def _endpoint(connection: Connection) -> Iterator[tuple[str, str | None]]:
         return
     from fastapi import FastAPI
 
-    from .. import api
-    from ..http.server import HttpServer
+    from ..web import api
+    from ..web.server import HttpServer
 
     # Whoever can open the folder has every right over it already.
     token = secrets.token_hex(24)

@@ -7,7 +7,7 @@ import msgspec
 
 from ...schemas.jsontext import dumps
 from ...schemas.times import format_duration
-from ..problems import Problem, not_found
+from ..web.problems import Problem, not_found
 from .api_client import Answer, Api
 from .operator_options import issuing, paged, search_option
 from .remote import operator_command

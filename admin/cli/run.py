@@ -8,9 +8,9 @@ from pathlib import Path
 
 import click
 
+from ...client.event_files import layout_hint, read_lines
 from ...schemas.topics import Topic
 from ...streams.driver import ManualLog, Output
-from ..ingest.event_files import layout_hint, read_lines
 from .main import EXIT_REFUSED
 
 

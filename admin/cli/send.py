@@ -6,15 +6,15 @@ from itertools import groupby
 
 import click
 
-from ...connectors.client import Client
+from ...client.client import Client
+from ...client.event_files import layout_hint, read_lines
+from ...client.intake import Admitted, admit, publish
 from ...connectors.text import counted
 from ...schemas.commands import Command
 from ...schemas.rejections import InputError
 from ...schemas.rule_outcomes import Refused
 from ...schemas.topics import Topic
 from ...streams.bus import DeliveryError
-from ..ingest.event_files import layout_hint, read_lines
-from ..ingest.intake import Admitted, admit, publish
 from .options import Connection, connection_options
 
 

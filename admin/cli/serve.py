@@ -17,7 +17,7 @@ from pydantic import ValidationError
 
 from ...schemas.fields import explain
 from ..config import DEFAULT_PORT, Config, load_config
-from ..serving.logs import start_logging
+from ..worker.logs import start_logging
 from .main import EXIT_UNUSABLE
 from .options import FOLDER, config_option
 
@@ -45,7 +45,7 @@ def serve(config: Path | None, **flags: Any) -> None:
     settled = _overridden(load_config(config), {name: value for name, value in flags.items() if value is not None})
     start_logging(settled.server.log_format)
     with _without_teardown(), _stoppable_while_starting():
-        from ..worker import Worker
+        from ..worker.worker import Worker
 
         with Worker(settled) as worker, _bounded_exit(worker.stopping):
             click.echo(f"Holdback is listening on {worker.url}")

@@ -31,7 +31,7 @@ def tail(topic: str, key: str | None, follow: bool, new: bool, connection: Conne
         if session.runtime is not None:
             session.runtime.drain()
         bus = session.client.bus
-        spans = bus.spans(Topic(topic))
+        spans = bus.watermark_offsets(Topic(topic))
         # A rejection stays on the partition that its input was sent to, whatever its key.
         if wanted_key is not None and topic != Topic.REJECTED:
             home = partition_for(wanted_key.decode(), bus.partitions)

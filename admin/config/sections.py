@@ -7,17 +7,16 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
 
 from ...connectors.alerts.config import AlertConfig
-from ...connectors.base import Secret, Section
+from ...connectors.config import LocalPath, Secret, Section
 from ...connectors.debezium.config import DebeziumConfig
 from ...connectors.outbox.config import OutboxConfig
-from ...connectors.places import LocalPath
 from ...connectors.senders.config import SenderConfig
 from ...connectors.sources.config import SourceConfig
 from ...connectors.targets.config import TargetConfig
 from ...schemas.fields import Duration, Name, explain
 from ...schemas.settings import Settings, SettingsPatch
 from ...schemas.topics import DEFAULT_PREFIX
-from ..access import TokenConfig, check_tokens
+from .tokens import TokenConfig, check_tokens
 
 DEFAULT_PORT: Final = 8470
 MAX_PARTITIONS: Final = 256

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import click
 
-from holdback.admin.local_broker import LocalKafka
+from holdback.admin.cli.broker.local_kafka import LocalKafka
 
 from .rows import BY_NAME, SUITE
 from .trial import INTERRUPTED, Result, Row, run_row

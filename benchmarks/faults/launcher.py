@@ -18,7 +18,7 @@ from pathlib import Path
 
 from .trap import Trap, write_whole
 
-_IMPORTS = ("holdback.admin.cli.serve", "holdback.admin.worker", "holdback.streams.kafka.runtime")
+_IMPORTS = ("holdback.admin.cli.serve", "holdback.admin.worker.worker", "holdback.streams.kafka.runtime")
 _asking = threading.Lock()
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from holdback.admin.local_broker import LocalKafka
+from holdback.admin.cli.broker.local_kafka import LocalKafka
 from holdback.streams.kafka.cluster import Cluster
 from holdback.streams.kafka.topics import ensure_topics
 

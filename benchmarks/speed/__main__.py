@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from holdback.admin.local_broker import LocalKafka
+from holdback.admin.cli.broker.local_kafka import LocalKafka
 
 from .figures import Figures
 from .large import cron_sync, large_rule, notices

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import httpx
 
-from holdback.admin.access import read_local_token
-from holdback.admin.local_broker import KAFKA_ARTIFACTS, KAFKA_VERSION
-from holdback.admin.maven import cache_folder, fetch_artifacts, java
+from holdback.admin.cli.broker.local_kafka import KAFKA_ARTIFACTS, KAFKA_VERSION
+from holdback.admin.cli.broker.maven import cache_folder, fetch_artifacts, java
+from holdback.admin.web.access import read_local_token
 
 from .wire import Wire, wait_for
 

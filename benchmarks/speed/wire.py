@@ -11,7 +11,7 @@ from typing import TypeVar
 import msgspec
 from confluent_kafka import KafkaException, Message
 
-from holdback.connectors.client import Client
+from holdback.client.client import Client
 from holdback.schemas.topics import Topic
 from holdback.streams.kafka.cluster import Cluster
 from holdback.streams.kafka.topics import ensure_topics
@@ -70,7 +70,9 @@ class Wire:
 
     def size(self, name: str) -> int:
         """The committed offsets of the topic `prefix.name`: its messages, and a marker per transaction."""
-        return sum(end for _, end in self.cluster.spans(f"{self.prefix}.{name}", range(PARTITIONS)).values())
+        return sum(
+            end for _, end in self.cluster.watermark_offsets(f"{self.prefix}.{name}", range(PARTITIONS)).values()
+        )
 
     def read(self, topic: Topic) -> Iterator[Json]:
         return map(msgspec.json.decode, self.client.values(topic, follow=False))
@@ -81,7 +83,7 @@ class Wire:
         seen: list[tuple[Json, float]] = []
         done = threading.Event()
         bus = Client.kafka(self.brokers, prefix=self.prefix, options={"fetch.wait.max.ms": 100}).bus
-        reader = bus.read(topic, start={at: end for at, (_, end) in bus.spans(topic).items()})
+        reader = bus.read(topic, start={at: end for at, (_, end) in bus.watermark_offsets(topic).items()})
 
         def follow() -> None:
             while not done.is_set():

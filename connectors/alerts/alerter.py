@@ -9,15 +9,15 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from ...client.client import Client
 from ...schemas.codec import decode_outcome
 from ...schemas.rule_outcomes import StopEnded
 from ...schemas.topics import Topic
 from ...streams.bus import Bus
 from ..catching_up import drain, poll_group
-from ..client import Client
-from ..groups import group_name
-from ..outbound.deadline import Deadline
-from ..outbound.failures import SendError
+from ..runtime.groups import group_name
+from ..transport.deadline import Deadline
+from ..transport.failures import SendError
 from .destinations import Destination
 from .reminders import Reminders
 from .reports import Report, report_outcome, report_reminder
@@ -71,7 +71,7 @@ class _Run:
         outcomes = bus.read(Topic.RULE_OUTCOMES, partitions=[at], group=group_name("alerts", alerter.name))
         self._outcomes = held.enter_context(closing(outcomes))
         self._states = held.enter_context(closing(bus.read(Topic.RULE_STATES, partitions=[at])))
-        self._states_end = bus.spans(Topic.RULE_STATES)[at][1]
+        self._states_end = bus.watermark_offsets(Topic.RULE_STATES)[at][1]
         self._reminders = Reminders(alerter.remind_every, alerter.wants)
         self._unsent: list[_Unsent] = []
         self._committed = outcomes.positions()[at]

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import Field, field_validator
 
 from ...schemas.fields import Duration, Name
-from ..base import Connector
-from ..outbound.config import MailAddress, ProviderSection, SlackSection, SmtpSection, WebhookSection
+from ..runtime.connector import Connector
+from ..transport.config import MailAddress, ProviderSection, SlackSection, SmtpSection, WebhookSection
 
 if TYPE_CHECKING:
     from .destinations import Destination

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from ...schemas.jsontext import dumps
-from ..outbound.addresses import parse_address
-from ..outbound.config import SlackSection, SmtpSection, WebhookSection
-from ..outbound.deadline import Deadline
-from ..outbound.mail import Mailer
-from ..outbound.slack import Slack
-from ..outbound.webhook import Webhook
+from ..transport.addresses import parse_address
+from ..transport.config import SlackSection, SmtpSection, WebhookSection
+from ..transport.deadline import Deadline
+from ..transport.mail import Mailer
+from ..transport.slack import Slack
+from ..transport.webhook import Webhook
 from .reports import Report
 
 log = logging.getLogger(__name__)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from ...client.segments import segment
 from ...schemas.rule_outcomes import StopEnded, StopOpened
 from ...schemas.times import format_time, to_ms
-from ..outbound.signing import message_id
-from ..segments import segment
+from ..transport.signing import message_id
 from .reminders import Reminder
 from .wording import Reportable, Wording, word_outcome, word_reminder
 

@@ -7,7 +7,8 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from ...schemas.fields import Duration
-from ..base import Connector, Secret, Section
+from ..config import Secret, Section
+from ..runtime.connector import Connector
 
 
 def _topic(name: str) -> str:

@@ -5,8 +5,8 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
 from confluent_kafka import KafkaException
 
+from ...client.client import Client
 from ...streams.kafka.bus import KafkaBus
-from ..client import Client
 from .config import DebeziumConfig
 from .errors import GateError, RegistryUnavailable
 from .inbound import Inbound

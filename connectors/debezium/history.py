@@ -33,7 +33,7 @@ def history(
         cluster.contact()
         if not (count := partition_count(cluster, topic)):
             raise GateError(f"Kafka at {brokers} has no topic {topic}")
-        spans = cluster.spans(topic, range(count))
+        spans = cluster.watermark_offsets(topic, range(count))
         starts, ends = ({partition: span[side] for partition, span in spans.items()} for side in (0, 1))
         with contextlib.closing(RawReader(cluster, topic)) as reader:
             feed = Feed(reader, starts, interpreter.read, lambda: (dict.fromkeys(ends, 2**63), ends))

@@ -9,7 +9,7 @@ from ...schemas.times import to_ms
 from ...schemas.topics import Topic
 from ...streams.bus import PositionLost
 from ...streams.kafka.bus import KafkaBus
-from ..groups import group_name
+from ..runtime.groups import group_name
 from .config import DebeziumConfig
 from .copier import Copier, Write
 from .errors import GateError, patiently
@@ -49,7 +49,9 @@ class Inbound:
 
     def _edge(self, side: int) -> dict[int, int]:
         """Where the partitions begin (0) or end (1)."""
-        return {at: span[side] for at, span in self._bus.cluster.spans(self._topic, self._partitions).items()}
+        return {
+            at: span[side] for at, span in self._bus.cluster.watermark_offsets(self._topic, self._partitions).items()
+        }
 
     def _poll(self, feed: Feed) -> list[Item]:
         try:

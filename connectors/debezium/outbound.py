@@ -14,7 +14,7 @@ from ...streams.kafka.bus import KafkaBus
 from ...streams.kafka.cluster import MAX_BATCH_BYTES
 from ...streams.kafka.reader import KafkaReader
 from ...streams.messages import Message
-from ..groups import group_name
+from ..runtime.groups import group_name
 from .config import DebeziumConfig
 from .copier import Copier, Write
 from .errors import GateError, patiently

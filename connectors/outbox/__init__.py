@@ -1,1 +1,1 @@
-"""Events written inside a producer's own database transaction, and the relay that publishes them."""
+"""The relay that publishes the events in a producer's outbox table."""

@@ -2,18 +2,16 @@
 
 import re
 from datetime import timedelta
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING
 
 from pydantic import Field, SecretStr, field_validator
 
+from ...client.outbox import DEFAULT_TABLE
 from ...schemas.fields import Duration
-from ..base import Secret
-from ..places import PlacedSection
+from ..config import PlacedSection, Secret
 
 if TYPE_CHECKING:
     from .relay import Relay
-
-DEFAULT_TABLE: Final = "holdback_outbox"
 
 
 class OutboxConfig(PlacedSection):

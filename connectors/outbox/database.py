@@ -8,8 +8,8 @@ from typing import Final
 
 import sqlalchemy as sa
 
-from ..database import PSYCOPG, UrlError, cause_of, create_engine, parse_url, postgres_or_sqlite, sqlite_file
-from .table import OutboxError, outbox_table
+from ...client.outbox.table import OutboxError, outbox_table
+from ..transport.database import PSYCOPG, UrlError, cause_of, create_engine, parse_url, postgres_or_sqlite, sqlite_file
 
 _LOCK_CLASS: Final = 0x686F6C64
 """The first half of the advisory lock's key, "hold" in ASCII. The second is the table's oid."""

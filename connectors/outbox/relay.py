@@ -7,15 +7,15 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from ...client.client import Client
+from ...client.outbox import DEFAULT_TABLE
+from ...client.outbox.events import admit, stamped
 from ...schemas.catalog import route
 from ...schemas.limits import MAX_EVENT_BYTES
 from ...schemas.rejections import InputError
 from ...schemas.topics import Topic
 from ...streams.clock import wall_ms
-from ..client import Client
-from .config import DEFAULT_TABLE
 from .database import existing_table, opened, turn
-from .events import admit, stamped
 from .rows import Row, waiting
 
 logger = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ from ...schemas.topics import Topic
 from ...streams.bus import Bus
 from ...streams.messages import Message
 from ..catching_up import poll_group
-from ..groups import group_name
+from ..runtime.groups import group_name
 from .glance import Key, glance
 
 MAX_ENTRIES = 50_000

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from ...client.client import Client
 from ...schemas.codec import decode_outcome
 from ...schemas.notice_events import DeliveryClaim
 from ...schemas.notice_outcomes import DeliveryGranted, NoticeUpdate
 from ...schemas.topics import Topic
 from ..catching_up import drain
-from ..client import Client
-from ..outbound.deadline import Deadline
+from ..transport.deadline import Deadline
 from .glance import Key, glance
 
 WITHDRAWN = "the notice was withdrawn before it was sent"
@@ -46,7 +46,7 @@ class Claims:
         self.name = f"{socket.gethostname()[:64]}-{os.getpid()}-{uuid.uuid4().hex[:12]}"
         self.open: dict[Key, Claim] = {}
         self._client = client
-        ends = {partition: end for partition, (_, end) in client.bus.spans(Topic.NOTICE_OUTCOMES).items()}
+        ends = {partition: end for partition, (_, end) in client.bus.watermark_offsets(Topic.NOTICE_OUTCOMES).items()}
         self._reader = client.bus.read(Topic.NOTICE_OUTCOMES, start=ends)
 
     def make(self, keys: Sequence[Key]) -> None:

@@ -6,14 +6,14 @@ from typing import Protocol
 
 from ...schemas.jsontext import dumps
 from ...schemas.notice_outcomes import DeliveryGranted, DeliveryOutcome, DeliveryRecall
-from ..outbound.addresses import parse_address
-from ..outbound.config import SlackSection, SmtpSection, WebhookSection
-from ..outbound.deadline import Deadline
-from ..outbound.failures import SendError
-from ..outbound.mail import Mailer
-from ..outbound.signing import message_id
-from ..outbound.slack import Slack
-from ..outbound.webhook import Webhook
+from ..transport.addresses import parse_address
+from ..transport.config import SlackSection, SmtpSection, WebhookSection
+from ..transport.deadline import Deadline
+from ..transport.failures import SendError
+from ..transport.mail import Mailer
+from ..transport.signing import message_id
+from ..transport.slack import Slack
+from ..transport.webhook import Webhook
 
 _MESSAGE_ID = re.compile(r"<[!-;=?-~]{3,900}>")
 _NOT_IN_PAYLOAD = {"type", "at", "seq", "sender", "expires_at", "handle"}

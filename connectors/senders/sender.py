@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
+from ...client.client import Client
 from ...schemas.notice_events import DeliveryResult
 from ...schemas.notice_outcomes import DeliveryGranted, DeliveryRecall
-from ..client import Client
-from ..outbound.deadline import Deadline
-from ..outbound.failures import SendError
+from ..transport.deadline import Deadline
+from ..transport.failures import SendError
 from .backlog import Backlog
 from .claims import WITHDRAWN, Claim, Claims
 from .glance import Key

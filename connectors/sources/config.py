@@ -8,8 +8,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_va
 
 from ...schemas.fields import Duration, Name
 from ...schemas.settings import Settings
-from ..base import Connector, Secret, Section
-from ..places import LocalPath
+from ..config import LocalPath, Secret, Section
+from ..runtime.connector import Connector
 
 
 def _listed(value: object) -> object:

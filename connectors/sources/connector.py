@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any
 
+from ...client.client import Client
 from ...schemas.jsontext import loads, loads_outcome
 from ...schemas.settings import Settings
 from ...schemas.times import parse_time
 from ...schemas.topics import Topic, partition_for
 from ...streams.bus import PositionLost, Reader
-from ..client import Client
-from ..groups import group_name
+from ..runtime.groups import group_name
 from .casehint import CaseHint
 from .config import SourceOptions
 from .errors import SourceError
@@ -122,7 +122,7 @@ class SourceConnector:
                     self._answer(client, reader, watch, ending)
             except PositionLost:
                 # Nothing is lost for good: a request is repeated for as long as its mark stands.
-                start = {partition: client.bus.spans(Topic.RECORD_OUTCOMES)[partition][0]}
+                start = {partition: client.bus.watermark_offsets(Topic.RECORD_OUTCOMES)[partition][0]}
 
     def _answer(self, client: Client, reader: Reader, watch: "_SpikeWatch", ending: threading.Event) -> None:
         saved_s = time.monotonic()
@@ -146,7 +146,7 @@ class _SpikeWatch:
 
     def __init__(self, client: Client, rule: str, partition: int) -> None:
         self._rule = rule
-        start = {partition: client.bus.spans(Topic.RULE_OUTCOMES)[partition][1]}
+        start = {partition: client.bus.watermark_offsets(Topic.RULE_OUTCOMES)[partition][1]}
         self._reader = client.bus.read(Topic.RULE_OUTCOMES, partitions=[partition], start=start)
         self._hint = CaseHint()
         self._spiked = self._ended = False

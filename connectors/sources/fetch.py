@@ -13,7 +13,7 @@ from typing import Any, Final, NamedTuple
 import httpx
 
 from ...streams.backoff import backoff_s
-from ..outbound.failures import parse_retry_after
+from ..transport.failures import parse_retry_after
 from .config import WebOptions
 from .errors import SourceError, check_running, quoted
 from .jsonrows import parse_json

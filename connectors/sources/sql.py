@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from ...schemas.jsontext import dumps, loads
 from ...schemas.times import to_ms
-from ..database import PSYCOPG, UrlError, cause_of, create_engine, parse_url, sqlite_file
+from ..transport.database import PSYCOPG, UrlError, cause_of, create_engine, parse_url, sqlite_file
 from .base import Export, Found, Origin, Row, stamp
 from .config import SqlConfig
 from .errors import SourceError, check_running, quoted

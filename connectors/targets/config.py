@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from ...schemas.fields import Name
-from ..base import Secret
-from ..outbound.config import WebhookSection
-from ..places import PlacedSection
+from ..config import PlacedSection, Secret
+from ..transport.config import WebhookSection
 
 if TYPE_CHECKING:
     from .target import Target

@@ -83,7 +83,7 @@ def open_feed(
 ) -> Iterator[Feed]:
     """From `start`, else from the group's position, or if retention has passed that, from the first that is left."""
     partition = partition_for(rule, bus.partitions)
-    span = bus.spans(topic)[partition]
+    span = bus.watermark_offsets(topic)[partition]
     reader = bus.read(topic, partitions=[partition], start=None if start is None else {partition: start}, group=group)
     position = reader.positions().get(partition, span[0])
     if overtaken := position < span[0]:

@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
+from ...client.client import Client
 from ...schemas.record_events import Receipt
 from ...streams.backoff import backoff_s
-from ..base import Connector
-from ..client import Client
-from ..groups import group_name
+from ..runtime.connector import Connector
+from ..runtime.groups import group_name
 from .feed import Feed, Outcome, TargetError
 
 logger = logging.getLogger(__name__)

@@ -7,12 +7,12 @@ from contextlib import closing, contextmanager, suppress
 
 import msgspec
 
+from ...client.client import Client
 from ...schemas.limits import MAX_NAME_BYTES
 from ...schemas.record_events import Receipt
-from ..client import Client
-from ..outbound.failures import SendError
-from ..outbound.signing import message_id
-from ..outbound.webhook import Webhook
+from ..transport.failures import SendError
+from ..transport.signing import message_id
+from ..transport.webhook import Webhook
 from .config import WebhookTargetConfig
 from .feed import FOR_TARGETS, Feed, Outcome, TargetError, open_feed
 from .target import Outage, Session, Target

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from ...schemas.limits import MAX_MESSAGE_BYTES
 from ...schemas.topics import Topic, partition_for
 from ...tables.errors import StateError
-from ..bus import DeliveryError, Reader
+from ..bus import DeliveryError, GroupPartition, Reader
 from ..messages import Message
 from . import layout
 from .layout import Place
@@ -35,7 +35,7 @@ class EmbeddedBus:
         if appends:
             _commit(self._log, appends, [])
 
-    def spans(self, topic: Topic) -> dict[int, tuple[int, int]]:
+    def watermark_offsets(self, topic: Topic) -> dict[int, tuple[int, int]]:
         spans = (self._log.spans[topic, partition] for partition in range(self.partitions))
         return {partition: (span.first, span.end) for partition, span in enumerate(spans)}
 
@@ -55,8 +55,25 @@ class EmbeddedBus:
     def join(self, topic: Topic, group: str) -> Reader:
         return _Member(self._log, topic, group, self._groups[topic, group])
 
+    def committed_offset(self, at: GroupPartition) -> int | None:
+        return self._log.group_position((at.topic, at.partition), at.group)
+
+    def commit_offsets(self, offsets: Mapping[GroupPartition, int]) -> None:
+        _commit_offsets(self._log, offsets)
+
     def close(self) -> None:
         """The runtime owns the log."""
+
+
+def _commit_offsets(log: Log, offsets: Mapping[GroupPartition, int]) -> None:
+    """Offsets never expire here, and each write is a sync of the disk, so only those that have moved are written."""
+    moved = [
+        (layout.group_key((topic, partition), group), offset.to_bytes(8))
+        for (group, topic, partition), offset in offsets.items()
+        if log.group_position((topic, partition), group) != offset
+    ]
+    if moved:
+        _commit(log, {}, moved)
 
 
 def _commit(log: Log, appends: Appends, writes: Sequence[tuple[bytes, bytes]]) -> None:
@@ -94,14 +111,7 @@ class _Reader:
         if self._group is None:
             raise ValueError("a reader with no group has nowhere to save its positions")
         wanted = self._positions if positions is None else positions
-        # An idle connector commits often, and each write is a sync of the disk.
-        moved = [
-            (layout.group_key((self._topic, partition), self._group), offset.to_bytes(8))
-            for partition, offset in wanted.items()
-            if self._log.group_position((self._topic, partition), self._group) != offset
-        ]
-        if moved:
-            _commit(self._log, {}, moved)
+        _commit_offsets(self._log, {GroupPartition(self._group, self._topic, at): wanted[at] for at in wanted})
 
     def close(self) -> None:
         pass

@@ -2,12 +2,20 @@
 
 import threading
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
 from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException, Producer
+from confluent_kafka import (
+    OFFSET_INVALID,
+    ConsumerGroupTopicPartitions,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicPartition,
+)
 
 from ...schemas.topics import DEFAULT_PREFIX, Topic
-from ..bus import DeliveryError, Reader
+from ..bus import DeliveryError, GroupPartition, Reader
 from .cluster import REQUEST_S, Cluster
 from .reader import KafkaReader
 
@@ -65,8 +73,8 @@ class KafkaBus:
             self._producer = None
             raise self.cluster.failure(f"append to {name}", deliveries.error)
 
-    def spans(self, topic: Topic) -> dict[int, tuple[int, int]]:
-        return self.cluster.spans(topic.named(self.prefix), range(self._count(topic)))
+    def watermark_offsets(self, topic: Topic) -> dict[int, tuple[int, int]]:
+        return self.cluster.watermark_offsets(topic.named(self.prefix), range(self._count(topic)))
 
     def read(
         self,
@@ -91,9 +99,41 @@ class KafkaBus:
         reader.subscribe()
         return reader
 
+    def committed_offset(self, at: GroupPartition) -> int | None:
+        # `require_stable` waits for a transaction that is committing an offset.
+        asked = self.cluster.admin.list_consumer_group_offsets(
+            self._group_request(at), require_stable=True, request_timeout=REQUEST_S
+        )
+        offset = self._group_answer(asked, "read")
+        return offset if offset >= 0 else None
+
+    def commit_offsets(self, offsets: Mapping[GroupPartition, int]) -> None:
+        # Kafka takes one group in each request, so all are sent before the first answer is awaited.
+        alter = self.cluster.admin.alter_consumer_group_offsets
+        for asked in [alter(self._group_request(at, offsets[at]), request_timeout=REQUEST_S) for at in offsets]:
+            self._group_answer(asked, "commit")
+
     def close(self) -> None:
         self._producer = None
         self.cluster.close()
+
+    def _group_request(self, at: GroupPartition, offset: int = OFFSET_INVALID) -> list[ConsumerGroupTopicPartitions]:
+        partition = TopicPartition(at.topic.named(self.prefix), at.partition, offset)
+        return [ConsumerGroupTopicPartitions(f"{self.prefix}.{at.group}", [partition])]
+
+    def _group_answer(self, asked: Mapping[str, "Future[Any]"], verb: str) -> int:
+        [(group, future)] = asked.items()
+        doing = f"{verb} the offset of group {group}"
+        try:
+            [partition] = future.result(REQUEST_S + 1).topic_partitions
+            if partition.error:
+                raise KafkaException(partition.error)
+        except (KafkaException, TimeoutError) as error:
+            # An admin client that has seen a group's coordinator go away can wait for it for ever.
+            self.cluster.close()
+            cause = error.args[0] if error.args else KafkaError(KafkaError._TIMED_OUT)
+            raise self.cluster.failure(doing, cause) from error
+        return int(partition.offset)
 
     def _count(self, topic: Topic | None) -> int:
         """The partitions of this topic, or else of any."""

@@ -106,7 +106,9 @@ class Cluster:
             raise Refused(f"cannot log in to Kafka at {self.brokers} ({detail}): check the SASL and TLS options")
         raise DeliveryError(f"cannot reach Kafka at {self.brokers} ({detail}): check the address and that it is up")
 
-    def spans(self, topic: str, partitions: Iterable[int], *, committed: bool = True) -> dict[int, tuple[int, int]]:
+    def watermark_offsets(
+        self, topic: str, partitions: Iterable[int], *, committed: bool = True
+    ) -> dict[int, tuple[int, int]]:
         """For each partition, its first offset and the offset at which its messages, or its committed ones, end."""
         wanted = [TopicPartition(topic, partition) for partition in partitions]
         if not wanted:

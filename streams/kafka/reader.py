@@ -122,6 +122,6 @@ class KafkaReader:
             except KafkaException as error:
                 raise self._cluster.failure(f"find the position of group {self._group}", error.args[0]) from error
             known |= {at.partition: at.offset for at in saved if at.offset >= 0}
-        spans = self._cluster.spans(self._name, starts.keys() - known.keys())
+        spans = self._cluster.watermark_offsets(self._name, starts.keys() - known.keys())
         self._positions = known | {partition: first for partition, (first, _) in spans.items()}
         return [TopicPartition(self._name, partition, known.get(partition, OFFSET_BEGINNING)) for partition in starts]

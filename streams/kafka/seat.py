@@ -144,5 +144,5 @@ class Seat:
         if read_header(self.replica.store).positions.get(topic, 0) <= found.end:
             return found
         cluster = self._setup.cluster
-        first, end = cluster.spans(topic.named(cluster.prefix), [self.partition])[self.partition]
+        first, end = cluster.watermark_offsets(topic.named(cluster.prefix), [self.partition])[self.partition]
         return found._replace(first=first, end=end)

@@ -144,7 +144,7 @@ class Seats:
         retention_s = min(changelog.delete_retention_ms for changelog in layout.changelogs.values()) / 1000
         setup.folder.sweep([setup.folder.store(*place) for place in places], retention_s)
         spans = {
-            side: cluster.spans(changelog.name, [at for of, at in places if of is side], committed=False)
+            side: cluster.watermark_offsets(changelog.name, [at for of, at in places if of is side], committed=False)
             for side, changelog in layout.changelogs.items()
         }
         held = {}
@@ -165,5 +165,5 @@ class Seats:
         return {
             (topic, at): Input(layout.input_ids[topic], first, end, reported.get((topic, at)))
             for topic in INPUTS
-            for at, (first, end) in cluster.spans(topic.named(cluster.prefix), partitions).items()
+            for at, (first, end) in cluster.watermark_offsets(topic.named(cluster.prefix), partitions).items()
         }

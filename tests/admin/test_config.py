@@ -6,7 +6,7 @@ import pytest
 
 from holdback.admin.config import Config, KafkaConfig, ServerConfig, load_config
 from holdback.admin.errors import ConfigError
-from holdback.admin.serving import wiring
+from holdback.admin.worker import wiring
 from holdback.schemas.topics import partition_for
 
 WHOLE = """

@@ -7,11 +7,11 @@ from contextlib import closing, contextmanager
 import pytest
 from fastapi import FastAPI
 
-from holdback.admin.access import Access
-from holdback.admin.api.errors import handle_errors
-from holdback.admin.http import events, topics
-from holdback.admin.http.server import HttpServer
-from holdback.connectors.http_bus import HttpBus
+from holdback.admin.web.access import Access
+from holdback.admin.web.api import events, topics
+from holdback.admin.web.api.errors import handle_errors
+from holdback.admin.web.server import HttpServer
+from holdback.client.http_bus import HttpBus
 from holdback.schemas.jsontext import dumps, loads
 from holdback.schemas.topics import Topic
 from holdback.streams.bus import PositionLost
@@ -79,11 +79,11 @@ def ids(messages):
 
 
 def test_messages_come_back_in_order_on_their_keys_partition(bus):
-    assert (bus.partitions, bus.spans(Topic.RECORDS)) == (2, {0: (0, 0), 1: (0, 0)})
+    assert (bus.partitions, bus.watermark_offsets(Topic.RECORDS)) == (2, {0: (0, 0), 1: (0, 0)})
     append(bus, LEFT, range(1200))
     append(bus, RIGHT, [7], data={"name": "Zoë \u2028 \U0001f600"})
     append(bus, LEFT, [1200])
-    assert bus.spans(Topic.RECORDS) == {0: (0, 1201), 1: (0, 1)}
+    assert bus.watermark_offsets(Topic.RECORDS) == {0: (0, 1201), 1: (0, 1)}
     with closing(bus.read(Topic.RECORDS)) as reader:
         messages = take(reader, 1202, limit=333)
         assert reader.positions() == {0: 1201, 1: 1}

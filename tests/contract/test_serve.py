@@ -8,7 +8,7 @@ from decimal import Decimal
 
 import pytest
 
-from holdback.connectors.client import Client
+from holdback.client.client import Client
 from holdback.schemas.commands import Release, Resume, RulePut, Stop
 from holdback.schemas.jsontext import dumps, loads
 from holdback.schemas.limits import MAX_DATA_BYTES, MAX_EVENT_BYTES, MAX_PAGE_ENTRIES, MAX_RECIPIENTS

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from holdback.connectors.client import Client
+from holdback.client.client import Client
 from holdback.schemas.jsontext import dumps
 from holdback.schemas.topics import Topic
 from tests.support.deploy import DEPLOY, SECRETS, alert_rules, compose, dashboard, panel_queries, replaced

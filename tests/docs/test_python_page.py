@@ -2,7 +2,7 @@
 
 import holdback
 from holdback import Topic
-from holdback.admin.access import read_local_token
+from holdback.admin.web.access import read_local_token
 from tests.support.deploy import ROOT, replaced
 from tests.support.events import published
 from tests.support.pages import blocks

@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
-from holdback.admin import api
-from holdback.admin.access import Access, TokenConfig
-from holdback.admin.http.server import HttpServer
-from holdback.admin.paths import path
-from holdback.connectors.client import Client
+from holdback.admin.config.tokens import TokenConfig
+from holdback.admin.web import api
+from holdback.admin.web.access import Access
+from holdback.admin.web.paths import path
+from holdback.admin.web.server import HttpServer
+from holdback.client.client import Client
 from holdback.streams.embedded.runtime import running
 
 ROLES = {

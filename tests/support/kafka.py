@@ -6,8 +6,8 @@ import uuid
 
 import pytest
 
-from holdback.admin.local_broker import KAFKA_VERSION, LocalKafka
-from holdback.admin.maven import MissingTool
+from holdback.admin.cli.broker.local_kafka import KAFKA_VERSION, LocalKafka
+from holdback.admin.cli.broker.maven import MissingTool
 from holdback.streams.bus import DeliveryError
 from holdback.streams.kafka.bus import KafkaBus
 from holdback.streams.kafka.cluster import Cluster

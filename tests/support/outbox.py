@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import sqlalchemy as sa
 
-from holdback.connectors.client import Client
+from holdback.client.client import Client
+from holdback.client.outbox.writer import Outbox
 from holdback.connectors.outbox.database import existing_table, opened
 from holdback.connectors.outbox.relay import Relay, relay_batch
-from holdback.connectors.outbox.writer import Outbox
 from holdback.schemas.jsontext import dumps, loads
 
 

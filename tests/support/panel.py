@@ -6,8 +6,8 @@ from urllib.parse import urlencode
 
 from fastapi.testclient import TestClient
 
-from holdback.admin import panel
-from holdback.admin.paths import path
+from holdback.admin.web import panel
+from holdback.admin.web.paths import path
 from holdback.schemas.topics import Topic
 from holdback.streams.embedded.runtime import running
 from tests.support.api import Served, hold_events, notification, token

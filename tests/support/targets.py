@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import sqlalchemy as sa
 
-from holdback.connectors.client import Client
+from holdback.client.client import Client
 from holdback.connectors.targets.config import SqlTargetConfig
 from holdback.schemas.settings import SettingsPatch
 from holdback.schemas.topics import Topic

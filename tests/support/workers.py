@@ -11,8 +11,8 @@ import threading
 import httpx
 import pytest
 
-from holdback.admin.access import read_local_token
-from holdback.connectors.client import Client
+from holdback.admin.web.access import read_local_token
+from holdback.client.client import Client
 from tests.support.local import eventually, free_port
 
 HOLDBACK = [sys.executable, "-m", "holdback"]
@@ -151,7 +151,7 @@ def in_process(folder, config=""):
     """A worker on an embedded log in this process, where it starts in a moment and a test can reach into it."""
     # Every test run loads this module, and most need no web framework.
     from holdback.admin.config import load_config
-    from holdback.admin.worker import Worker
+    from holdback.admin.worker.worker import Worker
 
     (folder / "holdback.toml").write_text(f'server = {{data = "data", port = 0, partitions = 2}}\n{config}')
     with Worker(load_config(folder / "holdback.toml")) as worker:

@@ -91,7 +91,7 @@ def _endings(trial: Trial) -> set[str]:
 
     committed, endings = last(trial.read(*_CHANGELOGS)), set()
     for (topic, at), offset in last(trial.read(*_CHANGELOGS, committed=False)).items():
-        _, end = trial.cluster.spans(f"{trial.prefix}.{topic}", [at])[at]
+        _, end = trial.cluster.watermark_offsets(f"{trial.prefix}.{topic}", [at])[at]
         closed = end == offset + 2
         endings.add("other" if not closed else "a marker" if offset == committed[topic, at] else "an aborted batch")
     return endings

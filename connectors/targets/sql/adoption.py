@@ -11,11 +11,11 @@ import msgspec
 import sqlalchemy as sa
 from msgspec import Raw
 
+from ....client.client import Client
 from ....schemas.jsontext import deeper_than, dumps, loads
 from ....schemas.limits import MAX_DATA_BYTES, MAX_NAME_BYTES
 from ....schemas.topics import Topic, partition_for
 from ....streams.bus import Reader
-from ...client import Client
 from ...sources.reading import ADOPTION_PREFIX, DATA_DEPTH, PAGE_BYTES, PAGE_ENTRIES
 from ..feed import TargetError
 from ..target import Outage
@@ -61,7 +61,7 @@ def is_adopted(client: Client, rule: str, position: Position) -> bool:
     """Until an outcome has been applied, the position cannot tell a new log from the one that took the adoption."""
     if not position.adopted or position.seq:
         return position.adopted
-    first, _ = client.bus.spans(Topic.RULE_OUTCOMES)[partition_for(rule, client.bus.partitions)]
+    first, _ = client.bus.watermark_offsets(Topic.RULE_OUTCOMES)[partition_for(rule, client.bus.partitions)]
     outcomes = client.values(Topic.RULE_OUTCOMES, key=rule, follow=False)
     return first > 0 or any(loads(value)["type"] == "listing.accepted" for value in outcomes)
 
@@ -71,7 +71,7 @@ def adopt(client: Client, rule: str, entries: Iterable[Entry], stopping: threadi
     name, count = f"{ADOPTION_PREFIX}{uuid.uuid4().hex[:8]}", 0
     listing = {"rule": rule, "listing": name}
     partition = partition_for(rule, client.bus.partitions)
-    start = {partition: client.bus.spans(Topic.RULE_OUTCOMES)[partition][1]}
+    start = {partition: client.bus.watermark_offsets(Topic.RULE_OUTCOMES)[partition][1]}
     with closing(client.bus.read(Topic.RULE_OUTCOMES, partitions=[partition], start=start)) as answers:
         client.send({"type": "listing.start", **listing, "watermark": "adoption", "as_of": _AS_OF, "adopt": True})
         for page in _pages(entries):

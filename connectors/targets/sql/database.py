@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ...database import PSYCOPG, UrlError, cause_of, create_engine, parse_url, postgres_or_sqlite, sqlite_file
+from ...transport.database import PSYCOPG, UrlError, cause_of, create_engine, parse_url, postgres_or_sqlite, sqlite_file
 from ..feed import TargetError
 from ..target import Outage
 

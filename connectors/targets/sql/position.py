@@ -83,7 +83,7 @@ class Positions:
     def resume_offset(self, bus: Bus, position: Position) -> int:
         """Where to read on, once the outcome at the position is seen to be the one that was applied."""
         partition = partition_for(self._rule, bus.partitions)
-        first, end = bus.spans(Topic.RECORD_OUTCOMES)[partition]
+        first, end = bus.watermark_offsets(Topic.RECORD_OUTCOMES)[partition]
         if not position.seq or position.log_offset < first:
             return first
         if position.log_offset < end:

@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass, replace
 
 import sqlalchemy as sa
 
+from ....client.client import Client
 from ....schemas.record_events import Receipt
-from ...base import Connector
-from ...client import Client
+from ...runtime.connector import Connector
 from ..config import SqlTargetConfig
 from ..feed import FOR_TARGETS, Feed, Outcome, TargetError, open_feed
 from ..target import Session, Target

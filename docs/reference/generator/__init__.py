@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from holdback.admin.serving.metrics import DEFINITIONS
+from holdback.admin.worker.metrics import DEFINITIONS
 
 from . import acls, asyncapi, commands, keys
 from .markdown import table

@@ -11,7 +11,7 @@ from msgspec import Raw
 
 from holdback.admin.cli import api_client
 from holdback.admin.cli.main import main
-from holdback.admin.queries import records
+from holdback.admin.web.queries import records
 from holdback.schemas.topics import Topic
 from holdback.streams.runtime import Unavailable
 from tests.support.api import ODD_NAMES, hold_events, listening, notification, served, token

@@ -29,7 +29,7 @@ target = {kind = "sql", url = "sqlite:///shop.db", table = "products", columns =
 LEAVES_A_THREAD_IN_ROCKSDB = """
 import atexit, pathlib, threading
 from holdback.admin.cli.main import main
-from holdback.admin.worker import Worker
+from holdback.admin.worker.worker import Worker
 from holdback.tables.rocks import RocksStore
 
 def churn(began):
@@ -53,7 +53,7 @@ main(["serve", "--port", "0"])
 def refusal(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("holdback.admin.cli.serve.start_logging", lambda _: None)
-    monkeypatch.setattr("holdback.admin.worker.Worker.run", lambda _: pytest.fail("it started"))
+    monkeypatch.setattr("holdback.admin.worker.worker.Worker.run", lambda _: pytest.fail("it started"))
 
     def refusal(*flags):
         result = CliRunner().invoke(main, ["serve", "--port", "0", *map(str, flags)], catch_exceptions=False)

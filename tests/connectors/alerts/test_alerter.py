@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from pydantic import TypeAdapter
 
+from holdback.client.client import Client
 from holdback.connectors.alerts.config import AlertConfig
-from holdback.connectors.client import Client
 from holdback.schemas.jsontext import dumps
 from holdback.schemas.topics import Topic
 from holdback.streams.embedded.runtime import running

@@ -13,8 +13,8 @@ from xml.etree import ElementTree
 import pytest
 import sqlalchemy as sa
 
-from holdback.admin.maven import MissingTool, fetch_artifacts, java
-from holdback.connectors.client import Client
+from holdback.admin.cli.broker.maven import MissingTool, fetch_artifacts, java
+from holdback.client.client import Client
 from holdback.schemas.commands import Discard, RulePut
 from holdback.schemas.settings import SettingsPatch
 from holdback.schemas.topics import Topic

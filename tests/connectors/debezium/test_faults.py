@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from confluent_kafka import TopicPartition
 
-from holdback.connectors.client import Client
+from holdback.client.client import Client
 from holdback.connectors.debezium.config import DebeziumConfig
 from holdback.connectors.debezium.errors import GateError
 from holdback.connectors.debezium.payload import pack

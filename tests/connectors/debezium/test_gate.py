@@ -8,7 +8,7 @@ import uuid
 
 import pytest
 
-from holdback.connectors.client import Client
+from holdback.client.client import Client
 from holdback.schemas.commands import Keep, Restore, Resume, Stop
 from holdback.schemas.topics import Topic
 from tests.support.debezium import (

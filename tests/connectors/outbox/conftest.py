@@ -1,7 +1,7 @@
 import pytest
 import sqlalchemy as sa
 
-from holdback.connectors.outbox.writer import Outbox
+from holdback.client.outbox.writer import Outbox
 from tests.support.outbox import Database
 
 

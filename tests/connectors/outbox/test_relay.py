@@ -1,8 +1,8 @@
 import pytest
 
+from holdback.client.outbox.table import OutboxError
+from holdback.client.outbox.writer import Outbox
 from holdback.connectors.outbox.rows import BATCH_BYTES, BATCH_ROWS
-from holdback.connectors.outbox.table import OutboxError
-from holdback.connectors.outbox.writer import Outbox
 from holdback.schemas.times import parse_time
 from holdback.schemas.topics import Topic
 from holdback.streams.bus import DeliveryError

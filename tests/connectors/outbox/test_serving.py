@@ -1,6 +1,6 @@
 import sqlalchemy as sa
 
-from holdback.connectors.outbox.writer import Outbox
+from holdback.client.outbox.writer import Outbox
 from holdback.schemas.topics import Topic
 from tests.support.local import eventually
 from tests.support.outbox import notification

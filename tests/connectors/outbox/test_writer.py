@@ -4,8 +4,8 @@ import pytest
 import sqlalchemy as sa
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 
-from holdback.connectors.outbox.table import OutboxError, outbox_table
-from holdback.connectors.outbox.writer import Outbox
+from holdback.client.outbox.table import OutboxError, outbox_table
+from holdback.client.outbox.writer import Outbox
 from holdback.schemas.notice_events import Cancellation
 from holdback.schemas.rejections import InputError
 from holdback.schemas.times import parse_time

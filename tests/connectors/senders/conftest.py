@@ -1,7 +1,7 @@
 import pytest
 from pydantic import TypeAdapter
 
-from holdback.connectors.client import Client
+from holdback.client.client import Client
 from holdback.connectors.senders.config import SenderConfig
 from holdback.streams.embedded.runtime import running
 from tests.support.providers import HttpServer

@@ -9,8 +9,8 @@ from datetime import datetime, timedelta
 import pytest
 import sqlalchemy as sa
 
-from holdback.connectors.client import Client
-from holdback.connectors.outbox.writer import Outbox
+from holdback.client.client import Client
+from holdback.client.outbox.writer import Outbox
 from holdback.schemas.topics import Topic, partition_for
 from tests.support.local import eventually
 from tests.support.providers import HttpServer, Reply, SmtpServer

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from holdback.connectors.client import Client
+from holdback.client.client import Client
 from holdback.connectors.senders import backlog, claims
 from holdback.connectors.senders.providers import WebhookProvider
 from holdback.schemas.topics import Topic

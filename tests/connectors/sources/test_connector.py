@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from holdback.connectors.client import Client
+from holdback.client.client import Client
 from holdback.connectors.sources import schedule
 from holdback.connectors.sources.schedule import Schedule
 from holdback.schemas.commands import RulePut

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from holdback.connectors.client import Client
+from holdback.client.client import Client
 from holdback.connectors.targets.feed import TargetError
 from holdback.connectors.targets.sql.writer import Writer
 from holdback.connectors.targets.target import Outage

@@ -1,6 +1,6 @@
 import pytest
 
-from holdback.connectors.client import Client
+from holdback.client.client import Client
 from holdback.connectors.targets.config import WebhookTargetConfig
 from holdback.connectors.targets.feed import TargetError
 from holdback.connectors.targets.target import Outage

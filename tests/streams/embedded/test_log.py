@@ -72,7 +72,7 @@ def test_a_reader_that_retention_has_passed_is_told(log):
     behind = bus.read(Topic.RECORDS)
     assert not log.expire(PLACE, before_ms=0, before_offset=4)
     assert log.expire(PLACE, before_ms=2**60, before_offset=3)
-    assert bus.spans(Topic.RECORDS)[0] == (2, 4)
+    assert bus.watermark_offsets(Topic.RECORDS)[0] == (2, 4)
     assert [message.value for message in bus.read(Topic.RECORDS).poll(0)] == [b"new", b"new"]
     with pytest.raises(PositionLost, match="holds offsets 2 to 4, and a reader asked for 0"):
         behind.poll(0)
@@ -103,7 +103,7 @@ def test_after_a_failed_write_nothing_is_visible_and_nothing_more_is_written(log
         bus.append(Topic.RECORDS, [(b"k", b"v")])
     with pytest.raises(DeliveryError, match="disk is full"):
         bus.append(Topic.RECORDS, [(b"k", b"v")])
-    assert bus.spans(Topic.RECORDS) == {0: (0, 0), 1: (0, 0)}
+    assert bus.watermark_offsets(Topic.RECORDS) == {0: (0, 0), 1: (0, 0)}
 
 
 def test_a_closed_log_says_so(log):

@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from holdback.connectors.client import Client
+from holdback.client.client import Client
 from holdback.schemas.jsontext import dumps
 from holdback.schemas.settings import SettingsPatch
 from holdback.schemas.topics import Side, Topic
@@ -104,8 +104,8 @@ def test_retention_removes_old_messages_but_keeps_rule_states_and_the_ledger(tmp
     with running(tmp_path, partitions=2, retention=timedelta(milliseconds=100)) as runtime:
         client = Client(runtime.bus)
         client.send(change(RULE, 1, data={"v": 1}))
-        eventually(lambda: runtime.bus.spans(Topic.RECORD_OUTCOMES)[0] == (1, 1))
-        eventually(lambda: runtime.bus.spans(Topic.RECORDS)[0][0] >= 1)
+        eventually(lambda: runtime.bus.watermark_offsets(Topic.RECORD_OUTCOMES)[0] == (1, 1))
+        eventually(lambda: runtime.bus.watermark_offsets(Topic.RECORDS)[0][0] >= 1)
         assert eventually(lambda: published(client, "rule-states"))[-1]["counts"]["known"] == 1
         reader = runtime.bus.read(Topic.RECORD_OUTCOMES, group="target")
         reader.commit()
@@ -123,7 +123,7 @@ def test_retention_waits_a_while_for_a_group_and_for_ever_for_unread_input(tmp_p
     runtime = EmbeddedRuntime(tmp_path)
     Client(runtime.bus).send(change(RULE, "unread"))
     assert runtime._expire(runtime_module.wall_ms() + days * DAY_MS)
-    assert runtime.bus.spans(Topic.RECORD_OUTCOMES)[0] == (first_outcome, 3)
+    assert runtime.bus.watermark_offsets(Topic.RECORD_OUTCOMES)[0] == (first_outcome, 3)
     ids = [each["id"] for each in published(Client(runtime.bus), "records", None, "change")]
     assert ids == (["0", "1", "2", "unread"] if days < 7 else ["unread"])
     runtime.close()

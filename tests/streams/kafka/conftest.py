@@ -1,6 +1,6 @@
 import pytest
 
-from holdback.connectors.client import Client
+from holdback.client.client import Client
 from tests.support.runtimes import running
 
 

@@ -59,7 +59,7 @@ def test_a_reader_skips_aborted_messages_and_its_position_passes_them(kafka_bus,
         producer.produce(Topic.RECORDS.named(prefix), value, partition=0)
         producer.flush(30)
         end(30)
-    eventually(lambda: kafka_bus.spans(Topic.RECORDS) == {0: (0, 4), 1: (0, 0)})
+    eventually(lambda: kafka_bus.watermark_offsets(Topic.RECORDS) == {0: (0, 4), 1: (0, 0)})
     found = []
     with contextlib.closing(kafka_bus.read(Topic.RECORDS)) as reader:
         eventually(lambda: found.extend(reader.poll(0.1)) or reader.positions() == {0: 4, 1: 0})
@@ -112,5 +112,5 @@ def test_a_missing_broker_is_named():
 
 def test_a_mistyped_option_is_named():
     with pytest.raises(DeliveryError, match=r"options are not valid.*sasl\.pasword") as raised:
-        KafkaBus(f"127.0.0.1:{free_port()}", options={"sasl.pasword": "hunter2"}).spans(Topic.RECORDS)
+        KafkaBus(f"127.0.0.1:{free_port()}", options={"sasl.pasword": "hunter2"}).watermark_offsets(Topic.RECORDS)
     assert "hunter2" not in str(raised.value)

@@ -9,12 +9,14 @@ from tests.support.local import eventually
 
 def wait_for_outcomes_on_every_partition(bus):
     """More than an aborted transaction and its marker would account for."""
-    before = bus.spans(Topic.RECORD_OUTCOMES)
+    before = bus.watermark_offsets(Topic.RECORD_OUTCOMES)
     for _ in range(2):
         eventually(
-            lambda then=before: all(end > then[at][1] for at, (_, end) in bus.spans(Topic.RECORD_OUTCOMES).items())
+            lambda then=before: all(
+                end > then[at][1] for at, (_, end) in bus.watermark_offsets(Topic.RECORD_OUTCOMES).items()
+            )
         )
-        before = bus.spans(Topic.RECORD_OUTCOMES)
+        before = bus.watermark_offsets(Topic.RECORD_OUTCOMES)
 
 
 def takeovers(worker):

@@ -15,7 +15,7 @@ from confluent_kafka.admin import (
     UserScramCredentialUpsertion,
 )
 
-from holdback.connectors.client import Client
+from holdback.client.client import Client
 from holdback.streams.kafka.cluster import Cluster, Refused
 from holdback.streams.kafka.security import credentials
 from tests.support.events import awaited, change

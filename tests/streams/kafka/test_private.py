@@ -77,8 +77,8 @@ def test_fetches_join_up_across_markers_and_aborted_batches(start, client, prefi
     producer.abort_transaction(30)
 
     def at_the_end():
-        end = cluster.spans(changelog, [0], committed=False)[0][1]
-        return fetches and fetches[-1].end == end == cluster.spans(changelog, [0])[0][1]
+        end = cluster.watermark_offsets(changelog, [0], committed=False)[0][1]
+        return fetches and fetches[-1].end == end == cluster.watermark_offsets(changelog, [0])[0][1]
 
     eventually(at_the_end)
     assert b"aborted" not in [record.value for fetched in fetches for record in fetched.records]

@@ -62,7 +62,7 @@ def test_aborted_input_is_passed_over_and_lag_monitors_see_none_left(start, clie
 
     def caught_up():
         reported = read_reported(client.bus.cluster, [Topic.RECORDS], [0]).get((Topic.RECORDS, 0))
-        return reported and reported.offset == client.bus.spans(Topic.RECORDS)[0][1] >= 4
+        return reported and reported.offset == client.bus.watermark_offsets(Topic.RECORDS)[0][1] >= 4
 
     eventually(caught_up)
     eventually(lambda: {status.lag for status in worker.runtime.statuses()} == {0})

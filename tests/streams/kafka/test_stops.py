@@ -37,7 +37,7 @@ def test_input_lost_to_retention_and_the_remedy_that_it_names(start, client, pre
     process_one_and_stop(start, client)
     admin, records = client.bus.cluster.admin, f"{prefix}.records"
     client.send(change(RULE, "lost"))
-    end = client.bus.spans(Topic.RECORDS)[0][1]
+    end = client.bus.watermark_offsets(Topic.RECORDS)[0][1]
     client.send(change(RULE, "next"))
     done(admin.delete_records([TopicPartition(records, 0, end)]))
     error = start(wait=False).refusal()

@@ -1,7 +1,0 @@
-"""Who is calling, and what they may do. FastAPI's side of it is in `guards`, which only a server need load."""
-
-from .callers import Caller, Role, TokenConfig
-from .credentials import Access, check_tokens
-from .local import TOKEN_FILE, read_local_token
-
-__all__ = ["TOKEN_FILE", "Access", "Caller", "Role", "TokenConfig", "check_tokens", "read_local_token"]

@@ -1,0 +1,1 @@
+"""`holdback broker`: Apache Kafka on this machine."""

@@ -1,0 +1,214 @@
+"""`holdback simulate`."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from datetime import timedelta
+from io import BufferedIOBase
+from pathlib import Path
+from typing import Any, cast
+
+import click
+from pydantic import ValidationError
+
+from ....connectors.sources.config import FileConfig
+from ....connectors.sources.listing import open_source
+from ....schemas.fields import explain
+from ....schemas.settings import Settings, SettingsPatch
+from ....schemas.times import format_duration, to_ms
+from ...config import Config, RuleConfig, load_config
+from ...errors import SetupError
+from ..durations import Duration
+from ..options import config_option
+from ..progress import Progress, progress_bar
+from ..terminal import plain, print_json, print_table, say
+from . import history
+from .baselines import usual_guards
+from .simulation import Simulation
+from .simulation import simulate as run_simulation
+
+_UNNAMED_RULE = "simulated"
+_SETTING_FLAGS: dict[str, tuple[Any, str]] = {
+    "max_fraction": (float, "SHARE"),
+    "min_count": (int, "N"),
+    "max_count": (int, "N"),
+    "assume_known": (int, "N"),
+    **dict.fromkeys(("window", "deletion_delay", "refresh", "grace"), (Duration(), "DURATION")),
+}
+
+
+def _setting_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for name, (kind, metavar) in reversed(_SETTING_FLAGS.items()):
+        text = SettingsPatch.model_fields[name].description or ""
+        flag = f"--{name.replace('_', '-')}"
+        command = click.option(flag, type=kind, metavar=metavar, help=text.removesuffix(" Null lifts the cap."))(
+            command
+        )
+    return command
+
+
+@click.command()
+@click.argument("path", required=False, type=click.Path(exists=True, allow_dash=True, path_type=Path))
+@click.option("--rule", help="Take this rule's settings and source from --config, and only its events from a file.")
+@config_option
+@click.option(
+    "--id", "ids", multiple=True, metavar="COLUMN", help="The exports' id column. May be repeated.  [default: id]"
+)
+@click.option("--fold-case/--no-fold-case", default=None, help="Whether ids that differ only in case are one.")
+@click.option("--topic", help="Replay this Debezium topic in place of PATH.")
+@click.option("--brokers", metavar="HOST:PORT", help="Where the topic is, with [kafka] from --config.")
+@_setting_options
+@click.option(
+    "--count-guard", type=click.IntRange(0), default=500, metavar="N", help="To compare with.  [default: 500]"
+)
+@click.option(
+    "--percent-guard", type=click.FloatRange(0, 100), default=10, metavar="P", help="To compare with.  [default: 10]"
+)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def simulate(
+    path: Path | None,
+    rule: str | None,
+    config: Path | None,
+    ids: tuple[str, ...],
+    fold_case: bool | None,
+    topic: str | None,
+    brokers: str | None,
+    count_guard: int,
+    percent_guard: float,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Replay the past, and show what Holdback would have withdrawn beside a plain mirror and two simple guards.
+
+    PATH is a folder of exports, each timed by the date in its name or else by when it was written; or a file of
+    events (- for standard input). Without PATH it reads --topic, or the sink's topic of a rule with a Debezium gate.
+    It changes nothing.
+    """
+    loaded = load_config(config)
+    rule, declared = _declared(loaded, config, rule)
+    settings = _settings(declared, flags, from_debezium=path is None)
+    is_folder = path is not None and path.is_dir()
+    if path is not None and (topic or brokers):
+        raise click.UsageError("give PATH or a topic, not both")
+    if not is_folder and (ids or fold_case is not None):
+        raise click.UsageError("--id and --fold-case apply only to a folder of exports")
+    problems, warnings = history.Problems(), list[str]()
+    guards = usual_guards(count_guard, percent_guard, settings.get("assume_known", 0))
+    with progress_bar() as show:
+        if path is None:
+            events = _topic_events(loaded, declared, rule or _UNNAMED_RULE, topic, brokers, problems)
+        elif is_folder:
+            options = {"id": list(ids) or None, "fold_case": fold_case}
+            events = _export_events(path, declared, rule or _UNNAMED_RULE, options, problems, warnings, show)
+        else:
+            file = click.get_current_context().with_resource(click.open_file(str(path), "rb"))
+            events = history.from_file(cast(BufferedIOBase, file))
+        simulation = run_simulation(events, rule, settings, guards, problems, show, answers_checks=is_folder)
+    if problems.count:
+        warnings += [
+            *problems.first,
+            f"{problems.count:,} of the {'exports' if is_folder else 'events'} could not be used",
+        ]
+    if simulation.strangers and not simulation.settings.assume_known:
+        warnings.append(
+            f"{simulation.strangers:,} deletions were of records that the history never showed, so the target holds "
+            "more than was counted: give its size with --assume-known"
+        )
+    if as_json:
+        print_json(asdict(simulation) | {"settings": simulation.settings.model_dump(), "warnings": warnings})
+        return
+    _print_text(simulation)
+    for warning in warnings:
+        click.echo(f"Warning: {plain(warning)}", err=True)
+
+
+def _declared(config: Config, path: Path | None, rule: str | None) -> tuple[str | None, RuleConfig]:
+    if path is None or not config.rules:
+        return rule, RuleConfig()
+    if rule is None and len(config.rules) == 1:
+        (rule,) = config.rules
+    if rule is None or rule not in config.rules:
+        raise SetupError(f"give --rule one of the rules in {path}: {', '.join(config.rules)}")
+    return rule, config.rules[rule]
+
+
+def _settings(declared: RuleConfig, flags: dict[str, Any], *, from_debezium: bool) -> dict[str, Any]:
+    stated = declared.patch().model_dump(exclude_unset=True)
+    given = {name: value for name, value in flags.items() if value is not None}
+    try:
+        settings = Settings.model_validate(({"allow_moves": True} if from_debezium else {}) | stated | given)
+    except ValidationError as error:
+        raise click.UsageError(explain(error)) from None
+    return settings.model_dump(exclude_unset=True)
+
+
+def _export_events(
+    folder: Path,
+    declared: RuleConfig,
+    rule: str,
+    options: dict[str, Any],
+    problems: history.Problems,
+    warnings: list[str],
+    show: Progress,
+) -> Iterator[history.Timed]:
+    exports = history.find_exports(folder)
+    if len(exports) > 1 and exports[-1][0] - exports[0][0] < timedelta(minutes=1):
+        warnings.append("all the exports date from one minute. If they were copied, put each one's date in its name")
+    source = declared.source or FileConfig(path=folder)
+    source = source.model_copy(update={name: value for name, value in options.items() if value is not None})
+    return history.from_exports(exports, open_source(source, rule), problems, show)
+
+
+def _topic_events(
+    config: Config, declared: RuleConfig, rule: str, topic: str | None, brokers: str | None, problems: history.Problems
+) -> Iterator[history.Timed]:
+    from ....connectors.debezium.errors import GateError
+    from ....connectors.debezium.history import history as read_topic
+
+    gate = declared.debezium
+    if not (topic := topic or (gate.to if gate else None)):
+        raise click.UsageError("give PATH, --topic, or a --rule that has a Debezium gate")
+    if not (brokers := brokers or config.kafka.brokers):
+        raise click.UsageError("a topic needs --brokers, or [kafka] in --config")
+    try:
+        yield from history.from_topic(
+            read_topic(brokers, topic, rule, settings=gate, options=config.kafka.options()), problems
+        )
+    except GateError as error:
+        raise SetupError(str(error)) from None
+
+
+def _print_text(simulation: Simulation) -> None:
+    what = f"{simulation.listings:,} listings" if simulation.listings else f"{simulation.events:,} events"
+    days = f"from {simulation.first_at[:10]} to {simulation.last_at[:10]}"
+    say(f"{what} {days}, ending with {simulation.records:,} records.")
+    say()
+    rows = (
+        (
+            row.name,
+            row.withdrawn,
+            row.returned,
+            row.holds,
+            row.held_at_end,
+            _span(row.median_delay_s, row.longest_delay_s),
+        )
+        for row in simulation.results
+    )
+    print_table(("", "withdrawn", "back in a week", "holds", "still held", "delay (most)"), rows)
+    say()
+    if simulation.alerts:
+        say(f"Holdback's alerts: {', '.join(f'{count:,} {kind}' for kind, count in simulation.alerts.items())}.")
+    suggestion, window = simulation.suggestion, format_duration(to_ms(simulation.settings.window))
+    say(f"Suggested limit: {', '.join(f'{name} = {value}' for name, value in suggestion.settings.items())}")
+    say(f"  The most lasting deletions in an ordinary window of {window}: {suggestion.peak:,}.")
+    if suggestion.incidents:
+        say(f"  Windows left out as incidents, which a limit should hold: {suggestion.incidents:,}.")
+
+
+def _span(median_s: float | None, longest_s: float | None) -> str | None:
+    def rounded(seconds: float) -> str:
+        size_s, unit = next(
+            each for each in ((86_400, "d"), (3600, "h"), (60, "m"), (1, "s")) if max(seconds, 1) >= each[0]
+        )
+        return f"{round(seconds / size_s, 1):g}{unit}"
+
+    return None if median_s is None or longest_s is None else f"{rounded(median_s)} ({rounded(longest_s)})"

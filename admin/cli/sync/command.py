@@ -1,0 +1,149 @@
+"""`holdback sync`."""
+
+import logging
+import sys
+from contextlib import ExitStack
+from dataclasses import asdict
+from datetime import timedelta
+from pathlib import Path
+
+import click
+
+from ....connectors.sources.config import SourceConfig
+from ....connectors.sources.listing import open_source
+from ....connectors.targets.config import TargetConfig
+from ....streams.bus import DeliveryError
+from ...config import Config, load_config
+from ...errors import SetupError
+from ..durations import Duration
+from ..options import FOLDER, config_option
+from ..progress import progress_bar
+from ..terminal import command_line, plain, print_facts, print_json, say
+from . import wording
+from .folder import Busy, open_folder
+from .job import Sync
+from .report import Report
+
+_DEFAULT_CONFIG = Path("holdback.toml")
+_LONGEST_QUEUEING_S = 10
+_STEP_TITLES = {
+    "see": "See them",
+    "release": "Withdraw them",
+    "keep": "Keep them",
+    "resume": "Resume the rule",
+    "retry": "Try the records again",
+}
+
+
+@click.command()
+@click.argument("rule")
+@config_option
+@click.option("--data", type=FOLDER, metavar="DIR", help="The ledger's folder.  [default: as for `holdback serve`]")
+@click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing.")
+@click.option("--json", "as_json", is_flag=True, help="Print the report as one JSON object.")
+@click.option(
+    "--wait",
+    type=Duration(),
+    default="90s",
+    show_default=True,
+    help="The longest wait for a deletion delay to end, or for a target to come back.",
+)
+def sync(rule: str, config: Path | None, data: Path | None, dry_run: bool, as_json: bool, wait: timedelta) -> None:
+    """Read RULE's source once, and bring its target up to date. It needs no broker, and is made for cron.
+
+    The rule is declared in --config, by default ./holdback.toml.
+
+    \b
+    Exit codes:
+      0  clean
+      1  the source, a check, the target or a record failed
+      2  the command line, the configuration or the folder cannot be used
+      3  busy: another process has the folder
+      4  deletions are held, or the rule is stopped
+      5  the listing is suspicious
+    """
+    path = config or _DEFAULT_CONFIG
+    loaded = load_config(path)
+    source_config, target_config = _connectors(loaded, path, rule)
+    source, target = open_source(source_config, rule), target_config.connector(rule)
+    folder, report, wait_s = data or loaded.server.data, Report(rule, dry_run), wait.total_seconds()
+    if unsent := [
+        f"[alerts.{name}]" for name, each in loaded.alerts.items() if each.rules is None or rule in each.rules
+    ]:
+        report.warnings.append(
+            f"sync sends nothing to {', '.join(unsent)}: its exit code and this report are its alert"
+        )
+    # What a target would log is in the report.
+    logging.getLogger("holdback.connectors.targets").setLevel(logging.ERROR)
+    with ExitStack() as stack:
+        try:
+            with progress_bar() as show:
+                show("Opening the data folder")
+                opening = open_folder(
+                    folder,
+                    dry_run=dry_run,
+                    patience_s=min(wait_s, _LONGEST_QUEUEING_S),
+                    partitions=loaded.server.partitions,
+                    retention=loaded.server.retention,
+                    configured=loaded.configured,
+                )
+                stack.enter_context(Sync(stack.enter_context(opening), source, target, report, show, wait_s).run())
+        except Busy as busy:
+            report.busy = True
+            report.problems.append(str(busy))
+        except (DeliveryError, TimeoutError) as error:
+            report.problems.append(str(error))
+        commands = {
+            name: command_line(*words, "--data", folder.absolute())
+            for name, words in wording.next_steps(report).items()
+        }
+        (_print_json if as_json else _print_text)(report, commands)
+        sys.stdout.flush()
+    sys.exit(report.status)
+
+
+def _connectors(config: Config, path: Path, name: str) -> tuple[SourceConfig, TargetConfig]:
+    if config.kafka.brokers is not None:
+        raise SetupError(f"{path} names Kafka brokers, and sync keeps its own log: let `holdback serve` run the rule")
+    if (rule := config.rules.get(name)) is None:
+        raise SetupError(f"{path} has no rule {name!r}. Its rules: {', '.join(config.rules) or 'none'}")
+    if rule.source is None or rule.target is None:
+        raise SetupError(f"{path}: sync needs both [rules.{name}.source] and [rules.{name}.target]")
+    return rule.source, rule.target
+
+
+def _print_json(report: Report, commands: dict[str, str]) -> None:
+    print_json(
+        {
+            "rule": report.rule,
+            "status": report.status.name.lower(),
+            "dry_run": report.dry_run,
+            "adopted": report.adopted,
+            "read": report.read and asdict(report.read),
+            "checks": dict(report.checks),
+            "applied": dict(report.applied),
+            "counts": report.counts and report.counts.model_dump(),
+            "stops": [stop.model_dump() for stop in report.stops],
+            "outcomes": report.rule_outcomes,
+            "failures": report.failures,
+            "problems": report.problems,
+            "warnings": report.warnings,
+            "commands": commands,
+        }
+    )
+
+
+def _print_text(report: Report, commands: dict[str, str]) -> None:
+    say(f"{report.rule}: {report.status.name.lower()}{' (a dry run: nothing was changed)' if report.dry_run else ''}")
+    if report.counts is not None:
+        print_facts(wording.facts(report, report.counts))
+    if remarks := list(wording.remarks(report)):
+        say()
+    for remark in remarks:
+        say(remark)
+    if commands:
+        titled = {_STEP_TITLES[name]: command for name, command in commands.items()}
+        print_facts(titled, "Choose, and the next run applies it:")
+    for level, messages in (("Warning", report.warnings), ("Error", report.problems)):
+        for message in messages:
+            click.echo(f"{level}: {plain(message)}", err=True)

@@ -1,0 +1,182 @@
+"""The steps of one run. Each starts from what is stored, so a run that dies anywhere is finished by the next."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from itertools import islice
+from typing import TypeVar
+
+from ....agents.records import views
+from ....agents.records.views.reading import Reading
+from ....client.client import Client
+from ....connectors.runtime.groups import group_name
+from ....connectors.sources.casehint import CaseHint
+from ....connectors.sources.errors import SourceError
+from ....connectors.sources.listing import Source
+from ....connectors.targets.feed import FOR_TARGETS, Feed, Outcome, TargetError, open_feed
+from ....connectors.targets.target import Target
+from ....schemas.commands import RulePut
+from ....schemas.jsontext import loads
+from ....schemas.settings import SettingsPatch
+from ....schemas.topics import Side, Topic, partition_for
+from ....streams.clock import wall_ms
+from ....streams.embedded.runtime import EmbeddedRuntime
+from ....tables.store import Store
+from ..progress import Progress
+from .report import Read, Report
+
+T = TypeVar("T")
+
+_FIRST_CONTACT_S = 3
+_REDRAW_S = 0.2
+_LONGEST_DECIDING_S = 6 * 3600
+_CHECKS_AT_ONCE = 50_000
+_FAILURES_SHOWN = 5
+_REPORTED = ("alert", "stop.ended", "repair.waiting", "repair.finished")
+
+
+class Sync:
+    def __init__(
+        self, runtime: EmbeddedRuntime, source: Source, target: Target, report: Report, show: Progress, wait_s: float
+    ) -> None:
+        self._runtime, self._source, self._target = runtime, source, target
+        self._report, self._show, self._wait_s = report, show, wait_s
+        self._client, self._rule = Client(runtime.bus), source.rule
+        self._hint = CaseHint()
+        self._withdrawals: dict[str, int] = {}
+
+    @contextmanager
+    def run(self) -> Iterator[None]:
+        """Fill in the report. Print it inside the block: only then do its alerts count as having been seen."""
+        report, target = self._report, self._target
+        try:
+            self._decide("Catching up")
+            self._show("Opening the target")
+            target.prepare(self._client, patience_s=min(self._wait_s, _FIRST_CONTACT_S), dry_run=report.dry_run)
+            # The source goes first, so that the target never loses a listed record that timers withdrew meanwhile.
+            self._read_source()
+            self._answer_checks()
+            self._apply()
+            self._wait_out_delay()
+            self._apply()
+        except TargetError as error:
+            report.problems.append(f"target: {error}")
+            self._decide()
+        report.applied, report.adopted = target.tally.applied, target.tally.adopted
+        report.warnings += target.tally.warnings
+        self._query(self._take_stock)
+        with open_feed(self._client.bus, self._rule, group_name("sync", self._rule), topic=Topic.RULE_OUTCOMES) as feed:
+            self._note_rule_outcomes(feed)
+            yield
+            feed.save()
+
+    def _read_source(self) -> None:
+        reading = self._source.read()
+        summary = reading.summary
+        self._show("Reading the source")
+        for event in reading:
+            self._client.send(event)
+            self._show(f"Reading the source: {summary.count:,} records", summary.fraction)
+        try:
+            if not self._report.dry_run:
+                reading.acknowledge()
+        except SourceError as error:
+            summary.problems.append(str(error))
+        listing = summary.listing if summary.is_listing else None
+        self._report.read = Read(self._source.name, listing, summary.count, summary.complete)
+        self._report.problems += summary.problems
+        self._decide()
+
+    def _answer_checks(self) -> None:
+        """The group is the one that a worker's source uses, so either goes on where the other stopped."""
+        if self._query(lambda store: Reading(store, self._rule).rule.policy.checks) and not self._source.can_check:
+            self._report.problems.append("the rule has checks, but its source cannot answer them: no mark can execute")
+        with open_feed(self._client.bus, self._rule, group_name("source", self._rule)) as feed:
+            requests = self._requests(feed)
+            # A request is repeated for as long as it is open, and the latest answers for all.
+            while latest := {request.id: loads(request.value) for request in islice(requests, _CHECKS_AT_ONCE)}:
+                self._show(f"Checking {len(latest):,} records")
+                results, problems = self._source.check_all(list(latest.values()))
+                self._client.send_all(results)
+                self._report.checks.update(result.answer for result in results)
+                self._report.problems += [f"a check failed: {problem}" for problem in problems[:_FAILURES_SHOWN]]
+            feed.save()
+        self._decide()
+
+    def _requests(self, feed: Feed) -> Iterator[Outcome]:
+        while feed.left:
+            for outcome in feed.poll(0):
+                self._observe(outcome)
+                if outcome.type == "check.requested" and self._source.can_check:
+                    yield outcome
+
+    def _observe(self, outcome: Outcome) -> None:
+        self._hint.observe({"type": outcome.type, "id": outcome.id})
+        if outcome.type == "withdrawn":
+            self._withdrawals[outcome.id] = outcome.seq
+        elif (
+            outcome.type in FOR_TARGETS
+            and (seq := self._withdrawals.pop(outcome.id, None))
+            and outcome.type == "restored"
+        ):
+            self._target.undone.add(seq)
+
+    def _apply(self) -> None:
+        total = 0
+        for feed in self._target.catch_up(self._client, patience_s=self._wait_s, dry_run=self._report.dry_run):
+            total = max(total, feed.left + 1)
+            self._show(f"Applying to the target: {self._target.tally.applied.total():,} changes", 1 - feed.left / total)
+        self._decide()
+
+    def _wait_out_delay(self) -> None:
+        """Deletions that would take too long are left to the next run."""
+        began_ms = wall_ms()
+        while (due_ms := self._query(self._next_step_ms)) and due_ms <= began_ms + 1000 * self._wait_s:
+            if self._report.dry_run:
+                # This is a copy of the ledger, so the wait can be skipped.
+                no_delay = SettingsPatch(deletion_delay=timedelta())
+                self._client.command(RulePut(rule=self._rule, actor="sync", settings=no_delay))
+            while not self._report.dry_run and (left_ms := due_ms - wall_ms()) > 0:
+                self._show(f"Waiting out the deletion delay: {left_ms / 1000:.0f} s", 1 - left_ms / (due_ms - began_ms))
+                time.sleep(min(_REDRAW_S, left_ms / 1000))
+            self._decide()
+
+    def _next_step_ms(self, store: Store) -> int | None:
+        rule = Reading(store, self._rule).rule
+        step = rule.timers.get("step")
+        return step[0] if step and rule.waiting and rule.state == "active" else None
+
+    def _decide(self, doing: str = "Deciding") -> None:
+        deadline, most = time.monotonic() + _LONGEST_DECIDING_S, 1
+        while time.monotonic() < deadline:
+            with suppress(TimeoutError):
+                return self._runtime.drain(_REDRAW_S)
+            lag = sum(status.lag for status in self._runtime.statuses())
+            most = max(most, lag)
+            self._show(doing, 1 - lag / most if most > 1 else None)
+        raise TimeoutError(f"the log's input was still being processed after {_LONGEST_DECIDING_S} s")
+
+    def _take_stock(self, store: Store) -> None:
+        report, view, tables = self._report, views.rule(store, self._rule, wall_ms()), Reading(store, self._rule).tables
+        report.counts, report.stops = view.counts, view.stops
+        report.spike_stands = any(mark.spike for _, mark in tables.marks.scan(self._rule))
+        report.failures = {key[1]: error for key, error in islice(tables.failures.scan(self._rule), _FAILURES_SHOWN)}
+
+    def _note_rule_outcomes(self, feed: Feed) -> None:
+        report, read = self._report, self._report.read
+        while feed.left:
+            for outcome in (loads(each.value) for each in feed.poll(0)):
+                if outcome["type"] in _REPORTED:
+                    report.rule_outcomes.append(outcome)
+                elif read and outcome["type"].startswith("listing.") and outcome["listing"] == read.listing:
+                    read.rejected = outcome.get("reason")
+                    read.marked, read.confirmed, read.cleared = (
+                        outcome.get(name, 0) for name in ("marked", "confirmed", "cleared")
+                    )
+        spiked = any(outcome.get("kind") == "mark_spike" for outcome in report.rule_outcomes)
+        if spiked and (hint := self._hint.message()):
+            report.warnings.append(hint)
+
+    def _query(self, read: Callable[[Store], T]) -> T:
+        return self._runtime.query(Side.RECORDS, partition_for(self._rule, self._client.bus.partitions), read)

@@ -1,0 +1,91 @@
+"""A report in sentences."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ....schemas.rule_outcomes import Counts, OpenStop
+from .report import Read, Report
+
+_ALERTS = {
+    "mark_spike": "{count:,} records went missing at once, and the limit is {limit:,}.",
+    "clear_burst": "{count:,} records that were missing are back, so the source had been wrong.",
+    "mark_stale": "{count:,} marks are still unsettled after twice their grace: is the export still being made?",
+    "not_converging": "{id} is missing from every listing, yet each check finds it.",
+    "truncate_partial": "A truncate reached only the {count:,} records that the ledger knows.",
+}
+_NEWS = {
+    "stop.ended": "Stop {stop_id} has ended: {reason}.",
+    "repair.waiting": "The repair waits for a listing of {expected_count:,} records or more; this one had {count:,}.",
+    "repair.finished": "The repair has finished: {restored:,} restored, {absent:,} truly gone.",
+}
+_REJECTIONS = {"outdated": "it is older than an export that was already accepted"}
+
+
+def facts(report: Report, counts: Counts) -> dict[str, str | None]:
+    ledger = {"marked": counts.marked, "waiting": counts.waiting - counts.held, "held": counts.held}
+    return {
+        "Adopted": None if report.adopted is None else f"{report.adopted:,} rows that the target already held",
+        "Source": _source(report.read) if report.read else None,
+        "Checks": _listed(report.checks) or None,
+        "Would apply" if report.dry_run else "Applied": _listed(report.applied) or "nothing",
+        "Ledger": ", ".join(filter(None, [f"{counts.known:,} records", _listed(ledger)])),
+    }
+
+
+def remarks(report: Report) -> Iterator[str]:
+    for outcome in report.rule_outcomes:
+        wording = (
+            _ALERTS.get(outcome["kind"], "Alert: {kind}.") if outcome["type"] == "alert" else _NEWS[outcome["type"]]
+        )
+        yield wording.format_map(outcome)
+    if report.spike_stands:
+        yield (
+            "The records that went missing at once are marked, and still in the target. If they stay missing, "
+            "their deletion is held for you to decide."
+        )
+    yield from map(_stop, report.stops)
+    if (counts := report.counts) and counts.waiting > counts.held and not report.stops:
+        yield "Deletions are waiting out the deletion delay, which is longer than --wait. A later run applies them."
+    if counts and counts.failed:
+        yield f"The target refused {counts.failed:,} of the records:"
+        yield from (f"  {record_id}: {error}" for record_id, error in report.failures.items())
+
+
+def next_steps(report: Report) -> dict[str, list[Any]]:
+    """Commands by what they do, without the options that say where the ledger is."""
+    steps: dict[str, list[Any]] = {}
+    for stop in report.stops:
+        which = [report.rule, "--stop", stop.stop_id]
+        if stop.finding is not None:
+            steps["see"] = ["hold", "records", *which]
+            steps["release"] = ["hold", "release", *which, "--count", stop.finding.waiting]
+            steps["keep"] = ["hold", "keep", *which]
+        elif stop.kind == "manual":
+            steps["resume"] = ["rule", "resume", *which]
+    if report.failures:
+        steps["retry"] = ["record", "retry", report.rule]
+    return {} if report.dry_run else steps
+
+
+def _source(read: Read) -> str:
+    text = f"{read.count:,} records from {read.source}"
+    if not read.complete:
+        return f"{text}; the read was not complete, so nothing counts as missing"
+    if read.rejected:
+        return f"{text}; rejected: {_REJECTIONS.get(read.rejected, read.rejected)}"
+    marks = _listed({"newly missing": read.marked, "confirmed missing": read.confirmed, "back": read.cleared})
+    return f"{text}; {marks}" if marks else text
+
+
+def _stop(stop: OpenStop) -> str:
+    if stop.kind == "manual":
+        return f"{stop.actor} has stopped the rule (stop {stop.stop_id}), so nothing new reaches the target."
+    if stop.finding is None:
+        return "No missing record is deleted until an ordinary listing has come. You need do nothing."
+    finding = stop.finding
+    why = "they went missing in a spike" if finding.spiked else f"the limit allowed {finding.threshold:,}"
+    return f"Stop {stop.stop_id} holds {finding.waiting:,} deletions among {finding.known:,} records: {why}."
+
+
+def _listed(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)

@@ -1,1 +1,0 @@
-"""The parts that `admin.worker` puts together, beside the runtime and the HTTP server."""

@@ -1,0 +1,63 @@
+"""Roles, and the rights that follow from them."""
+
+from dataclasses import dataclass
+
+from ....schemas.rule_outcomes import OpenStop
+from ....schemas.topics import Topic
+from ...config.tokens import Role
+from ..problems import forbidden
+
+
+@dataclass(frozen=True)
+class Caller:
+    """The `require` methods raise a `Problem` of status 403."""
+
+    name: str
+    role: Role
+    rules: tuple[str, ...] = ()
+    tenants: tuple[str, ...] = ()
+
+    @property
+    def is_support(self) -> bool:
+        return self.role == "support"
+
+    def sees_rule(self, rule: str) -> bool:
+        """Its state and counts. Findings and record data are for support alone."""
+        return self.role != "producer" or _covers(self.rules, rule)
+
+    def sees_tenant(self, tenant: str) -> bool:
+        return self.is_support or (self.role == "producer" and _covers(self.tenants, tenant))
+
+    def may_send(self, topic: Topic, key: str) -> bool:
+        if topic is Topic.NOTICES:
+            return self.sees_tenant(key)
+        return self.is_support or (topic is Topic.RECORDS and self.role == "producer" and self.sees_rule(key))
+
+    def may_read(self, topic: Topic, key: str | None) -> bool:
+        """Messages as they were published under this key, or under every key if it is None."""
+        return self.is_support or (topic is Topic.NOTICE_OUTCOMES and key is not None and self.sees_tenant(key))
+
+    def shown(self, stop: OpenStop) -> OpenStop:
+        """A finding names records, and a note may."""
+        return stop if self.is_support else stop.model_copy(update={"finding": None, "note": None})
+
+    def require_role(self, *roles: Role) -> None:
+        if self.role not in roles:
+            raise forbidden(f"this needs the role {' or '.join(roles)}, and the token {self.name!r} is a {self.role}")
+
+    def require_rule(self, rule: str) -> None:
+        if not self.sees_rule(rule):
+            raise forbidden(f"the token {self.name!r} does not cover the rule {rule!r}")
+
+    def require_tenant(self, tenant: str) -> None:
+        self.require_role("support", "producer")
+        if not self.sees_tenant(tenant):
+            raise forbidden(f"the token {self.name!r} does not cover the tenant {tenant!r}")
+
+    def require_send(self, topic: Topic, key: str) -> None:
+        if not self.may_send(topic, key):
+            raise forbidden(f"the token {self.name!r}, a {self.role}, may not send to {topic} for {key!r}")
+
+
+def _covers(patterns: tuple[str, ...], name: str) -> bool:
+    return any(name.startswith(pattern[:-1]) if pattern.endswith("*") else name == pattern for pattern in patterns)

@@ -1,0 +1,28 @@
+"""The versioned HTTP API."""
+
+from fastapi import APIRouter, FastAPI
+
+from ....client.client import Client
+from ....connectors.runtime.rule_states import RuleStateTable
+from ....streams.runtime import Runtime
+from ..access import Access
+from ..paths import KeepEncoded
+from ..queries import Queries
+from . import commands, notices, peers, records, rules
+from .errors import handle_errors
+
+router = APIRouter()
+for _module in (rules, records, commands, notices):
+    router.include_router(_module.router, prefix="/v1", generate_unique_id_function=lambda route: route.name)
+router.include_router(peers.router)
+
+
+def install(
+    app: FastAPI, runtime: Runtime, client: Client, access: Access, states: RuleStateTable | None = None
+) -> None:
+    """Add the routes, and what every route of the app relies on: guards, the error shape and names in paths."""
+    app.state.access = access
+    app.state.queries = Queries.over(runtime, client, access, states)
+    app.add_middleware(KeepEncoded)
+    handle_errors(app)
+    app.include_router(router)

@@ -1,0 +1,73 @@
+"""Rules, stops, and what has happened to them."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from ....agents.records.views import RuleView, StopView
+from ....schemas.limits import MAX_NAME_BYTES
+from ....schemas.rule_outcomes import State, StopKind
+from ..access.guards import Anyone, Support
+from ..queries.models import AuditPage, HistoryPage, ListingPage, RejectedPage, RulePage, StopPage
+from .common import Ask, Cursor, Limit, Name, Search, StopId, answer
+from .errors import failures
+
+router = APIRouter(tags=["rules"], responses=failures(400, 401, 403, 503))
+
+
+@router.get("/rules", response_model=RulePage)
+def list_rules(
+    caller: Anyone, ask: Ask, state: State | None = None, search: Search = "", cursor: Cursor = None, limit: Limit = 50
+) -> Response:
+    """Every rule that the token covers, by name. It can be a second behind."""
+    return answer(ask.rules.page(caller, state=state, search=search, cursor=cursor, limit=limit))
+
+
+@router.get("/stops", response_model=StopPage)
+def list_open_stops(
+    caller: Anyone, ask: Ask, kind: StopKind | None = None, cursor: Cursor = None, limit: Limit = 50
+) -> Response:
+    """Holds, manual stops and clear bursts, the oldest first. It can be a second behind. Only support gets findings."""
+    return answer(ask.rules.open_stops(caller, kind=kind, cursor=cursor, limit=limit))
+
+
+@router.get("/rules/{rule:name}", response_model=RuleView, responses=failures(404))
+def get_rule(caller: Anyone, ask: Ask, rule: Name) -> Response:
+    """Settings, counts, open stops, listings and repair, from the rule's owner. Only support gets findings."""
+    return answer(ask.rules.rule(caller, rule))
+
+
+@router.get("/rules/{rule:name}/stops/{stop_id}", response_model=StopView, responses=failures(404))
+def get_stop(caller: Support, ask: Ask, rule: Name, stop_id: StopId) -> Response:
+    """An open hold has `hold`, with its evidence and how it stands now. A stop that is over has `ended`."""
+    return answer(ask.rules.stop(caller, rule, stop_id))
+
+
+@router.get("/rules/{rule:name}/listings", response_model=ListingPage)
+def list_listings(caller: Anyone, ask: Ask, rule: Name, cursor: Cursor = None, limit: Limit = 50) -> Response:
+    """Accepted and rejected listings with their marks and clears, the newest first."""
+    return answer(ask.rules.listings(caller, rule, cursor=cursor, limit=limit))
+
+
+@router.get("/rules/{rule:name}/history", response_model=HistoryPage)
+def get_history(caller: Support, ask: Ask, rule: Name, cursor: Cursor = None, limit: Limit = 50) -> Response:
+    """Stops, alerts and repairs, the newest first."""
+    return answer(ask.rules.history(caller, rule, cursor=cursor, limit=limit))
+
+
+@router.get("/audit", response_model=AuditPage)
+def get_audit_trail(
+    caller: Support,
+    ask: Ask,
+    rule: Annotated[str | None, Query(max_length=MAX_NAME_BYTES)] = None,
+    cursor: Cursor = None,
+    limit: Limit = 50,
+) -> Response:
+    """Every command's answer, the newest first, for as long as the `rule-outcomes` topic keeps it."""
+    return answer(ask.rules.audit(caller, rule=rule, cursor=cursor, limit=limit))
+
+
+@router.get("/rejected", response_model=RejectedPage)
+def list_rejected_input(caller: Support, ask: Ask, cursor: Cursor = None, limit: Limit = 50) -> Response:
+    """Input on the topics that could not be used, the newest first."""
+    return answer(ask.rules.rejected(caller, cursor=cursor, limit=limit))

@@ -1,0 +1,66 @@
+"""Issuing a command in the caller's name."""
+
+import uuid
+from collections.abc import Mapping
+from typing import Any, Final
+
+from ...agents.records.views import RuleView
+from ...client.client import Client
+from ...connectors.runtime.rule_states import RuleStateTable
+from ...schemas.catalog import MODELS
+from ...schemas.codec import decode
+from ...schemas.commands import Command
+from ...schemas.jsontext import dumps
+from ...schemas.rejections import InputError
+from ...schemas.rule_outcomes import Applied, Refused
+from ...schemas.topics import Topic
+from .access import Caller
+from .problems import Problem, invalid, not_found
+from .queries.owners import Owners
+from .queries.questions import AskRule
+
+WAIT_S: Final = 30
+
+
+class Commands:
+    def __init__(self, owners: Owners, states: RuleStateTable, client: Client) -> None:
+        self._owners, self._states, self._client = owners, states, client
+
+    def issue(
+        self, caller: Caller, rule: str, action: str, fields: Mapping[str, Any], *, wait_s: float = WAIT_S
+    ) -> Applied:
+        """`action` is the command's `type`, and `fields` are its own. A refusal is a `Problem` with its reason."""
+        caller.require_role("support")
+        command = _command(caller, rule, action, fields)
+        try:
+            answer = self._client.command(command, timeout_s=wait_s)
+        except TimeoutError as error:
+            raise Problem(504, "unanswered", str(error), command_id=command.command_id) from None
+        if isinstance(answer, Refused):
+            status = 400 if answer.reason == "invalid" else 409
+            raise Problem(status, answer.reason, answer.message, command_id=answer.command_id)
+        self._owners.await_effect(caller, AskRule(key=rule), lambda view: self._shows(view, answer))
+        return answer
+
+    def _shows(self, view: RuleView, answer: Applied) -> bool:
+        """The store and the list of stops both lag the answer, and a hold just settled must not look open."""
+        entry = self._states.current().get(view.rule)
+        listed = {stop.stop_id for stop in entry.fields.stops} if entry else set()
+        return view.seq >= answer.seq and listed == {stop.stop_id for stop in view.stops}
+
+
+def _command(caller: Caller, rule: str, action: str, fields: Mapping[str, Any]) -> Command:
+    if action not in MODELS[Topic.COMMANDS]:
+        raise not_found(f"there is no command {action!r}")
+    fixed = {"type": action, "rule": rule, "actor": caller.name}
+    for name, value in fixed.items():
+        if fields.get(name, value) != value:
+            raise invalid(f"{name}: comes from the {'token' if name == 'actor' else 'path'}, so leave it out")
+    if fields.get("command_id") is None:
+        fixed["command_id"] = uuid.uuid4().hex
+    try:
+        command = decode(dumps({**fields, **fixed}), Topic.COMMANDS)
+    except InputError as error:
+        raise Problem(413 if error.reason == "too_large" else 400, error.reason, str(error)) from None
+    assert isinstance(command, Command)
+    return command

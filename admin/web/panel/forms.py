@@ -1,0 +1,65 @@
+"""A posted form as the fields of a command."""
+
+import hashlib
+import re
+from typing import Annotated, Any
+from urllib.parse import unquote
+
+from fastapi import Depends, Request
+from starlette.datastructures import FormData
+
+from ....schemas.jsontext import dumps
+from ..access.guards import Anyone
+from ..problems import invalid
+
+_WHOLE = re.compile(r"\d{1,18}|\d{1,3}([, ]\d{3}){1,5}", re.ASCII)
+
+
+async def _posted(request: Request, caller: Anyone) -> FormData:
+    """It takes the caller so that no body is read for a stranger."""
+    return await request.form(max_files=0)
+
+
+Posted = Annotated[FormData, Depends(_posted)]
+
+
+def text(form: FormData, name: str) -> str:
+    return str(form.get(name, "")).replace("\r\n", "\n").strip()
+
+
+def lines(typed: str) -> list[str]:
+    return [line.strip() for line in typed.split("\n") if line.strip()]
+
+
+def whole_number(name: str, typed: str) -> int:
+    """With or without the separators that the pages themselves print."""
+    if not _WHOLE.fullmatch(typed):
+        raise invalid(f"{name}: must be a whole number")
+    return int(re.sub("[, ]", "", typed))
+
+
+def command_fields(form: FormData) -> dict[str, Any]:
+    """A name that the page wrote comes percent-encoded, since browsers alter line ends. One that was typed does not."""
+    fields: dict[str, Any] = {}
+    for name in ("stop_id", "count", "expected_count"):
+        if typed := text(form, name):
+            fields[name] = whole_number(name, typed)
+    for name in ("survivor", "duplicate"):
+        if name in form:
+            fields[name] = unquote(text(form, name))
+    for name in ("ids", "listings", "batches"):
+        items = [*(unquote(str(value)) for value in form.getlist(name)), *lines(text(form, f"typed_{name}"))]
+        if items:
+            fields[name] = list(dict.fromkeys(items))
+    # Without its ids, a command means every record.
+    if "choosing" in form and "ids" not in fields:
+        raise invalid("no record is selected: tick the ones that you mean first")
+    return fields
+
+
+def signed_off(form: FormData, action: str, fields: dict[str, Any]) -> dict[str, Any]:
+    """With the note, and an id by which one form sent twice, as by a double click, acts once."""
+    fields = fields | ({"note": note} if (note := text(form, "note")) else {})
+    if nonce := text(form, "nonce"):
+        fields["command_id"] = hashlib.sha256(dumps([nonce, action, fields])).hexdigest()[:32]
+    return fields

@@ -1,0 +1,51 @@
+"""Why a request failed, in the one shape that the API, the panel and the CLI all report."""
+
+from typing import Final
+
+from ...schemas.fields import Model
+
+RETRY_AFTER_S: Final = 2
+
+
+class ErrorBody(Model):
+    """Every failure of the API has this shape."""
+
+    reason: str
+    """For programs: a short word such as `forbidden`, `unavailable` or `stale_stop`."""
+    message: str
+    """For people."""
+    command_id: str | None = None
+    """Of a command that was refused or got no answer."""
+
+
+class Problem(Exception):
+    def __init__(self, status: int, reason: str, message: str, *, command_id: str | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.body = ErrorBody(reason=reason, message=message, command_id=command_id)
+
+    @property
+    def headers(self) -> dict[str, str]:
+        if self.status == 401:
+            return {"WWW-Authenticate": "Bearer"}
+        return {"Retry-After": str(RETRY_AFTER_S)} if self.status == 503 else {}
+
+
+def unauthenticated(message: str) -> Problem:
+    return Problem(401, "unauthenticated", message)
+
+
+def forbidden(message: str) -> Problem:
+    return Problem(403, "forbidden", message)
+
+
+def not_found(message: str) -> Problem:
+    return Problem(404, "not_found", message)
+
+
+def invalid(message: str) -> Problem:
+    return Problem(400, "invalid", message)
+
+
+def unavailable(message: str) -> Problem:
+    return Problem(503, "unavailable", message)

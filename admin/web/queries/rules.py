@@ -1,0 +1,141 @@
+"""Rules and their stops, now and in the past."""
+
+from bisect import bisect_right
+
+import msgspec
+
+from ....agents.records.views import RuleView, StopView
+from ....agents.records.views.models import StopEnd
+from ....connectors.alerts.wording import stop_cause
+from ....connectors.runtime.rule_states import Entry, RuleStateTable
+from ....schemas.rule_outcomes import OpenStop, State, StopEnded, StopKind, StopOpened
+from ....schemas.times import to_ms
+from ....streams.bus import Bus
+from ..access import Caller
+from ..problems import Problem, invalid
+from . import history
+from .models import AuditPage, HistoryPage, ListingPage, RejectedPage, RulePage, RuleSummary, StopPage, StopSummary
+from .owners import Owners
+from .questions import AskRule, AskStop
+
+_WITHOUT_FINDING = "The breaker tripped, so withdrawals are held."
+
+
+class RuleQueries:
+    def __init__(self, owners: Owners, states: RuleStateTable, bus: Bus) -> None:
+        self._owners, self._states, self._bus = owners, states, bus
+
+    def page(
+        self,
+        caller: Caller,
+        *,
+        state: State | None = None,
+        search: str = "",
+        cursor: str | None = None,
+        limit: int = 50,
+    ) -> RulePage:
+        """By name."""
+        search = search.casefold()
+        matching = {
+            entry.fields.rule: entry
+            for entry in self._states.current().values()
+            if state in (None, entry.fields.state)
+            and search in entry.fields.rule.casefold()
+            and caller.sees_rule(entry.fields.rule)
+        }
+        names = sorted(matching)
+        start = bisect_right(names, cursor or "")
+        rules = [_decoded(matching[name]) for name in names[start : start + limit]]
+        for rule in rules:
+            rule.stops = [caller.shown(stop) for stop in rule.stops]
+        return RulePage(rules=rules, next=rules[-1].rule if start + limit < len(names) else None, total=len(names))
+
+    def open_stops(
+        self, caller: Caller, *, kind: StopKind | None = None, cursor: str | None = None, limit: int = 50
+    ) -> StopPage:
+        """Of every kind and every rule, in one list."""
+        matching = {
+            (to_ms(stop.opened_at), stop.stop_id, entry.fields.rule): entry
+            for entry in self._states.current().values()
+            if caller.sees_rule(entry.fields.rule)
+            for stop in entry.fields.stops
+            if kind in (None, stop.kind)
+        }
+        keys = sorted(matching)
+        start = 0 if cursor is None else bisect_right(keys, _stop_key(cursor))
+        stops = []
+        for key in keys[start : start + limit]:
+            rule = _decoded(matching[key])
+            stop = caller.shown(next(stop for stop in rule.stops if stop.stop_id == key[1]))
+            stops.append(
+                StopSummary(**dict(stop), rule=rule.rule, state=rule.state, counts=rule.counts, summary=_summary(stop))
+            )
+        more = ".".join(map(str, keys[start + limit - 1])) if start + limit < len(keys) else None
+        return StopPage(stops=stops, next=more, total=len(keys))
+
+    def rule(self, caller: Caller, rule: str) -> RuleView:
+        return self._owners.ask(caller, AskRule(key=rule))
+
+    def stop(self, caller: Caller, rule: str, stop_id: int) -> StopView:
+        """Open or ended: an alert's link is often followed after someone else has settled it."""
+        try:
+            view = self._owners.ask(caller, AskStop(key=rule, stop_id=stop_id))
+        except Problem as problem:
+            if problem.status != 404 or (ended := self._ended_stop(caller, rule, stop_id)) is None:
+                raise
+            view = ended
+        view.summary = _summary(view)
+        return view
+
+    def listings(self, caller: Caller, rule: str, *, cursor: str | None = None, limit: int = 50) -> ListingPage:
+        caller.require_rule(rule)
+        return history.listings(self._bus, rule, cursor, limit)
+
+    def history(self, caller: Caller, rule: str, *, cursor: str | None = None, limit: int = 50) -> HistoryPage:
+        """Stops, alerts and repairs."""
+        caller.require_role("support")
+        return history.rule_history(self._bus, rule, cursor, limit)
+
+    def audit(
+        self, caller: Caller, *, rule: str | None = None, cursor: str | None = None, limit: int = 50
+    ) -> AuditPage:
+        caller.require_role("support")
+        return history.audit(self._bus, rule, cursor, limit)
+
+    def rejected(self, caller: Caller, *, cursor: str | None = None, limit: int = 50) -> RejectedPage:
+        caller.require_role("support")
+        return history.rejected(self._bus, cursor, limit)
+
+    def _ended_stop(self, caller: Caller, rule: str, stop_id: int) -> StopView | None:
+        now = self.rule(caller, rule)
+        match history.stop_outcomes(self._bus, rule, stop_id):
+            case [StopEnded() as ended, StopOpened() as opened]:
+                return StopView(
+                    stop_id=stop_id,
+                    kind=opened.kind,
+                    actor=opened.actor,
+                    note=None,
+                    opened_at=opened.at,
+                    finding=opened.finding,
+                    rule=rule,
+                    state=now.state,
+                    counts=now.counts,
+                    ended=StopEnd(at=ended.at, reason=ended.reason, actor=ended.actor),
+                )
+        return None
+
+
+def _decoded(entry: Entry) -> RuleSummary:
+    return RuleSummary.model_validate(msgspec.json.decode(entry.value), strict=False, extra="ignore")
+
+
+def _summary(stop: OpenStop) -> str:
+    return _WITHOUT_FINDING if stop.kind == "breaker" and stop.finding is None else stop_cause(stop)
+
+
+def _stop_key(cursor: str) -> tuple[int, int, str]:
+    try:
+        opened_ms, stop_id, rule = cursor.split(".", 2)
+        return int(opened_ms), int(stop_id), rule
+    except ValueError:
+        raise invalid("cursor: must be the `next` of an earlier page of the same list") from None

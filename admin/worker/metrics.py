@@ -1,0 +1,162 @@
+"""What a worker reports to Prometheus. Counters start at zero with the process, and cover its own partitions."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Final, Literal, NamedTuple
+
+import msgspec
+import prometheus_client
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
+
+from ...connectors.runtime.rule_states import RuleStateTable
+from ...schemas.topics import Side, Topic, partition_for
+from ...streams.bus import Bus, DeliveryError
+from ...streams.messages import Batch
+from ...streams.runtime import Runtime, TaskStatus
+
+logger = logging.getLogger(__name__)
+
+prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
+
+
+class Definition(NamedTuple):
+    kind: Literal["counter", "gauge"]
+    labels: tuple[str, ...]
+    meaning: str
+
+
+_TASK = ("side", "partition")
+
+DEFINITIONS: Final = {
+    "holdback_outcomes_total": Definition(
+        "counter", ("topic", "type", "reason"), "Outcomes committed. The reason is their reason, cause or kind, if any."
+    ),
+    "holdback_withdrawn_total": Definition("counter", ("rule",), "Records withdrawn."),
+    "holdback_marks_total": Definition("counter", ("rule",), "Records marked as absent."),
+    "holdback_clears_total": Definition("counter", ("rule",), "Marks cleared."),
+    "holdback_rejected_total": Definition("counter", ("reason",), "Input that could not be used."),
+    "holdback_forwarded_total": Definition("counter", ("topic",), "Events that landed on the wrong partition."),
+    "holdback_open_stops": Definition("gauge", ("rule", "kind"), "Open stops. A hold is of kind breaker."),
+    "holdback_stop_age_seconds": Definition("gauge", ("rule", "kind"), "How long the oldest such stop has been open."),
+    "holdback_records": Definition(
+        "gauge", ("rule", "status"), "Records that are known, waiting, held, marked, failed or withdrawn."
+    ),
+    "holdback_allowance": Definition("gauge", ("rule",), "How many more records may be withdrawn without a hold."),
+    "holdback_lag": Definition("gauge", _TASK, "Input offsets that a running task has not committed."),
+    "holdback_restore_remaining": Definition(
+        "gauge", (*_TASK, "phase"), "Changelog offsets that a restoring or standby task has not applied."
+    ),
+    "holdback_task_stalled": Definition("gauge", _TASK, "1 if the task has work and makes no progress."),
+    "holdback_ready": Definition("gauge", (), "1 if every task of this worker is processing."),
+    "holdback_connector_failures_total": Definition("counter", ("connector",), "Times that a connector was restarted."),
+}
+
+_BY_RULE = {
+    "withdrawn": "holdback_withdrawn_total",
+    "marked": "holdback_marks_total",
+    "cleared": "holdback_clears_total",
+}
+_STATUSES = ("known", "waiting", "held", "marked", "failed", "withdrawn")
+_CATCH_UP_S = 3
+
+_Series = tuple[str, ...]
+"""A metric's name, and then its labels' values."""
+
+
+class _Kind(msgspec.Struct, frozen=True, gc=False):
+    """All that is read of an outcome: the decoder skips the rest without building it."""
+
+    type: str
+    rule: str = ""
+    reason: str | None = None
+    cause: str | None = None
+    kind: str | None = None
+
+
+_read_kind = msgspec.json.Decoder(_Kind).decode
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._registry = CollectorRegistry()
+        ProcessCollector(registry=self._registry)
+        self._outcomes = self._counter("holdback_outcomes_total")
+        self._rejected = self._counter("holdback_rejected_total")
+        self._forwarded = self._counter("holdback_forwarded_total")
+        self._by_rule = {outcome: self._counter(name) for outcome, name in _BY_RULE.items()}
+        # A series that first appears at 1 shows Prometheus no increase, so those that are known begin at 0.
+        for reason in ("invalid", "too_large", "forbidden"):
+            self._rejected.labels(reason)
+
+    def count(self, batch: Batch) -> None:
+        for (topic, outcome), times in Counter((topic, _read_kind(value)) for topic, _, value in batch.outputs).items():
+            reason = outcome.reason or outcome.cause or outcome.kind or ""
+            if topic is Topic.REJECTED:
+                self._rejected.labels(reason).inc(times)
+            elif topic is not Topic.RULE_STATES:
+                self._outcomes.labels(topic, outcome.type, reason).inc(times)
+            if topic is Topic.RECORD_OUTCOMES and outcome.type in _BY_RULE:
+                self._by_rule[outcome.type].labels(outcome.rule).inc(times)
+        for _, message in batch.forwards:
+            self._forwarded.labels(message.topic).inc()
+
+    def render(self, runtime: Runtime, states: RuleStateTable, connector_failures: Mapping[str, int]) -> bytes:
+        statuses = runtime.statuses()
+        values = dict([*self._rule_values(runtime.bus, states, statuses), *_task_values(statuses)])
+        values[("holdback_ready",)] = runtime.ready
+        values.update({("holdback_connector_failures_total", name): n for name, n in connector_failures.items()})
+        return generate_latest(self._registry) + generate_latest(_Snapshot(values))
+
+    def _counter(self, name: str) -> prometheus_client.Counter:
+        _, labels, meaning = DEFINITIONS[name]
+        return prometheus_client.Counter(name, meaning, labels, registry=self._registry)
+
+    def _rule_values(
+        self, bus: Bus, states: RuleStateTable, statuses: list[TaskStatus]
+    ) -> Iterator[tuple[_Series, float]]:
+        """From the rule-states topic, so that a hold which opened before this process started is reported too."""
+        owned = {task.partition for task in statuses if task.side is Side.RECORDS and task.phase == "running"}
+        try:
+            entries = states.current(_CATCH_UP_S) if owned else {}
+        except DeliveryError as error:
+            logger.warning("The rules' metrics may be out of date: %s", error)
+            entries = states.last_read()
+        for rule, (state, _) in entries.items():
+            if partition_for(rule, bus.partitions) not in owned:
+                continue
+            for counter in self._by_rule.values():
+                counter.labels(rule)
+            yield from ((("holdback_records", rule, status), state.counts[status]) for status in _STATUSES)
+            yield ("holdback_allowance", rule), state.counts["allowance"]
+            for kind in ("breaker", "manual", "clear_burst"):
+                ages_s = [time.time() - stop.opened_at.timestamp() for stop in state.stops if stop.kind == kind]
+                yield ("holdback_open_stops", rule, kind), len(ages_s)
+                yield ("holdback_stop_age_seconds", rule, kind), max([0, *ages_s])
+
+
+def _task_values(statuses: list[TaskStatus]) -> Iterator[tuple[_Series, float]]:
+    for task in statuses:
+        labels = task.side, str(task.partition)
+        yield ("holdback_task_stalled", *labels), task.stalled
+        if task.phase == "running":
+            yield ("holdback_lag", *labels), task.lag
+        else:
+            yield ("holdback_restore_remaining", *labels, task.phase), task.lag
+
+
+class _Snapshot:
+    """The values that are read at each scrape, not counted."""
+
+    def __init__(self, values: Mapping[_Series, float]) -> None:
+        self._values = values
+
+    def collect(self) -> list[Metric]:
+        families = {
+            name: Metric(name.removesuffix("_total"), definition.meaning, definition.kind)
+            for name, definition in DEFINITIONS.items()
+        }
+        for (name, *labels), value in sorted(self._values.items()):
+            families[name].add_sample(name, dict(zip(DEFINITIONS[name].labels, labels, strict=True)), value)
+        return [family for family in families.values() if family.samples]

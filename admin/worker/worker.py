@@ -1,0 +1,144 @@
+"""A worker: the runtime on the main thread, with the HTTP server and the connectors in threads beside it."""
+
+import logging
+import signal
+import threading
+from contextlib import ExitStack, closing
+from queue import Empty, SimpleQueue
+from types import TracebackType
+from typing import Self
+
+from ...client.client import Client
+from ...connectors.runtime.rule_states import RuleStateTable
+from ...connectors.runtime.supervisor import Supervisor
+from ...schemas.topics import Side
+from ...streams.messages import Batch
+from ...streams.runtime import Observer, Runtime
+from ..config import Config
+from ..web.access import Access
+from ..web.app import create_app
+from ..web.server import HttpServer
+from . import wiring
+from .endpoint_file import endpoint_file
+from .metrics import Metrics
+
+logger = logging.getLogger(__name__)
+
+_CONNECTORS_STOP_S = 4
+
+
+class Worker(Observer):
+    def __init__(self, config: Config) -> None:
+        """Takes the port and the data folder until `close`. Raises `SetupError` or `StateError` if it cannot."""
+        wiring.refuse_gates_without_kafka(config)
+        self.config = config
+        self.metrics = Metrics()
+        self.stopping = threading.Event()
+        # Of all the ways to wake a thread, only this queue's `put` is safe in a signal handler.
+        self._stop_requests: SimpleQueue[None] = SimpleQueue()
+        with ExitStack() as held:
+            self._http = HttpServer(config.server.host, config.server.port, loopback_only=not config.tokens)
+            held.callback(self._http.close)
+            self.url = config.server.advertise_url or self._http.url
+            self.runtime = self._open_runtime(held)
+            held.enter_context(endpoint_file(config.server.data, self._http.url))
+            self.states = held.enter_context(closing(RuleStateTable(self.runtime.bus)))
+            self.access = Access.open(config.tokens, config.server.data)
+            self.client = Client(self.runtime.bus)
+            self.supervisor = Supervisor(self.client)
+            self._held = held.pop_all()
+
+    def run(self) -> None:
+        """Work until `stop`. On the main thread, SIGTERM and SIGINT stop it too."""
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGTERM, signal.SIGINT):
+                signal.signal(number, lambda *_: self.stop())
+        self._http.start(create_app(self.runtime, self.access, self.states, self.stopping, self._render_metrics))
+        overseer = threading.Thread(target=self._oversee, name="overseer", daemon=True)
+        overseer.start()
+        try:
+            self.runtime.run()
+        finally:
+            self.stop()
+            overseer.join()
+
+    def stop(self) -> None:
+        """Make `run` return soon. Safe from any thread, and from a signal handler."""
+        self._stop_requests.put(None)
+
+    def close(self) -> None:
+        self._held.close()
+
+    def task_started(self, side: Side, partition: int) -> None:
+        if side is Side.RECORDS:
+            panel_url = self.config.server.public_url or self.url
+            makers = wiring.with_partition(self.config, partition, self.client.bus.partitions, panel_url)
+            self.supervisor.start(partition, makers)
+
+    def task_stopped(self, side: Side, partition: int) -> None:
+        if side is Side.RECORDS:
+            self.supervisor.stop(partition)
+
+    def committed(self, side: Side, partition: int, batch: Batch) -> None:
+        self.metrics.count(batch)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self.close()
+
+    def _render_metrics(self) -> bytes:
+        return self.metrics.render(self.runtime, self.states, self.supervisor.failures())
+
+    def _open_runtime(self, held: ExitStack) -> Runtime:
+        server, kafka = self.config.server, self.config.kafka
+        if kafka.brokers is None:
+            from ...streams.embedded.runtime import EmbeddedRuntime
+
+            embedded = EmbeddedRuntime(
+                server.data,
+                partitions=server.partitions,
+                configured=self.config.configured,
+                observer=self,
+                retention=server.retention,
+            )
+            held.callback(embedded.close)
+            return embedded
+        from ...streams.kafka.runtime import KafkaRuntime
+
+        runtime = KafkaRuntime(
+            kafka.brokers,
+            data=server.data,
+            prefix=kafka.prefix,
+            partitions=server.partitions,
+            options=kafka.options(),
+            url=self.url,
+            configured=self.config.configured,
+            observer=self,
+        )
+        held.callback(runtime.close)
+        return runtime
+
+    def _oversee(self) -> None:
+        """Start the worker's own connectors once it is ready. At the end, stop its clients while tasks still answer."""
+        started = False
+        while not self._stop_requested(None if started else 0.02):
+            if started := self.runtime.ready:
+                logger.info(
+                    "Processing on %s.", self.config.kafka.brokers or f"the embedded log in {self.config.server.data}"
+                )
+                self.supervisor.start(None, wiring.on_every_worker(self.config))
+        logger.info("Stopping.")
+        self.stopping.set()
+        self._http.stop()
+        self.supervisor.close(_CONNECTORS_STOP_S)
+        self._http.wait()
+        self.runtime.stop()
+
+    def _stop_requested(self, timeout_s: float | None) -> bool:
+        try:
+            self._stop_requests.get(timeout=timeout_s)
+        except Empty:
+            return False
+        return True

@@ -1,0 +1,1 @@
+"""What a user's program imports: `Client`, `Outbox`, and the HTTP bus under them."""
