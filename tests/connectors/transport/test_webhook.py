@@ -1,5 +1,6 @@
 import base64
 import logging
+import threading
 import time
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
@@ -140,6 +141,22 @@ def test_a_send_that_was_called_off_never_leaves(server):
     deadline.call_off("withdrawn")
     assert str(failure(server, deadline=deadline)) == "withdrawn"
     assert server.requests == []
+
+
+def test_a_stop_cuts_a_send_in_flight_and_calls_off_the_next(server, monkeypatch):
+    monkeypatch.setattr("holdback.connectors.transport.deadline.STOP_GRACE_S", 0.1)
+    stopping = threading.Event()
+    server.respond = lambda request: stopping.set() or trickle(b"HTTP/1.1 200 OK\r\nx-slow: ")
+    for _ in range(2):
+        error = failure(server, deadline=Deadline(3000, stopping))
+        assert (str(error), error.permanent) == ("the worker is stopping, or the partition is moving", False)
+    assert len(server.requests) == 1
+
+
+def test_a_send_that_is_answered_soon_after_a_stop_succeeds(server):
+    stopping = threading.Event()
+    server.respond = lambda request: stopping.set() or time.sleep(0.2)
+    assert post(server, Deadline(30, stopping)).status == 200
 
 
 def test_an_untrusted_certificate_is_refused(tmp_path):
