@@ -1,13 +1,16 @@
 """What an agent is given, and what the task asks of it."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import msgspec
 
+from ..schemas.codec import AnyCommand
+from ..schemas.fast_decoder import FastEvent
 from ..schemas.jsontext import dumps
+from ..schemas.settings import SettingsPatch
 from ..schemas.times import format_time
 from ..schemas.topics import Topic
 from ..tables.header import read_header
@@ -18,10 +21,13 @@ from ..tables.timers import Timer, Timers
 Published = tuple[Topic, bytes | None, bytes]
 """A message's topic, key and value."""
 
+Work = Iterator[None]
+"""A running job. It moves its cursor and then yields after each row, since a commit or a crash may follow any yield."""
+
 
 @dataclass(frozen=True)
 class Budget:
-    """How much goes into one commit. It decides where slices fall, never what happens."""
+    """How much goes into one commit. It changes where commits fall, but never an outcome."""
 
     rows: int = 8000
     size_bytes: int = 8 * 1024 * 1024
@@ -58,7 +64,7 @@ class Context:
         self.published_bytes += len(value)
 
     def is_full(self) -> bool:
-        """Whether to commit. A job asks after each row, and if so saves its cursor and returns."""
+        """Whether to commit. It is asked after each event, and after each row of a job."""
         txn, budget = self.txn, self.budget
         return (
             txn.touched >= budget.rows
@@ -66,9 +72,9 @@ class Context:
             or self.published_bytes + txn.read_bytes >= budget.size_bytes
         )
 
-    def within_budget(self, steps: Iterable[object]) -> bool:
-        """Take steps until the commit is full. True if none is left."""
-        return not any(self.is_full() for _ in steps)
+    def within_budget(self, work: Work) -> bool:
+        """Run a job until the commit is full. True if the job has finished."""
+        return not any(self.is_full() for _ in work)
 
 
 class Agent(Protocol):
@@ -76,6 +82,12 @@ class Agent(Protocol):
 
     job_type: Any
     """The union of its `Job` classes."""
+    key_field: str
+    """The field of an event that decides its partition."""
+
+    def read_ahead(self, values: Iterable[bytes]) -> Sequence[FastEvent]:
+        """Decode the leading events that have a fast path, and fetch their rows in one read."""
+        return ()
 
     def handle(self, event: Any) -> None:
         """Apply one valid event at `Context.now`."""
@@ -85,3 +97,21 @@ class Agent(Protocol):
 
     def work(self, job: Any) -> bool:
         """Advance a job by at least one row, and stop when the commit is full. True once it is done."""
+
+    def needs_configuring(self, name: str, settings: SettingsPatch) -> bool:
+        return False
+
+    def configure(self, name: str, settings: SettingsPatch, issued_ms: int) -> None:
+        raise TypeError("this side has no settings")
+
+    def command(self, command: AnyCommand, issued_ms: int, *, overtaken: bool = False) -> bool:
+        """Answer a command and carry it out. True if it acted."""
+        raise TypeError("this side takes no commands")
+
+    def jumps_queue(self, command: AnyCommand) -> bool:
+        """Whether it is applied on arrival, ahead of earlier events and commands."""
+        return False
+
+    def overtakes(self, command: AnyCommand, queued: AnyCommand) -> bool:
+        """Whether a command that jumped the queue voids one that is still in it."""
+        return False

@@ -8,6 +8,7 @@ from msgspec import Raw
 from pydantic import ValidationError
 
 from .catalog import MODELS, Event, Tick, route
+from .commands import Command
 from .fields import Model, explain
 from .jsontext import deeper_than, dumps, loads_outcome
 from .limits import MAX_AHEAD_MS, MAX_DEPTH, MAX_EVENT_BYTES, MAX_NAME_BYTES, MAX_PAGE_ENTRIES
@@ -29,6 +30,9 @@ class MalformedCommand(InputError):
         )
 
 
+AnyCommand = Command | MalformedCommand
+
+
 class _Entry(TypedDict, total=False):
     id: Any
     version: Any
@@ -40,7 +44,7 @@ class _Timing(TypedDict, total=False):
 
 
 _INPUTS = {name: (topic, model) for topic in reversed(INPUTS) for name, model in MODELS[topic].items()}
-# Reading only the known fields leaves `data` as text, and never builds what an event says under other names.
+# Decoding only the known fields leaves `data` as raw text, and skips unknown fields without building them.
 _FIELDS: dict[str, Any] = {field: Any for _, model in _INPUTS.values() for field in model.model_fields}
 _Envelope = TypedDict("_Envelope", _FIELDS | {"data": Raw, "records": Raw}, total=False)  # type: ignore[misc]
 _read_envelope = msgspec.json.Decoder(cast(type[dict[str, Any]], _Envelope)).decode
@@ -110,7 +114,7 @@ def peek(value: bytes, clock_ms: int, *, started: bool) -> tuple[Topic | None, i
 
 
 def decode_outcome(topic: Topic, value: bytes) -> Model | None:
-    """The model of a message on an output topic, or None for a type that a later release has added."""
+    """The model of a message on an output topic, or None for a type that a later version has added."""
     fields = loads_outcome(value)
     model = MODELS[topic].get(fields["type"])
     return model.model_validate(fields, strict=False, extra="ignore") if model else None

@@ -10,7 +10,7 @@ class Queued(Stored):
     time_ms: int
     text: str
     overtaken: bool = False
-    """A later `stop` for its rule went ahead of it."""
+    """A later command jumped the queue and voided this one."""
 
 
 class CommandQueue:

@@ -1,7 +1,7 @@
 """A task: one partition of one side. It orders jobs, timers, commands and events, and only reads its store."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from itertools import islice
 from operator import attrgetter
 
@@ -11,10 +11,10 @@ from ..agents.context import Agent, Budget, Context
 from ..agents.notices.agent import NoticesAgent
 from ..agents.records.agent import RecordsAgent
 from ..schemas.catalog import Event, Tick
-from ..schemas.codec import MalformedCommand, decode, encode
-from ..schemas.commands import Command, Resume, Stop
+from ..schemas.codec import AnyCommand, MalformedCommand, decode, encode
+from ..schemas.commands import Command
+from ..schemas.fast_decoder import FastEvent
 from ..schemas.jsontext import dumps
-from ..schemas.quick import QuickEvent, decode_quickly
 from ..schemas.rejections import InputError, rejection
 from ..schemas.settings import SettingsPatch
 from ..schemas.topics import Side, Topic, partition_for
@@ -25,7 +25,9 @@ from .messages import Batch, Message
 
 _MAX_KEY_BYTES = 4096
 _READ_AHEAD_EVENTS = 128
-_OWN_KEYS = 20_000
+_MAX_CACHED_KEYS = 20_000
+_value_of = attrgetter("value")
+_AGENTS: dict[Side, Callable[[Context], Agent]] = {Side.RECORDS: RecordsAgent, Side.NOTICES: NoticesAgent}
 
 
 class Task:
@@ -52,17 +54,14 @@ class Task:
         self._queue = CommandQueue(context)
         self._forwards: list[tuple[int, Message]] = []
         self._taken = write_header(context.header)
-        self._key_of = attrgetter("rule" if side is Side.RECORDS else "tenant")
+        self._agent = agent = _AGENTS[side](context)
+        self._key_of = attrgetter(agent.key_field)
         self._own_keys: set[str] = set()
-        self._agent: Agent
-        self._unconfigured: deque[tuple[str, SettingsPatch]] = deque()
-        if side is Side.RECORDS:
-            self._agent = self._records = RecordsAgent(context)
-            for rule, settings in sorted((configured or {}).items()):
-                if partition_for(rule, partitions) == partition and self._records.needs_configuring(rule, settings):
-                    self._unconfigured.append((rule, settings))
-        else:
-            self._agent = NoticesAgent(context)
+        self._unconfigured = deque(
+            (key, settings)
+            for key, settings in sorted((configured or {}).items())
+            if partition_for(key, partitions) == partition and agent.needs_configuring(key, settings)
+        )
         job_list = list[self._agent.job_type]  # type: ignore[name-defined]
         context.jobs.extend(msgspec.json.decode(context.header.jobs, type=job_list))
 
@@ -106,7 +105,8 @@ class Task:
                 return
         events, positions, topic = self.events, context.header.positions, self.side.inputs[0].value
         while self._catch_up(context.now) and events:
-            for event in self._read_ahead():
+            # None stands for an event with no fast path, which `_consume` decodes.
+            for event in self._agent.read_ahead(map(_value_of, islice(events, _READ_AHEAD_EVENTS))) or (None,):
                 if not self._consume(events[0], event):
                     return
                 positions[topic] = events.popleft().offset + 1
@@ -145,19 +145,7 @@ class Task:
             if context.is_full():
                 return False
 
-    def _read_ahead(self) -> Sequence[QuickEvent | None]:
-        """The plain events at the head of the input, with their rows fetched in one go; else None for the next one."""
-        if self.side is not Side.RECORDS:
-            return (None,)
-        plain = []
-        for message in islice(self.events, _READ_AHEAD_EVENTS):
-            if (event := decode_quickly(message.value)) is None:
-                break
-            plain.append(event)
-        self._records.prefetch(plain)
-        return plain or (None,)
-
-    def _consume(self, message: Message, event: Event | Tick | QuickEvent | None) -> bool:
+    def _consume(self, message: Message, event: Event | Tick | FastEvent | None) -> bool:
         """Apply a message after all that precedes it. False if a commit must come first: it is then offered again."""
         context, time_ms = self._context, message.time_ms
         if event is None:
@@ -186,20 +174,20 @@ class Task:
             return False
         while self._unconfigured:
             self._start_clock(time_ms)
-            self._records.configure(*self._unconfigured.popleft(), time_ms)
+            self._agent.configure(*self._unconfigured.popleft(), time_ms)
             if not self._catch_up(0) or self._context.is_full():
                 return False
         while (first := self._queue.first) and (first[0] < before_offset or first[1].time_ms < time_ms):
             if not self._catch_up(min(first[1].time_ms, time_ms)):
                 return False
             queued = self._queue.pop()
-            self._records.command(_read_command(queued.text.encode()), queued.time_ms, overtaken=queued.overtaken)
+            self._agent.command(_read_command(queued.text.encode()), queued.time_ms, overtaken=queued.overtaken)
             if self._context.is_full():
                 return False
         return True
 
     def _admit(self, message: Message) -> None:
-        """Queue a command. `stop` alone takes effect at once."""
+        """Queue a command, or apply it at once if the agent says that it jumps the queue."""
         self._context.header.positions[message.topic.value] = message.offset + 1
         try:
             command = _read_command(message.value)
@@ -208,26 +196,25 @@ class Task:
             return
         if self._forward(message, command.rule):
             return
-        if not isinstance(command, Stop):
+        if not self._agent.jumps_queue(command):
             self._queue.put(message.offset, Queued(message.time_ms, message.value.decode()))
             return
         self._start_clock(message.time_ms)
-        if self._records.command(command, message.time_ms):
+        if self._agent.command(command, message.time_ms):
             for offset, queued in self._queue:
-                earlier = _read_command(queued.text.encode())
-                if isinstance(earlier, Resume) and earlier.rule == command.rule:
+                if self._agent.overtakes(command, _read_command(queued.text.encode())):
                     queued.overtaken = True
                     self._queue.put(offset, queued)
 
     def _start_clock(self, time_ms: int) -> None:
-        """A partition that has had no event has no time yet for an outcome to carry."""
+        """Before a partition's first event its clock is 0, which must not appear as an outcome's `at`."""
         if not self._context.now:
             self._context.move_clock(time_ms)
 
     def _forward(self, message: Message, key: str) -> bool:
         home = partition_for(key, self.partitions)
         if home == self.partition:
-            if len(self._own_keys) < _OWN_KEYS:
+            if len(self._own_keys) < _MAX_CACHED_KEYS:
                 self._own_keys.add(key)
             return False
         self._forwards.append((home, message._replace(key=key.encode())))
@@ -243,7 +230,7 @@ class Task:
         context.published_bytes += len(value)
 
 
-def _read_command(value: bytes) -> Command | MalformedCommand:
+def _read_command(value: bytes) -> AnyCommand:
     try:
         command = decode(value, Topic.COMMANDS)
     except MalformedCommand as malformed:

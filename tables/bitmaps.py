@@ -15,7 +15,7 @@ class Bitmaps:
         self._chunks: Table[tuple[str, int, int], bytearray] = Table(txn, prefix, (str, int, int), bytearray)
 
     def add(self, owner: str, number: int, member: int) -> bool:
-        """Whether it is new."""
+        """True if the member is new."""
         index, bit = divmod(member, _CHUNK_BITS)
         chunk = self._chunks.get((owner, number, index)) or bytearray(_CHUNK_BYTES)
         if chunk[bit >> 3] >> (bit & 7) & 1:
@@ -30,7 +30,7 @@ class Bitmaps:
         return chunk is not None and bool(chunk[bit >> 3] >> (bit & 7) & 1)
 
     def drop(self, owner: str, number: int, *, into: int | None = None) -> Iterator[None]:
-        """Delete a set one chunk per step, first adding its members to the set `into`."""
+        """Delete a set one chunk per yield, first adding its members to the set `into`."""
         for key, chunk in self._chunks.scan(owner, number):
             if into is not None:
                 other = self._chunks.get((owner, into, key[2])) or bytearray(_CHUNK_BYTES)

@@ -18,4 +18,4 @@ class CorruptState(StateError):
 
 
 class NewerFormat(StateError):
-    """A later release wrote this state."""
+    """A later version wrote this state."""

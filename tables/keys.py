@@ -8,34 +8,34 @@ from collections.abc import Callable
 from typing import Any
 
 Key = tuple[Any, ...]
-Shape = tuple[type[str] | type[int], ...]
+KeyTypes = tuple[type[str] | type[int], ...]
 
 _END = b"\xff"
 
 
-def encode(prefix: bytes, shape: Shape, parts: Key) -> bytes:
+def encode(prefix: bytes, key_types: KeyTypes, parts: Key) -> bytes:
     """A whole key, or the start of every key with these leading parts."""
     encoded = prefix + b"".join([part.encode() + _END if type(part) is str else part.to_bytes(8) for part in parts])
-    return encoded[:-1] if len(parts) == len(shape) and shape[-1] is str else encoded
+    return encoded[:-1] if len(parts) == len(key_types) and key_types[-1] is str else encoded
 
 
-def encoder(prefix: bytes, shape: Shape) -> Callable[[Key], bytes]:
-    """`encode` for whole keys, with the shapes that every event touches spelled out."""
-    if shape == (str, str):
+def encoder(prefix: bytes, key_types: KeyTypes) -> Callable[[Key], bytes]:
+    """`encode` for whole keys, with fast paths for the key types that every event uses."""
+    if key_types == (str, str):
         return lambda key: b"%b%b\xff%b" % (prefix, key[0].encode(), key[1].encode())
-    if shape == (str, int):
+    if key_types == (str, int):
         return lambda key: b"%b%b\xff%b" % (prefix, key[0].encode(), key[1].to_bytes(8))
-    if shape == (str,):
+    if key_types == (str,):
         return lambda key: b"%b%b" % (prefix, key[0].encode())
-    if shape == (int, int):
+    if key_types == (int, int):
         return lambda key: b"%b%b%b" % (prefix, key[0].to_bytes(8), key[1].to_bytes(8))
-    return lambda key: encode(prefix, shape, key)
+    return lambda key: encode(prefix, key_types, key)
 
 
-def decode(shape: Shape, encoded: bytes) -> Key:
+def decode(key_types: KeyTypes, encoded: bytes) -> Key:
     parts: list[str | int] = []
     rest = encoded[1:]
-    for kind in shape:
+    for kind in key_types:
         if kind is str:
             text, _, rest = rest.partition(_END)
             parts.append(text.decode())

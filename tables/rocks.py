@@ -104,7 +104,7 @@ class RocksStore:
                 self._fail(error)
 
     def _fail(self, error: Exception) -> NoReturn:
-        """rocksdict raises bare exceptions, so the text is all there is to go by."""
+        """rocksdict raises bare exceptions, so they can be classified only by their text."""
         text = str(error)
         if "No space left" in text or "quota exceeded" in text:
             raise DiskFull(f"the disk under {self.folder} is full: free some space, then start again") from error

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from . import keys
-from .keys import Key, Shape
+from .keys import Key, KeyTypes
 from .store import Store, Write
 
 K = TypeVar("K", bound=Key)
@@ -48,7 +48,7 @@ class Transaction:
         if self._cached_bytes > _CACHE_BYTES:
             self._cached_bytes = 0
             for table in self._tables.values():
-                table.forget()
+                table.evict()
         return writes
 
 
@@ -60,19 +60,19 @@ def _codec(kind: Any) -> tuple[Callable[[Any], bytes], Callable[[bytes], Any]]:
 class Table(Generic[K, V]):
     """Rows of one type. A row that is changed in place must be `put` again, and is not to be held across a commit."""
 
-    def __init__(self, txn: Transaction, prefix: bytes, shape: Shape, kind: Any, *, resident: int = 0) -> None:
+    def __init__(self, txn: Transaction, prefix: bytes, key_types: KeyTypes, kind: Any, *, resident: int = 0) -> None:
         """The rows stay decoded in memory for as long as there are no more than `resident` of them."""
         txn.register(prefix, self)
         self._resident = resident
         self._txn = txn
         self._prefix = prefix
-        self._shape = shape
-        self._encode_key = keys.encoder(prefix, shape)
+        self._key_types = key_types
+        self._encode_key = keys.encoder(prefix, key_types)
         self._encode, self._decode = _codec(kind)
         self._rows: dict[K, V | None] = {}
         self._dirty: dict[K, bool] = {}
         """For each changed key, whether the store may have it."""
-        # The dirty keys in order. Only a table that is scanned pays for keeping this.
+        # The dirty keys in order. Built by the first scan, so that a table that is never scanned does not sort.
         self._ordered: list[tuple[bytes, K]] | None = None
 
     def get(self, key: K) -> V | None:
@@ -124,25 +124,25 @@ class Table(Generic[K, V]):
         Rows may be changed or deleted meanwhile; one that is added meanwhile may be missed. Deleted keys are slow to
         pass over until RocksDB compacts them, so a table that is used as a queue should be scanned from a cursor.
         """
-        start = keys.encode(self._prefix, self._shape, leading)
+        start = keys.encode(self._prefix, self._key_types, leading)
         end = keys.range_end(start)
         if after is not None:
             start = max(start, self._encode_key(after) + b"\0")
         limit = 2
         while start < end:
             stored = self._txn.store.scan(start, end, limit)
-            reach = stored[-1][0] + b"\0" if stored else end
-            changed = self._changed_from(start, reach, limit)
+            page_end = stored[-1][0] + b"\0" if stored else end
+            changed = self._changed_from(start, page_end, limit)
             if len(changed) == limit:
-                reach = changed[-1][0] + b"\0"
-            page: dict[bytes, Any] = {encoded: value for encoded, value in stored if encoded < reach}
+                page_end = changed[-1][0] + b"\0"
+            page: dict[bytes, Any] = {encoded: value for encoded, value in stored if encoded < page_end}
             for encoded in sorted(page.keys() | {encoded for encoded, _ in changed}) if changed else page:
-                key: Any = keys.decode(self._shape, encoded)
+                key: Any = keys.decode(self._key_types, encoded)
                 row = self._rows[key] if key in self._rows else self._load(key, page[encoded])
                 if row is not None:
                     self._txn.touched += 1
                     yield key, row
-            start, limit = reach, min(limit * 8, 512)
+            start, limit = page_end, min(limit * 8, 512)
 
     def drain(self) -> list[Write]:
         rows, encode_key, encode = self._rows, self._encode_key, self._encode
@@ -154,7 +154,7 @@ class Table(Generic[K, V]):
         self._dirty, self._ordered = {}, None
         return writes
 
-    def forget(self) -> None:
+    def evict(self) -> None:
         if len(self._rows) > self._resident:
             self._rows = {}
 

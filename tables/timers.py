@@ -9,7 +9,7 @@ from .table import Stored, Table, Transaction
 TimerKey = tuple[int, int]
 """The due time, and a number that counts up."""
 
-_SOON = 256
+_CACHED_KEYS = 256
 
 
 class Timer(Stored):
@@ -23,32 +23,32 @@ class Timers:
     def __init__(self, txn: Transaction, header: Header) -> None:
         self._table: Table[TimerKey, Timer] = Table(txn, b"@", (int, int), Timer)
         self._header = header
-        # The earliest keys, in order and with none left out, so that firing one timer needs no scan for the next.
-        self._soon: list[TimerKey] = []
-        self._more = True
+        # A sorted cache of the first keys in the table, so that firing one timer needs no scan for the next.
+        self._earliest: list[TimerKey] = []
+        self._has_more = True
         self.first: TimerKey | None = None
         self._find_first()
 
     def set(self, due_ms: int, kind: str, owner: str, subject: str = "") -> TimerKey:
         """A time that has passed means now: the timer fires before the next event."""
-        header, soon = self._header, self._soon
+        header, earliest = self._header, self._earliest
         header.timer_count += 1
         key = (max(due_ms, header.clock_ms), header.timer_count)
         self._table.insert(key, Timer(kind, owner, subject))
-        if not self._more or key < soon[-1]:
-            insort(soon, key)
-            if len(soon) > 4 * _SOON:
-                del soon[_SOON:]
-                self._more = True
+        if not self._has_more or key < earliest[-1]:
+            insort(earliest, key)
+            if len(earliest) > 4 * _CACHED_KEYS:
+                del earliest[_CACHED_KEYS:]
+                self._has_more = True
             self._find_first()
         return key
 
     def cancel(self, key: TimerKey | None) -> None:
         if key is not None:
             self._table.delete(key)
-            place = bisect_left(self._soon, key)
-            if place < len(self._soon) and self._soon[place] == key:
-                del self._soon[place]
+            index = bisect_left(self._earliest, key)
+            if index < len(self._earliest) and self._earliest[index] == key:
+                del self._earliest[index]
                 self._find_first()
 
     def pop(self) -> Timer:
@@ -58,10 +58,10 @@ class Timers:
         return timer
 
     def _find_first(self) -> None:
-        soon = self._soon
-        if not soon and self._more:
-            soon.extend(key for key, _ in islice(self._table.scan(after=self._header.timer_cursor), _SOON))
-            self._more = len(soon) == _SOON
-        self.first = soon[0] if soon else None
-        if soon:
-            self._header.timer_cursor = (soon[0][0], soon[0][1] - 1)
+        earliest = self._earliest
+        if not earliest and self._has_more:
+            earliest.extend(key for key, _ in islice(self._table.scan(after=self._header.timer_cursor), _CACHED_KEYS))
+            self._has_more = len(earliest) == _CACHED_KEYS
+        self.first = earliest[0] if earliest else None
+        if earliest:
+            self._header.timer_cursor = (earliest[0][0], earliest[0][1] - 1)

@@ -4,29 +4,26 @@ from collections.abc import Callable
 from typing import Any
 
 from ...tables.timers import Timer
-from ..context import Context
+from ..context import Agent, Context, Work
 from .deliveries import Deliveries
 from .history import History
 from .inboxes import Inboxes
-from .jobs import Blank, Dispatch, Forget, Leave, NoticeJob, Queue, Retirement, Steps
-from .publisher import Publisher
+from .jobs import AnyJob, CloseNotices, Dispatch, ForgetNotices, QueueDeliveries, RedactNotices, RetireRequests
+from .notice_context import NoticeContext
 from .requests import Requests
-from .state import NoticeTables
 from .tombstones import Tombstones
 
 
-class NoticesAgent:
-    job_type: Any = NoticeJob
+class NoticesAgent(Agent):
+    job_type: Any = AnyJob
+    key_field = "tenant"
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        tables = NoticeTables(context.txn)
-        out = Publisher(context, tables)
-        tombstones = Tombstones(context, tables)
-        history = History(context, tables, out)
-        deliveries = Deliveries(context, tables, out)
-        inboxes = Inboxes(context, tables, out, deliveries, history)
-        requests = Requests(context, tables, out, tombstones, inboxes)
+        ctx = NoticeContext(context)
+        tombstones, history, deliveries = Tombstones(ctx), History(ctx), Deliveries(ctx)
+        inboxes = Inboxes(ctx, deliveries, history)
+        requests = Requests(ctx, tombstones, inboxes)
         self._events: dict[str, Callable[[Any], None]] = {
             "notification": requests.notify,
             "cancellation": requests.cancel,
@@ -43,16 +40,16 @@ class NoticesAgent:
             "send": deliveries.send_after_ended,
             "grant": deliveries.grant_expired,
             "retry": deliveries.retry,
-            "forget": history.lapse,
+            "forget": history.expire,
             "tombstone": tombstones.expire,
         }
-        self._jobs: dict[type, Callable[[Any], Steps]] = {
+        self._jobs: dict[type, Callable[[Any], Work]] = {
             Dispatch: inboxes.show_each,
-            Queue: deliveries.create_each,
-            Leave: inboxes.leave_each,
-            Blank: inboxes.blank_each,
-            Forget: history.forget_each,
-            Retirement: requests.retire_each,
+            QueueDeliveries: deliveries.create_each,
+            CloseNotices: inboxes.close_each,
+            RedactNotices: inboxes.redact_each,
+            ForgetNotices: history.forget_each,
+            RetireRequests: requests.retire_each,
         }
 
     def handle(self, event: Any) -> None:
@@ -61,5 +58,5 @@ class NoticesAgent:
     def fire(self, timer: Timer) -> None:
         self._timers[timer.kind](timer)
 
-    def work(self, job: NoticeJob) -> bool:
+    def work(self, job: AnyJob) -> bool:
         return self._context.within_budget(self._jobs[type(job)](job))

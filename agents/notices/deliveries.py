@@ -5,12 +5,12 @@ from typing import Final
 from ...schemas.notice_events import DeliveryClaim, DeliveryResult
 from ...schemas.times import format_time, to_ms
 from ...tables.timers import Timer
-from ..context import Context
+from ..context import Work
 from . import ids
-from .jobs import Queue, Steps
-from .publisher import Publisher
-from .state import Delivery, Notice, NoticeTables, Send
-from .transitions import DeliveryStep
+from .jobs import QueueDeliveries
+from .notice_context import NoticeContext
+from .state import Delivery, Notice, Send
+from .transitions import DeliveryTrigger
 
 GRANT_MS: Final = 60_000
 FIRST_RETRY_MS: Final = 30_000
@@ -19,53 +19,51 @@ _ERROR_CHARS: Final = 1000
 
 
 class Deliveries:
-    def __init__(self, context: Context, tables: NoticeTables, out: Publisher) -> None:
-        self._context = context
-        self._tables = tables
-        self._out = out
+    def __init__(self, ctx: NoticeContext) -> None:
+        self._ctx = ctx
 
     def create(self, tenant: str, notice: Notice, channels: list[str]) -> None:
         for channel in channels:
             self._queue(tenant, notice, Delivery(notice.id, channel))
 
     def send_after_ended(self, timer: Timer) -> None:
-        request = self._tables.requests[timer.owner, timer.subject]
+        request = self._ctx.requests[timer.owner, timer.subject]
         request.send_timer = None
-        self._tables.requests.put((timer.owner, request.id), request)
-        self._context.jobs.append(Queue(timer.owner, request.id))
+        self._ctx.requests.put((timer.owner, request.id), request)
+        self._ctx.jobs.append(QueueDeliveries(timer.owner, request.id))
 
-    def create_each(self, job: Queue) -> Steps:
-        request = self._tables.requests[job.tenant, job.request_id]
-        for notice in self._tables.notices_of(job.tenant, request.id, job.after):
-            if notice.origin == request.id and notice.is_current(self._context.now):
+    def create_each(self, job: QueueDeliveries) -> Work:
+        request = self._ctx.requests[job.tenant, job.request_id]
+        for notice in self._ctx.notices_of(job.tenant, request.id, job.after):
+            if notice.origin == request.id and notice.is_current(self._ctx.now):
                 self.create(job.tenant, notice, request.channels)
             job.after = notice.recipient
             yield
 
     def call_off(self, tenant: str, notice: Notice) -> None:
         """The notice's last open contributor has closed. A granted delivery waits for its result."""
-        for delivery in self._tables.deliveries_of(tenant, notice):
+        for delivery in self._ctx.deliveries_of(tenant, notice):
             if delivery.state in ("queued", "retrying"):
-                self._take(tenant, delivery, "call_off")
-                self._out.delivery(tenant, "delivery.cancelled", notice, delivery)
+                self._transition(tenant, delivery, "call_off")
+                self._ctx.emit_delivery(tenant, "delivery.cancelled", notice, delivery)
             elif delivery.state == "sent" and notice.withdrawn:
                 self._recall(tenant, notice, delivery, delivery.sends)
 
     def claim(self, event: DeliveryClaim) -> None:
-        tenant, now = event.tenant, self._context.now
-        delivery = self._tables.deliveries.get((tenant, event.delivery_id))
+        tenant, now = event.tenant, self._ctx.now
+        delivery = self._ctx.deliveries.get((tenant, event.delivery_id))
         if delivery is None:
             self._refuse_unknown(event)
             return
-        notice = self._tables.notices[tenant, delivery.notice_id]
+        notice = self._ctx.notices[tenant, delivery.notice_id]
         if delivery.state != "queued" or not notice.is_current(now):
             reason = "expired" if delivery.state == "queued" else delivery.state
-            self._out.delivery(tenant, "delivery.refused", notice, delivery, sender=event.sender, reason=reason)
+            self._ctx.emit_delivery(tenant, "delivery.refused", notice, delivery, sender=event.sender, reason=reason)
             return
         delivery.granted = delivery.attempt
-        self._take(tenant, delivery, "claim")
-        self._await(tenant, delivery, "grant", GRANT_MS)
-        self._out.delivery(
+        self._transition(tenant, delivery, "claim")
+        self._set_timer(tenant, delivery, "grant", GRANT_MS)
+        self._ctx.emit_delivery(
             tenant,
             "delivery.granted",
             notice,
@@ -73,16 +71,16 @@ class Deliveries:
             sender=event.sender,
             expires_at=format_time(now + GRANT_MS),
             to=notice.to.get(delivery.channel),
-            **self._out.content(tenant, notice),
+            **self._ctx.content(tenant, notice),
         )
 
     def result(self, event: DeliveryResult) -> None:
         tenant = event.tenant
-        delivery = self._tables.deliveries.get((tenant, event.delivery_id))
+        delivery = self._ctx.deliveries.get((tenant, event.delivery_id))
         if delivery is None or not 1 <= event.attempt <= delivery.granted:
-            self._out.publish(tenant, "ignored", reason="unknown", delivery_id=event.delivery_id)
-        elif not _is_news(delivery, event):
-            self._out.publish(tenant, "ignored", reason="duplicate", delivery_id=event.delivery_id)
+            self._ctx.emit(tenant, "ignored", reason="unknown", delivery_id=event.delivery_id)
+        elif not _is_new_result(delivery, event):
+            self._ctx.emit(tenant, "ignored", reason="duplicate", delivery_id=event.delivery_id)
         elif event.ok:
             self._succeed(tenant, delivery, Send(event.attempt, event.handle))
         else:
@@ -92,52 +90,52 @@ class Deliveries:
             self._fail(tenant, delivery, wait_ms, permanent=event.permanent)
 
     def grant_expired(self, timer: Timer) -> None:
-        delivery = self._tables.deliveries[timer.owner, timer.subject]
+        delivery = self._ctx.deliveries[timer.owner, timer.subject]
         delivery.error = "the grant expired with no result"
         self._fail(timer.owner, delivery, None, permanent=False)
 
     def retry(self, timer: Timer) -> None:
         """Once the ttl has ended the delivery stays as it is, and settlement cancels it."""
-        delivery = self._tables.deliveries[timer.owner, timer.subject]
-        notice = self._tables.notices[timer.owner, delivery.notice_id]
-        if notice.is_current(self._context.now):
+        delivery = self._ctx.deliveries[timer.owner, timer.subject]
+        notice = self._ctx.notices[timer.owner, delivery.notice_id]
+        if notice.is_current(self._ctx.now):
             self._queue(timer.owner, notice, delivery)
 
     def _queue(self, tenant: str, notice: Notice, delivery: Delivery) -> None:
         delivery.attempt += 1
-        self._take(tenant, delivery, "queue")
-        self._out.delivery(tenant, "delivery.queued", notice, delivery)
+        self._transition(tenant, delivery, "queue")
+        self._ctx.emit_delivery(tenant, "delivery.queued", notice, delivery)
 
     def _succeed(self, tenant: str, delivery: Delivery, send: Send) -> None:
-        notice = self._tables.notices[tenant, delivery.notice_id]
+        notice = self._ctx.notices[tenant, delivery.notice_id]
         delivery.sends.append(send)
         delivery.error = None
-        self._take(tenant, delivery, "success")
-        self._out.delivery(tenant, "delivery.sent", notice, delivery, attempt=send.attempt)
+        self._transition(tenant, delivery, "success")
+        self._ctx.emit_delivery(tenant, "delivery.sent", notice, delivery, attempt=send.attempt)
         if notice.withdrawn:
             self._recall(tenant, notice, delivery, [send])
 
     def _fail(self, tenant: str, delivery: Delivery, wait_ms: int | None, *, permanent: bool) -> None:
-        notice = self._tables.notices[tenant, delivery.notice_id]
+        notice = self._ctx.notices[tenant, delivery.notice_id]
         if notice.closer:
-            self._take(tenant, delivery, "call_off")
-            self._out.delivery(tenant, "delivery.cancelled", notice, delivery)
+            self._transition(tenant, delivery, "call_off")
+            self._ctx.emit_delivery(tenant, "delivery.cancelled", notice, delivery)
         elif permanent or delivery.attempt >= MAX_ATTEMPTS:
-            self._take(tenant, delivery, "give_up")
-            self._out.delivery(tenant, "delivery.failed", notice, delivery, error=delivery.error)
+            self._transition(tenant, delivery, "give_up")
+            self._ctx.emit_delivery(tenant, "delivery.failed", notice, delivery, error=delivery.error)
         else:
             if delivery.state == "granted":
-                self._take(tenant, delivery, "failure")
-                self._await(tenant, delivery, "retry", FIRST_RETRY_MS << (delivery.attempt - 1))
+                self._transition(tenant, delivery, "failure")
+                self._set_timer(tenant, delivery, "retry", FIRST_RETRY_MS << (delivery.attempt - 1))
             if wait_ms is not None:
-                self._await(tenant, delivery, "retry", wait_ms)
-            self._tables.deliveries.put((tenant, delivery.id), delivery)
+                self._set_timer(tenant, delivery, "retry", wait_ms)
+            self._ctx.deliveries.put((tenant, delivery.id), delivery)
 
     def _recall(self, tenant: str, notice: Notice, delivery: Delivery, sends: list[Send]) -> None:
-        self._take(tenant, delivery, "recall")
-        content = self._out.content(tenant, notice)
+        self._transition(tenant, delivery, "recall")
+        content = self._ctx.content(tenant, notice)
         for send in sends:
-            self._out.delivery(
+            self._ctx.emit_delivery(
                 tenant,
                 "delivery.recall",
                 notice,
@@ -151,10 +149,10 @@ class Deliveries:
 
     def _refuse_unknown(self, event: DeliveryClaim) -> None:
         if (parts := ids.split_delivery_id(event.delivery_id)) is None:
-            self._out.publish(event.tenant, "ignored", reason="unknown", delivery_id=event.delivery_id)
+            self._ctx.emit(event.tenant, "ignored", reason="unknown", delivery_id=event.delivery_id)
             return
         notice_id, recipient, channel = parts
-        self._out.publish(
+        self._ctx.emit(
             event.tenant,
             "delivery.refused",
             delivery_id=event.delivery_id,
@@ -166,21 +164,21 @@ class Deliveries:
             reason="unknown",
         )
 
-    def _take(self, tenant: str, delivery: Delivery, step: DeliveryStep) -> None:
-        """A timer belongs to the state in which it was set."""
-        delivery.take(step, self._context.now)
-        self._context.timers.cancel(delivery.timer)
+    def _transition(self, tenant: str, delivery: Delivery, trigger: DeliveryTrigger) -> None:
+        """Also cancels the timer of the state that it leaves."""
+        delivery.transition(trigger, self._ctx.now)
+        self._ctx.timers.cancel(delivery.timer)
         delivery.timer = None
-        self._tables.deliveries.put((tenant, delivery.id), delivery)
+        self._ctx.deliveries.put((tenant, delivery.id), delivery)
 
-    def _await(self, tenant: str, delivery: Delivery, kind: str, wait_ms: int) -> None:
-        self._context.timers.cancel(delivery.timer)
-        delivery.timer = self._context.timers.set(self._context.now + wait_ms, kind, tenant, delivery.id)
-        self._tables.deliveries.put((tenant, delivery.id), delivery)
+    def _set_timer(self, tenant: str, delivery: Delivery, kind: str, wait_ms: int) -> None:
+        self._ctx.timers.cancel(delivery.timer)
+        delivery.timer = self._ctx.timers.set(self._ctx.now + wait_ms, kind, tenant, delivery.id)
+        self._ctx.deliveries.put((tenant, delivery.id), delivery)
 
 
-def _is_news(delivery: Delivery, result: DeliveryResult) -> bool:
-    """A success is news if it tells of another message. A failure is, until the delivery has moved on from it."""
+def _is_new_result(delivery: Delivery, result: DeliveryResult) -> bool:
+    """A success is new if it reports another message; a failure, if it is the current attempt's first report."""
     if result.ok:
         return not any(result.attempt == send.attempt or result.handle == send.handle for send in delivery.sends)
     return delivery.state in ("granted", "retrying") and delivery.reported < result.attempt == delivery.attempt

@@ -1,72 +1,70 @@
 """Dropping closed requests and their notices, 30 days on.
 
-A notice goes with the last of its contributors to close. Until then it keeps two others at most past their own 30
-days: its origin, so that no new request can take the notice's id, and its anchor, whose wording it may have to show.
+A notice is dropped with the last of its contributors to close. Until then, at most two other requests outlive their
+30 days for it: its origin, so that no new request can take the notice's id, and its anchor, whose wording it may show.
 """
 
 from ...tables.timers import Timer
-from ..context import Context
-from .jobs import Forget, Steps
-from .publisher import Publisher
-from .state import Notice, NoticeTables, Request, descending
+from ..context import Work
+from .jobs import ForgetNotices
+from .notice_context import NoticeContext
+from .state import Notice, Request, descending
 
 
 class History:
-    def __init__(self, context: Context, tables: NoticeTables, out: Publisher) -> None:
-        self._context = context
-        self._tables = tables
-        self._out = out
+    def __init__(self, ctx: NoticeContext) -> None:
+        self._ctx = ctx
 
-    def lapse(self, timer: Timer) -> None:
-        tenant, tables = timer.owner, self._tables
-        request = tables.requests[tenant, timer.subject]
+    def expire(self, timer: Timer) -> None:
+        tenant, ctx = timer.owner, self._ctx
+        request = ctx.requests[tenant, timer.subject]
         request.lapsed, request.timer = True, None
-        if request.supersede_key is not None and tables.latest.get((tenant, request.supersede_key)) == request.id:
-            tables.latest.delete((tenant, request.supersede_key))
+        if request.supersede_key is not None and ctx.latest.get((tenant, request.supersede_key)) == request.id:
+            ctx.latest.delete((tenant, request.supersede_key))
         self._keep_if_shared(tenant, request)
-        self._context.jobs.append(Forget(tenant, request.id))
+        self._ctx.jobs.append(ForgetNotices(tenant, request.id))
 
-    def forget_each(self, job: Forget) -> Steps:
+    def forget_each(self, job: ForgetNotices) -> Work:
         tenant, request_id = job.tenant, job.request_id
-        for notice in self._tables.notices_of(tenant, request_id, job.after):
+        for notice in self._ctx.notices_of(tenant, request_id, job.after):
             if notice.closer == request_id:
                 self._drop(tenant, notice)
                 for holder in dict.fromkeys([request_id, notice.origin, notice.anchor or request_id]):
-                    self.release(tenant, holder, notice.recipient)
+                    self.drop_share(tenant, holder, notice.recipient)
             elif request_id not in (notice.origin, notice.anchor):
-                self.release(tenant, request_id, notice.recipient)
+                self.drop_share(tenant, request_id, notice.recipient)
             job.after = notice.recipient
             yield
 
-    def release(self, tenant: str, request_id: str, recipient: str) -> None:
-        """A recipient's notice has no more need of a request."""
-        request = self._tables.requests[tenant, request_id]
+    def drop_share(self, tenant: str, request_id: str, recipient: str) -> None:
+        """This recipient's notice no longer needs the request. A lapsed request is deleted with its last share."""
+        request = self._ctx.requests[tenant, request_id]
         if request.lapsed:
-            self._tables.shares.delete((tenant, request_id, recipient))
+            self._ctx.shares.delete((tenant, request_id, recipient))
             request.shares -= 1
             self._keep_if_shared(tenant, request)
 
     def _keep_if_shared(self, tenant: str, request: Request) -> None:
         if request.shares:
-            self._tables.requests.put((tenant, request.id), request)
+            self._ctx.requests.put((tenant, request.id), request)
         else:
-            self._context.timers.cancel(request.send_timer)
-            self._tables.requests.delete((tenant, request.id))
-            self._tables.wordings.delete((tenant, request.id))
+            self._ctx.timers.cancel(request.send_timer)
+            self._ctx.requests.delete((tenant, request.id))
+            self._ctx.wordings.delete((tenant, request.id))
 
     def _drop(self, tenant: str, notice: Notice) -> None:
-        tables = self._tables
-        tables.count_unread(tenant, notice, -1)
+        ctx = self._ctx
+        ctx.count_unread(tenant, notice, -1)
         if not notice.read:
-            self._out.notice(tenant, "notice.removed", notice)
-        for delivery in tables.deliveries_of(tenant, notice):
-            tables.deliveries.delete((tenant, delivery.id))
-        origin = tables.requests[tenant, notice.origin]
+            self._ctx.emit_notice(tenant, "notice.removed", notice)
+        for delivery in ctx.deliveries_of(tenant, notice):
+            ctx.deliveries.delete((tenant, delivery.id))
+        origin = ctx.requests[tenant, notice.origin]
         if origin.fold_key is not None:
             fold = (tenant, notice.recipient, origin.definition, origin.fold_key)
-            if tables.folds.get(fold) == notice.id:
-                tables.folds.delete(fold)
+            if ctx.folds.get(fold) == notice.id:
+                ctx.folds.delete(fold)
             if notice.anchor:
-                tables.contributors.delete((tenant, notice.number, tables.requests[tenant, notice.anchor].rank))
-        tables.inboxes.delete((tenant, notice.recipient, descending(notice.number)))
-        tables.notices.delete((tenant, notice.id))
+                ctx.contributors.delete((tenant, notice.number, ctx.requests[tenant, notice.anchor].rank))
+        ctx.inboxes.delete((tenant, notice.recipient, descending(notice.number)))
+        ctx.notices.delete((tenant, notice.id))

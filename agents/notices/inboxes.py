@@ -1,56 +1,52 @@
 """Notices: showing, folding, handing over and withdrawing them, and each recipient's unread total."""
 
 from ...schemas.notice_events import Read
-from ..context import Context
+from ..context import Work
 from .deliveries import Deliveries
 from .history import History
-from .jobs import Blank, Dispatch, Leave, Steps
-from .publisher import Publisher
-from .state import AUDIENCE_CHUNK, Notice, NoticeTables, Request, descending
+from .jobs import CloseNotices, Dispatch, RedactNotices
+from .notice_context import NoticeContext
+from .state import AUDIENCE_CHUNK, Notice, Request, descending
 
 
 class Inboxes:
-    def __init__(
-        self, context: Context, tables: NoticeTables, out: Publisher, deliveries: Deliveries, history: History
-    ) -> None:
-        self._context = context
-        self._tables = tables
-        self._out = out
+    def __init__(self, ctx: NoticeContext, deliveries: Deliveries, history: History) -> None:
+        self._ctx = ctx
         self._deliveries = deliveries
         self._history = history
 
     def read(self, event: Read) -> None:
         tenant = event.tenant
-        notice = self._tables.notices.get((tenant, event.notice_id))
+        notice = self._ctx.notices.get((tenant, event.notice_id))
         if notice is None or notice.read:
-            self._out.publish(tenant, "ignored", reason="duplicate" if notice else "unknown", notice_id=event.notice_id)
+            self._ctx.emit(tenant, "ignored", reason="duplicate" if notice else "unknown", notice_id=event.notice_id)
             return
-        self._tables.count_unread(tenant, notice, -1)
+        self._ctx.count_unread(tenant, notice, -1)
         notice.read = True
-        self._announce(tenant, "notice.read", notice)
+        self._save_and_emit(tenant, "notice.read", notice)
 
-    def show_each(self, job: Dispatch) -> Steps:
+    def show_each(self, job: Dispatch) -> Work:
         """The request's `told` is the cursor."""
-        tenant, tables = job.tenant, self._tables
-        request = tables.requests[tenant, job.request_id]
+        tenant, ctx = job.tenant, self._ctx
+        request = ctx.requests[tenant, job.request_id]
         while request.told < request.recipients:
-            chunk, place = divmod(request.told, AUDIENCE_CHUNK)
-            audience = tables.audiences[tenant, request.id, chunk]
-            if place == len(audience) - 1:
-                tables.audiences.delete((tenant, request.id, chunk))
+            chunk, index = divmod(request.told, AUDIENCE_CHUNK)
+            audience = ctx.audiences[tenant, request.id, chunk]
+            if index == len(audience) - 1:
+                ctx.audiences.delete((tenant, request.id, chunk))
             request.told = request.shares = request.told + 1
-            tables.requests.put((tenant, request.id), request)
-            recipient, to = audience[place]
+            ctx.requests.put((tenant, request.id), request)
+            recipient, to = audience[index]
             if notice := self._foldable(tenant, request, recipient):
                 self._join(tenant, request, notice)
             else:
                 self._show(tenant, request, recipient, to)
             yield
 
-    def leave_each(self, job: Leave) -> Steps:
+    def close_each(self, job: CloseNotices) -> Work:
         tenant = job.tenant
-        request = self._tables.requests[tenant, job.request_id]
-        for notice in self._tables.notices_of(tenant, request.id, job.after):
+        request = self._ctx.requests[tenant, job.request_id]
+        for notice in self._ctx.notices_of(tenant, request.id, job.after):
             self._stop_waiting_on(tenant, request, notice)
             if request.state == "settled":
                 self._settle(tenant, request, notice)
@@ -61,29 +57,29 @@ class Inboxes:
             job.after = notice.recipient
             yield
 
-    def blank_each(self, job: Blank) -> Steps:
-        for notice in self._tables.notices_of(job.tenant, job.request_id, job.after):
+    def redact_each(self, job: RedactNotices) -> Work:
+        for notice in self._ctx.notices_of(job.tenant, job.request_id, job.after):
             if notice.owner == job.request_id:
-                self._out.notice(job.tenant, "notice.changed", notice)
+                self._ctx.emit_notice(job.tenant, "notice.changed", notice)
             job.after = notice.recipient
             yield
 
     def _foldable(self, tenant: str, request: Request, recipient: str) -> Notice | None:
         if request.fold_key is None:
             return None
-        notice_id = self._tables.folds.get((tenant, recipient, request.definition, request.fold_key))
-        notice = self._tables.notices[tenant, notice_id] if notice_id else None
-        return notice if notice and notice.counts_as_unread and notice.is_current(self._context.now) else None
+        notice_id = self._ctx.folds.get((tenant, recipient, request.definition, request.fold_key))
+        notice = self._ctx.notices[tenant, notice_id] if notice_id else None
+        return notice if notice and notice.counts_as_unread and notice.is_current(self._ctx.now) else None
 
     def _show(self, tenant: str, request: Request, recipient: str, to: dict[str, str]) -> None:
-        tables, number = self._tables, self._out.next_seq(tenant)
-        notice = Notice(request.id, recipient, to, number, self._context.now, request.id, request.expiry_key)
-        tables.inboxes.put((tenant, recipient, descending(number)), notice.id)
+        ctx, number = self._ctx, self._ctx.next_seq(tenant)
+        notice = Notice(request.id, recipient, to, number, self._ctx.now, request.id, request.expiry_key)
+        ctx.inboxes.put((tenant, recipient, descending(number)), notice.id)
         if request.fold_key is not None:
-            tables.folds.put((tenant, recipient, request.definition, request.fold_key), notice.id)
+            ctx.folds.put((tenant, recipient, request.definition, request.fold_key), notice.id)
         self._contribute(tenant, request, notice)
-        tables.count_unread(tenant, notice, +1)
-        self._announce(tenant, "notice.shown", notice)
+        ctx.count_unread(tenant, notice, +1)
+        self._save_and_emit(tenant, "notice.shown", notice)
         if request.send_timer is None:
             self._deliveries.create(tenant, notice, request.channels)
 
@@ -92,17 +88,17 @@ class Inboxes:
         notice.last_expiry = min(notice.last_expiry, request.expiry_key)
         notice.count += 1
         self._contribute(tenant, request, notice)
-        self._announce(tenant, "notice.changed", notice)
+        self._save_and_emit(tenant, "notice.changed", notice)
 
     def _contribute(self, tenant: str, request: Request, notice: Notice) -> None:
-        self._tables.shares.put((tenant, request.id, notice.recipient), notice.id)
+        self._ctx.shares.put((tenant, request.id, notice.recipient), notice.id)
         if request.fold_key is not None:
-            self._tables.contributors.put((tenant, notice.number, request.rank), request.id)
-            self._tables.expiries.put((tenant, notice.number, *request.expiry_key), True)
+            self._ctx.contributors.put((tenant, notice.number, request.rank), request.id)
+            self._ctx.expiries.put((tenant, notice.number, *request.expiry_key), True)
 
     def _stop_waiting_on(self, tenant: str, request: Request, notice: Notice) -> None:
         """Take a request that has closed out of the notice's open contributors."""
-        expiries, key = self._tables.expiries, (tenant, notice.number, *request.expiry_key)
+        expiries, key = self._ctx.expiries, (tenant, notice.number, *request.expiry_key)
         if request.fold_key is None:
             notice.last_expiry = None
         else:
@@ -114,32 +110,32 @@ class Inboxes:
             notice.closer = request.id
 
     def _settle(self, tenant: str, request: Request, notice: Notice) -> None:
-        """A settled contributor stays in the count. Only the anchor stays in line to own the notice."""
-        tables = self._tables
-        anchor = tables.requests[tenant, notice.anchor] if notice.anchor else None
+        """A settled contributor stays in the count. Of the settled ones, only the anchor can become the owner."""
+        ctx = self._ctx
+        anchor = ctx.requests[tenant, notice.anchor] if notice.anchor else None
         if anchor and anchor.rank < request.rank:
-            tables.contributors.delete((tenant, notice.number, request.rank))
+            ctx.contributors.delete((tenant, notice.number, request.rank))
         else:
             notice.anchor = request.id
             if anchor:
-                tables.contributors.delete((tenant, notice.number, anchor.rank))
-                self._history.release(tenant, anchor.id, notice.recipient)
-        tables.notices.put((tenant, notice.id), notice)
+                ctx.contributors.delete((tenant, notice.number, anchor.rank))
+                self._history.drop_share(tenant, anchor.id, notice.recipient)
+        ctx.notices.put((tenant, notice.id), notice)
 
     def _withdraw(self, tenant: str, request: Request, notice: Notice) -> None:
-        contributors, key = self._tables.contributors, (tenant, notice.number, request.rank)
+        contributors, key = self._ctx.contributors, (tenant, notice.number, request.rank)
         if request.fold_key is not None:
             contributors.delete(key)
         if notice.count == 1:
-            self._tables.count_unread(tenant, notice, -1)
+            self._ctx.count_unread(tenant, notice, -1)
             notice.withdrawn = True
-            self._announce(tenant, "notice.withdrawn", notice)
+            self._save_and_emit(tenant, "notice.withdrawn", notice)
             return
         notice.count -= 1
         if notice.owner == request.id:
             _, notice.owner = next(contributors.scan(tenant, notice.number, after=key))
-        self._announce(tenant, "notice.changed", notice)
+        self._save_and_emit(tenant, "notice.changed", notice)
 
-    def _announce(self, tenant: str, kind: str, notice: Notice) -> None:
-        self._tables.notices.put((tenant, notice.id), notice)
-        self._out.notice(tenant, kind, notice)
+    def _save_and_emit(self, tenant: str, kind: str, notice: Notice) -> None:
+        self._ctx.notices.put((tenant, notice.id), notice)
+        self._ctx.emit_notice(tenant, kind, notice)

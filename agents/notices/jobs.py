@@ -1,11 +1,6 @@
 """Work on many rows. A job holds only ids and a cursor, never wording or recipients."""
 
-from collections.abc import Iterator
-
 from ..context import Job
-
-Steps = Iterator[None]
-"""A job's work. Each step moves the cursor before it yields, since the slice may end there."""
 
 
 class Dispatch(Job, tag="dispatch"):
@@ -13,7 +8,7 @@ class Dispatch(Job, tag="dispatch"):
     request_id: str
 
 
-class Walk(Job):
+class PerNotice(Job):
     """Something to do to each notice that a request showed or joined."""
 
     tenant: str
@@ -22,27 +17,27 @@ class Walk(Job):
     """The last recipient that is done."""
 
 
-class Queue(Walk, tag="queue"):
+class QueueDeliveries(PerNotice, tag="queue"):
     """The request's `send_after` has passed."""
 
 
-class Leave(Walk, tag="leave"):
+class CloseNotices(PerNotice, tag="leave"):
     """The request was withdrawn, or has settled."""
 
 
-class Blank(Walk, tag="blank"):
+class RedactNotices(PerNotice, tag="blank"):
     """The request was redacted."""
 
 
-class Forget(Walk, tag="forget"):
+class ForgetNotices(PerNotice, tag="forget"):
     """The request's history has ended."""
 
 
-class Retirement(Job, tag="retirement"):
+class RetireRequests(Job, tag="retirement"):
     tenant: str
     definition: str
-    current: Leave | None = None
+    current: CloseNotices | None = None
     """For the last request that was settled."""
 
 
-NoticeJob = Dispatch | Queue | Leave | Blank | Forget | Retirement
+AnyJob = Dispatch | QueueDeliveries | CloseNotices | RedactNotices | ForgetNotices | RetireRequests

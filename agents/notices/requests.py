@@ -7,37 +7,33 @@ from ...schemas.jsontext import as_raw
 from ...schemas.notice_events import Cancellation, Notification, Recipient, Redact, Retire
 from ...schemas.times import from_ms, to_ms
 from ...tables.timers import Timer
-from ..context import Context
+from ..context import Work
 from .inboxes import Inboxes
-from .jobs import Blank, Dispatch, Leave, Retirement, Steps
-from .publisher import Publisher
-from .state import AUDIENCE_CHUNK, HISTORY_MS, Addressee, NoticeTables, Request, Wording
+from .jobs import CloseNotices, Dispatch, RedactNotices, RetireRequests
+from .notice_context import NoticeContext
+from .state import AUDIENCE_CHUNK, HISTORY_MS, Addressee, Request, Wording
 from .tombstones import Tombstones
-from .transitions import RequestStep
+from .transitions import RequestTrigger
 
 SETTLE_AFTER_MS: Final = 3_600_000
 
 
 class Requests:
-    def __init__(
-        self, context: Context, tables: NoticeTables, out: Publisher, tombstones: Tombstones, inboxes: Inboxes
-    ) -> None:
-        self._context = context
-        self._tables = tables
-        self._out = out
+    def __init__(self, ctx: NoticeContext, tombstones: Tombstones, inboxes: Inboxes) -> None:
+        self._ctx = ctx
         self._tombstones = tombstones
         self._inboxes = inboxes
 
     def notify(self, event: Notification) -> None:
-        tenant, tables = event.tenant, self._tables
-        if tables.requests.get((tenant, event.request_id)):
-            self._out.publish(tenant, "ignored", reason="duplicate", request_id=event.request_id)
+        tenant, ctx = event.tenant, self._ctx
+        if ctx.requests.get((tenant, event.request_id)):
+            self._ctx.emit(tenant, "ignored", reason="duplicate", request_id=event.request_id)
             return
         audience = _audience(event)
-        request = _request(event, len(audience), self._context.now)
+        request = _request(event, len(audience), self._ctx.now)
         request.redacted = self._tombstones.redacts(tenant, request.id)
         if not request.redacted:
-            tables.wordings.put((tenant, request.id), Wording(event.title, event.body, as_raw(event.data)))
+            ctx.wordings.put((tenant, request.id), Wording(event.title, event.body, as_raw(event.data)))
         later = self._replace(tenant, request)
         if tombstone := self._tombstones.cancelling(tenant, request):
             request.note = tombstone.note
@@ -51,125 +47,125 @@ class Requests:
     def cancel(self, event: Cancellation) -> None:
         tenant, occurred_us = event.tenant, _to_us(event.occurred_at)
         if event.request_id is not None:
-            self._tombstones.leave(tenant, "request_id", event.request_id, note=event.note)
-            request = self._tables.requests.get((tenant, event.request_id))
+            self._tombstones.add(tenant, "request_id", event.request_id, note=event.note)
+            request = self._ctx.requests.get((tenant, event.request_id))
             if request is None:
-                self._out.publish(tenant, "tombstoned", request_id=event.request_id)
+                self._ctx.emit(tenant, "tombstoned", request_id=event.request_id)
                 return
             if not request.open:
-                self._out.publish(tenant, "ignored", reason="settled", request_id=request.id)
+                self._ctx.emit(tenant, "ignored", reason="settled", request_id=request.id)
                 return
         else:
             assert event.supersede_key is not None
-            self._tombstones.leave(tenant, "supersede_key", event.supersede_key, occurred_us, event.note)
+            self._tombstones.add(tenant, "supersede_key", event.supersede_key, occurred_us, event.note)
             request = self._latest(tenant, event.supersede_key)
             if request is None or not request.open or _occurred_after(request, occurred_us):
-                self._out.publish(tenant, "tombstoned", supersede_key=event.supersede_key)
+                self._ctx.emit(tenant, "tombstoned", supersede_key=event.supersede_key)
                 return
         request.note = event.note
         self._end(tenant, request, "cancellation")
 
     def redact(self, event: Redact) -> None:
         tenant, request_id = event.tenant, event.request_id
-        self._tombstones.leave(tenant, "redaction", request_id)
-        self._out.publish(tenant, "redacted", request_id=request_id)
-        request = self._tables.requests.get((tenant, request_id))
+        self._tombstones.add(tenant, "redaction", request_id)
+        self._ctx.emit(tenant, "redacted", request_id=request_id)
+        request = self._ctx.requests.get((tenant, request_id))
         if request and not request.redacted:
             request.redacted = True
-            self._tables.requests.put((tenant, request_id), request)
-            self._tables.wordings.delete((tenant, request_id))
-            self._context.jobs.append(Blank(tenant, request_id))
+            self._ctx.requests.put((tenant, request_id), request)
+            self._ctx.wordings.delete((tenant, request_id))
+            self._ctx.jobs.append(RedactNotices(tenant, request_id))
 
     def retire(self, event: Retire) -> None:
-        if next(self._tables.open_requests.scan(event.tenant, event.definition), None):
-            self._context.jobs.append(Retirement(event.tenant, event.definition))
+        if next(self._ctx.open_requests.scan(event.tenant, event.definition), None):
+            self._ctx.jobs.append(RetireRequests(event.tenant, event.definition))
         else:
-            self._out.publish(event.tenant, "ignored", reason="unknown", definition=event.definition)
+            self._ctx.emit(event.tenant, "ignored", reason="unknown", definition=event.definition)
 
-    def retire_each(self, job: Retirement) -> Steps:
+    def retire_each(self, job: RetireRequests) -> Work:
         tenant, after = job.tenant, None
         if job.current:
-            yield from self._inboxes.leave_each(job.current)
+            yield from self._inboxes.close_each(job.current)
             after = (tenant, job.definition, job.current.request_id)
-        for (_, _, request_id), _ in self._tables.open_requests.scan(tenant, job.definition, after=after):
-            self._close(tenant, self._tables.requests[tenant, request_id], "retired")
-            job.current = Leave(tenant, request_id)
+        for (_, _, request_id), _ in self._ctx.open_requests.scan(tenant, job.definition, after=after):
+            self._close(tenant, self._ctx.requests[tenant, request_id], "retired")
+            job.current = CloseNotices(tenant, request_id)
             yield
-            yield from self._inboxes.leave_each(job.current)
+            yield from self._inboxes.close_each(job.current)
 
     def delay_ended(self, timer: Timer) -> None:
-        self._dispatch(timer.owner, self._tables.requests[timer.owner, timer.subject])
+        self._dispatch(timer.owner, self._ctx.requests[timer.owner, timer.subject])
 
     def expire(self, timer: Timer) -> None:
-        request = self._tables.requests[timer.owner, timer.subject]
+        request = self._ctx.requests[timer.owner, timer.subject]
         request.timer = None
         self._end(timer.owner, request, "expired")
 
     def _latest(self, tenant: str, supersede_key: str) -> Request | None:
-        request_id = self._tables.latest.get((tenant, supersede_key))
-        return self._tables.requests[tenant, request_id] if request_id else None
+        request_id = self._ctx.latest.get((tenant, supersede_key))
+        return self._ctx.requests[tenant, request_id] if request_id else None
 
     def _replace(self, tenant: str, request: Request) -> Request | None:
-        """Make an arriving request the latest under its key, or else give the one that occurred after it."""
+        """Make an arriving request the latest under its key, or else return the one that occurred after it."""
         if request.supersede_key is None:
             return None
         latest = self._latest(tenant, request.supersede_key)
         if latest and _occurred_after(latest, request.occurred_us):
             return latest
-        self._tables.latest.put((tenant, request.supersede_key), request.id)
+        self._ctx.latest.put((tenant, request.supersede_key), request.id)
         if latest and latest.open:
             latest.superseded_by = request.id
             self._end(tenant, latest, "replaced")
         return None
 
     def _accept(self, tenant: str, request: Request, audience: list[Addressee]) -> None:
-        request.take("accept")
-        self._tables.open_requests.put((tenant, request.definition, request.id), True)
-        self._out.publish(tenant, "accepted", request_id=request.id)
+        request.transition("accept")
+        self._ctx.open_requests.put((tenant, request.definition, request.id), True)
+        self._ctx.emit(tenant, "accepted", request_id=request.id)
         if request.dispatch_ms >= request.expires_ms:
-            self._await(tenant, request, "settle", request.expires_ms + SETTLE_AFTER_MS)
+            self._set_timer(tenant, request, "settle", request.expires_ms + SETTLE_AFTER_MS)
             return
         for chunk, first in enumerate(range(0, len(audience), AUDIENCE_CHUNK)):
-            self._tables.audiences.put((tenant, request.id, chunk), audience[first : first + AUDIENCE_CHUNK])
-        if request.dispatch_ms > self._context.now:
-            self._await(tenant, request, "dispatch", request.dispatch_ms)
+            self._ctx.audiences.put((tenant, request.id, chunk), audience[first : first + AUDIENCE_CHUNK])
+        if request.dispatch_ms > self._ctx.now:
+            self._set_timer(tenant, request, "dispatch", request.dispatch_ms)
         else:
             self._dispatch(tenant, request)
 
     def _dispatch(self, tenant: str, request: Request) -> None:
-        request.take("dispatch")
-        request.rank = self._out.next_seq(tenant)
+        request.transition("dispatch")
+        request.rank = self._ctx.next_seq(tenant)
         if request.channels and request.send_ms > request.dispatch_ms:
             # The deliveries will belong to the notices, so this timer stays even if the request is withdrawn.
-            request.send_timer = self._context.timers.set(request.send_ms, "send", tenant, request.id)
-        self._await(tenant, request, "settle", request.expires_ms + SETTLE_AFTER_MS)
-        self._context.jobs.append(Dispatch(tenant, request.id))
+            request.send_timer = self._ctx.timers.set(request.send_ms, "send", tenant, request.id)
+        self._set_timer(tenant, request, "settle", request.expires_ms + SETTLE_AFTER_MS)
+        self._ctx.jobs.append(Dispatch(tenant, request.id))
 
-    def _end(self, tenant: str, request: Request, step: RequestStep) -> None:
-        self._close(tenant, request, step)
-        self._context.jobs.append(Leave(tenant, request.id))
+    def _end(self, tenant: str, request: Request, trigger: RequestTrigger) -> None:
+        self._close(tenant, request, trigger)
+        self._ctx.jobs.append(CloseNotices(tenant, request.id))
 
-    def _close(self, tenant: str, request: Request, step: RequestStep) -> None:
-        tables, now = self._tables, self._context.now
+    def _close(self, tenant: str, request: Request, trigger: RequestTrigger) -> None:
+        ctx, now = self._ctx, self._ctx.now
         if request.state == "accepted":
-            for key, _ in tables.audiences.scan(tenant, request.id):
-                tables.audiences.delete(key)
+            for key, _ in ctx.audiences.scan(tenant, request.id):
+                ctx.audiences.delete(key)
         if request.open:
-            tables.open_requests.delete((tenant, request.definition, request.id))
-        request.take(step)
+            ctx.open_requests.delete((tenant, request.definition, request.id))
+        request.transition(trigger)
         request.closed_ms = now
-        self._context.timers.cancel(request.timer)
-        self._await(tenant, request, "forget", now + HISTORY_MS)
+        self._ctx.timers.cancel(request.timer)
+        self._set_timer(tenant, request, "forget", now + HISTORY_MS)
         details: dict[str, dict[str, object]] = {
-            "cancelled": {"reason": step, "told": request.told},
+            "cancelled": {"reason": trigger, "told": request.told},
             "superseded": {"superseded_by": request.superseded_by, "told": request.told},
-            "settled": {"reason": step},
+            "settled": {"reason": trigger},
         }
-        self._out.publish(tenant, request.state, request_id=request.id, **details[request.state])
+        self._ctx.emit(tenant, request.state, request_id=request.id, **details[request.state])
 
-    def _await(self, tenant: str, request: Request, kind: str, due_ms: int) -> None:
-        request.timer = self._context.timers.set(due_ms, kind, tenant, request.id)
-        self._tables.requests.put((tenant, request.id), request)
+    def _set_timer(self, tenant: str, request: Request, kind: str, due_ms: int) -> None:
+        request.timer = self._ctx.timers.set(due_ms, kind, tenant, request.id)
+        self._ctx.requests.put((tenant, request.id), request)
 
 
 def _request(event: Notification, recipients: int, now_ms: int) -> Request:

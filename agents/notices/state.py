@@ -9,7 +9,7 @@ from ...schemas.jsontext import NULL
 from ...tables.table import Stored, Table, Transaction
 from ...tables.timers import TimerKey
 from . import ids
-from .transitions import DELIVERY, REQUEST, DeliveryState, DeliveryStep, RequestState, RequestStep
+from .transitions import DELIVERY, REQUEST, DeliveryState, DeliveryTrigger, RequestState, RequestTrigger
 
 HISTORY_MS: Final = 30 * 86_400_000
 AUDIENCE_CHUNK: Final = 100
@@ -44,8 +44,8 @@ class Request(Stored):
     occurred_us: int | None
     """Microseconds, because a producer can make two events within a millisecond."""
     state: RequestState = "new"
-    step: RequestStep = "accept"
-    """The last one that it took."""
+    trigger: RequestTrigger = "accept"
+    """What caused its last transition."""
     rank: int = 0
     """The tenant's `seq` when it was dispatched, which orders the contributors of any notice."""
     told: int = 0
@@ -68,8 +68,8 @@ class Request(Stored):
     def expiry_key(self) -> tuple[int, int]:
         return descending(self.expires_ms), self.rank
 
-    def take(self, step: RequestStep) -> None:
-        self.state, self.step = REQUEST[self.state, step], step
+    def transition(self, trigger: RequestTrigger) -> None:
+        self.state, self.trigger = REQUEST[self.state, trigger], trigger
 
 
 class Notice(Stored):
@@ -129,8 +129,8 @@ class Delivery(Stored):
     def id(self) -> str:
         return ids.delivery_id(self.notice_id, self.channel)
 
-    def take(self, step: DeliveryStep, now_ms: int) -> None:
-        self.state, self.changed_ms = DELIVERY[self.state, step], now_ms
+    def transition(self, trigger: DeliveryTrigger, now_ms: int) -> None:
+        self.state, self.changed_ms = DELIVERY[self.state, trigger], now_ms
 
 
 class Tombstone(Stored):

@@ -1,26 +1,26 @@
 """What a cancellation or redaction leaves behind, for a request that has yet to arrive."""
 
 from ...tables.timers import Timer
-from ..context import Context
-from .state import HISTORY_MS, NoticeTables, Request, Tombstone, TombstoneKind
+from .notice_context import NoticeContext
+from .state import HISTORY_MS, Request, Tombstone, TombstoneKind
 
 
 class Tombstones:
-    def __init__(self, context: Context, tables: NoticeTables) -> None:
-        self._context = context
-        self._rows = tables.tombstones
+    def __init__(self, ctx: NoticeContext) -> None:
+        self._ctx = ctx
+        self._rows = ctx.tombstones
 
-    def leave(
+    def add(
         self, tenant: str, kind: TombstoneKind, name: str, occurred_us: int | None = None, note: str | None = None
     ) -> None:
-        """Naming a thing again starts its 30 days afresh, and keeps the later of the two times."""
-        context = self._context
+        """A second tombstone for the same name restarts its 30 days, and keeps the later `occurred_us`."""
+        ctx = self._ctx
         if earlier := self._rows.get((tenant, kind, name)):
-            context.timers.cancel(earlier.timer)
+            ctx.timers.cancel(earlier.timer)
             if (earlier.occurred_us or 0) > (occurred_us or 0):
                 occurred_us, note = earlier.occurred_us, earlier.note
-        timer = context.timers.set(context.now + HISTORY_MS, "tombstone", tenant, f"{kind}:{name}")
-        self._rows.put((tenant, kind, name), Tombstone(context.now, timer, occurred_us, note))
+        timer = ctx.timers.set(ctx.now + HISTORY_MS, "tombstone", tenant, f"{kind}:{name}")
+        self._rows.put((tenant, kind, name), Tombstone(ctx.now, timer, occurred_us, note))
 
     def expire(self, timer: Timer) -> None:
         kind, _, name = timer.subject.partition(":")
@@ -30,7 +30,7 @@ class Tombstones:
         return self._rows.get((tenant, "redaction", request_id)) is not None
 
     def cancelling(self, tenant: str, request: Request) -> Tombstone | None:
-        """The tombstone that an arriving request meets. On a tie of times, the request counts as the later."""
+        """The tombstone that cancels an arriving request, if any. If their times are equal, the request wins."""
         if own := self._rows.get((tenant, "request_id", request.id)):
             return own
         if request.supersede_key is None:

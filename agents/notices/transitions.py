@@ -1,14 +1,16 @@
-"""Every step that a request or a delivery can take. The diagrams in docs/notices.md are drawn from these tables."""
+"""The state transitions of requests and deliveries. The diagrams in docs/notices.md are drawn from these tables."""
 
 from typing import Final, Literal
 
 RequestState = Literal["new", "accepted", "dispatched", "cancelled", "superseded", "settled"]
-RequestStep = Literal["accept", "dispatch", "tombstone", "outdated", "cancellation", "replaced", "expired", "retired"]
+RequestTrigger = Literal[
+    "accept", "dispatch", "tombstone", "outdated", "cancellation", "replaced", "expired", "retired"
+]
 
 DeliveryState = Literal["new", "queued", "granted", "retrying", "sent", "recalled", "failed", "cancelled"]
-DeliveryStep = Literal["queue", "claim", "failure", "give_up", "call_off", "success", "recall"]
+DeliveryTrigger = Literal["queue", "claim", "failure", "give_up", "call_off", "success", "recall"]
 
-REQUEST: Final[dict[tuple[RequestState, RequestStep], RequestState]] = {
+REQUEST: Final[dict[tuple[RequestState, RequestTrigger], RequestState]] = {
     ("new", "accept"): "accepted",
     ("new", "tombstone"): "cancelled",
     ("new", "outdated"): "superseded",
@@ -23,7 +25,7 @@ REQUEST: Final[dict[tuple[RequestState, RequestStep], RequestState]] = {
     ("dispatched", "retired"): "settled",
 }
 
-DELIVERY: Final[dict[tuple[DeliveryState, DeliveryStep], DeliveryState]] = {
+DELIVERY: Final[dict[tuple[DeliveryState, DeliveryTrigger], DeliveryState]] = {
     ("new", "queue"): "queued",
     ("queued", "claim"): "granted",
     ("queued", "call_off"): "cancelled",

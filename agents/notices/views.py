@@ -12,7 +12,7 @@ from ...schemas.times import from_ms
 from ...tables.store import Store
 from ...tables.table import Transaction
 from .state import Delivery, Notice, NoticeTables, Request, descending
-from .transitions import DeliveryState, RequestState, RequestStep
+from .transitions import DeliveryState, RequestState, RequestTrigger
 
 MAX_LIMIT: Final = 200
 
@@ -29,7 +29,7 @@ Untold = Literal[
     "not_arrived",
 ]
 
-_UNTOLD: Final[dict[RequestStep, Untold]] = {
+_UNTOLD: Final[dict[RequestTrigger, Untold]] = {
     "accept": "delayed",
     "tombstone": "tombstoned",
     "outdated": "superseded_on_arrival",
@@ -99,7 +99,7 @@ class RequestHistory(View):
     tenant: str
     request_id: str
     state: RequestState | Literal["not_arrived"]
-    reason: RequestStep | None = None
+    reason: RequestTrigger | None = None
     """What closed it."""
     told: int = 0
     why_untold: Untold | None = None
@@ -184,7 +184,7 @@ def _history(tables: NoticeTables, tenant: str, request: Request) -> RequestHist
         tenant=tenant,
         request_id=request.id,
         state=request.state,
-        reason=None if request.open else request.step,
+        reason=None if request.open else request.trigger,
         told=request.told,
         why_untold=_why_untold(request),
         note=request.note,
@@ -215,7 +215,7 @@ def _why_untold(request: Request) -> Untold | None:
         return None if request.recipients else "no_recipients"
     if request.open and request.dispatch_ms >= request.expires_ms:
         return "expired_before_dispatch"
-    return _UNTOLD[request.step]
+    return _UNTOLD[request.trigger]
 
 
 def _notice_fields(tables: NoticeTables, tenant: str, notice: Notice) -> dict[str, Any]:

@@ -1,47 +1,59 @@
 """The records side: routes each event, command, timer and job to the part that decides it."""
 
-from collections.abc import Callable
-from typing import Any, Union
+from collections.abc import Callable, Iterable
+from itertools import takewhile
+from typing import Any, Union, cast
 
 from ...schemas import record_events as events
-from ...schemas.codec import MalformedCommand
-from ...schemas.commands import Command, Resume, RulePut
-from ...schemas.quick import QuickEvent
+from ...schemas.codec import AnyCommand, MalformedCommand
+from ...schemas.commands import Resume, RulePut, Stop
+from ...schemas.fast_decoder import FastEvent, fast_decode
 from ...schemas.settings import SettingsPatch
 from ...schemas.times import format_time
 from ...schemas.topics import Topic
 from ...tables.timers import Timer
-from ..context import Context
+from ..context import Agent, Context, Work
 from . import (
     absence,
     breaker,
     commands,
     counts,
     duplicates,
+    emitter,
     jobs,
     ledger,
     listings,
     marks,
-    outlet,
     presence,
     receipts,
     repair,
     stops,
     withdrawals,
 )
-from .book import Book
+from .rule_context import DELAY_TIMER, RuleContext
+from .state import Row
 
 _ANSWER_KEPT_MS = 30 * 86_400_000
 
 
-def _check_result(book: Book, event: events.CheckResult) -> None:
-    row = book.find(event.id)
-    asker = marks if row and row.marked else repair if row and row.withdrawal else None
-    if not (row and asker and asker.answer(book, row, event)):
-        book.tell("ignored", event.id, reason="unrequested")
+def _check_result(ctx: RuleContext, event: events.CheckResult) -> None:
+    row = ctx.find(event.id)
+    requester = marks if row and row.marked else repair if row and row.withdrawal else None
+    if not (row and requester and requester.answer(ctx, row, event)):
+        ctx.emit_record_outcome("ignored", event.id, reason="unrequested")
 
 
-_EVENTS: dict[str, Callable[[Book, Any], None]] = {
+def _for_each_id(action: Callable[[RuleContext, str, Row], None]) -> Callable[[RuleContext, jobs.OnIds], Work]:
+    def run(ctx: RuleContext, job: jobs.OnIds) -> Work:
+        while job.ids:
+            if row := ctx.find(record_id := job.ids.pop()):
+                action(ctx, record_id, row)
+            yield
+
+    return run
+
+
+_EVENTS: dict[str, Callable[[RuleContext, Any], None]] = {
     "change": ledger.change,
     "deletion": ledger.deletion,
     "truncate": ledger.truncate,
@@ -52,31 +64,31 @@ _EVENTS: dict[str, Callable[[Book, Any], None]] = {
     "receipt": receipts.receipt,
 }
 
-_TIMERS: dict[str, Callable[[Book], object]] = {
-    "step": breaker.delay_ended,
-    "heal": lambda book: stops.end_stop(book, "breaker", "self_healed"),
-    "purge": lambda book: book.start(jobs.Purge(book.name)),
-    "abandon": lambda book: listings.reject(book, "abandoned"),
-    "recheck": lambda book: book.start(jobs.Examine(book.name)),
-    # Opening the rule is enough: its state is published again, with fewer recent withdrawals.
-    "decay": lambda book: None,
+_TIMERS: dict[str, Callable[[RuleContext], object]] = {
+    DELAY_TIMER: breaker.delay_ended,
+    "heal": lambda ctx: stops.end_stop(ctx, "breaker", "self_healed"),
+    "purge": lambda ctx: ctx.start(jobs.Purge(ctx.name)),
+    "abandon": lambda ctx: listings.reject(ctx, "abandoned"),
+    "recheck": lambda ctx: ctx.start(jobs.Examine(ctx.name)),
+    # `fire` has opened the rule, which publishes its state again without the withdrawals that have left the window.
+    "decay": lambda ctx: None,
 }
 
-_JOBS: dict[type[jobs.RuleJob], Callable[[Book, Any], jobs.Steps]] = {
+_JOBS: dict[type[jobs.RuleJob], Callable[[RuleContext, Any], Work]] = {
     jobs.TruncateRows: ledger.truncate_rows,
-    jobs.Step: breaker.step,
+    jobs.EvaluateBreaker: breaker.evaluate,
     jobs.Hold: breaker.hold,
     jobs.WithdrawDue: breaker.withdraw_due,
     jobs.ReleaseIds: breaker.release_ids,
     jobs.KeepThrough: breaker.keep_through,
-    jobs.KeepIds: breaker.keep_ids,
+    jobs.KeepIds: _for_each_id(breaker.keep_if_waiting),
     jobs.EndIfKept: breaker.end_if_kept,
-    jobs.Flush: outlet.flush,
+    jobs.Flush: emitter.flush,
     jobs.RetryAll: receipts.retry_all,
-    jobs.RetryIds: receipts.retry_ids,
+    jobs.RetryIds: _for_each_id(receipts.retry),
     jobs.Purge: withdrawals.purge,
     jobs.ApplyPage: listings.apply_page,
-    jobs.Survey: absence.survey,
+    jobs.FindAbsent: absence.find_absent,
     jobs.ReviewMarks: marks.review,
     jobs.VoidMarks: marks.void_all,
     jobs.DropPresence: presence.drop,
@@ -84,50 +96,60 @@ _JOBS: dict[type[jobs.RuleJob], Callable[[Book, Any], jobs.Steps]] = {
     jobs.FindCandidates: repair.find_candidates,
     jobs.ForgetWatermarks: repair.forget_watermarks,
     jobs.Examine: repair.examine,
-    jobs.RestoreIds: repair.restore_ids,
+    jobs.RestoreIds: _for_each_id(withdrawals.restore),
     jobs.RestoreMatching: repair.restore_matching,
     jobs.Reindex: duplicates.reindex,
 }
 
 
-class RecordsAgent:
+class RecordsAgent(Agent):
     job_type: Any = Union[tuple(_JOBS)]  # noqa: UP007
+    key_field = "rule"
 
     def __init__(self, context: Context) -> None:
-        self._book = Book(context)
+        self._ctx = RuleContext(context)
 
-    def prefetch(self, coming: list[QuickEvent]) -> None:
-        self._book.rows.prefetch([(event.rule, event.id) for event in coming])
+    def read_ahead(self, values: Iterable[bytes]) -> list[FastEvent]:
+        coming = cast(list[FastEvent], list(takewhile(bool, map(fast_decode, values))))
+        self._ctx.rows.prefetch([(event.rule, event.id) for event in coming])
+        return coming
 
     def handle(self, event: Any) -> None:
-        self._book.open(event.rule)
-        _EVENTS[event.type](self._book, event)
+        self._ctx.open(event.rule)
+        _EVENTS[event.type](self._ctx, event)
 
     def work(self, job: jobs.RuleJob) -> bool:
-        self._book.open(job.rule)
-        done = self._book.context.within_budget(_JOBS[type(job)](self._book, job))
-        if done and type(job) is jobs.Step:
+        self._ctx.open(job.rule)
+        done = self._ctx.task.within_budget(_JOBS[type(job)](self._ctx, job))
+        if done and type(job) is jobs.EvaluateBreaker:
             self._publish_state_early()
         return done
 
     def fire(self, timer: Timer) -> None:
-        book = self._book
+        ctx = self._ctx
         if timer.kind == "answer":
-            book.answers.delete((timer.owner, timer.subject))
+            ctx.answers.delete((timer.owner, timer.subject))
             return
-        book.open(timer.owner)
-        book.rule.timers.pop(timer.kind, None)
+        ctx.open(timer.owner)
+        ctx.rule.timers.pop(timer.kind, None)
         if timer.kind == "mark":
-            marks.wake(book, timer.subject)
+            marks.on_timer(ctx, timer.subject)
         elif timer.kind == "state":
             self._publish_state()
         else:
-            _TIMERS[timer.kind](book)
+            _TIMERS[timer.kind](ctx)
 
-    def command(self, command: Command | MalformedCommand, issued_ms: int, *, overtaken: bool = False) -> bool:
-        """Answer a command and carry it out. True if it acted."""
-        book = self._book
-        book.open(command.rule)
+    def jumps_queue(self, command: AnyCommand) -> bool:
+        """A `stop` must not wait behind the backlog of events that it is meant to stop."""
+        return isinstance(command, Stop)
+
+    def overtakes(self, command: AnyCommand, queued: AnyCommand) -> bool:
+        """A `resume` that was issued before the `stop` must not undo it."""
+        return isinstance(queued, Resume) and queued.rule == command.rule
+
+    def command(self, command: AnyCommand, issued_ms: int, *, overtaken: bool = False) -> bool:
+        ctx = self._ctx
+        ctx.open(command.rule)
         answer: dict[str, Any] = {
             "command_id": command.command_id,
             "action": command.type,
@@ -136,10 +158,10 @@ class RecordsAgent:
             "issued_at": format_time(issued_ms),
         }
         if isinstance(command, MalformedCommand):
-            book.announce("refused", **answer, reason="invalid", message=str(command))
+            ctx.emit_rule_outcome("refused", **answer, reason="invalid", message=str(command))
             return False
         answer["details"] = commands.details(command)
-        first = None if command.command_id is None else book.answers.get((book.name, command.command_id))
+        first = None if command.command_id is None else ctx.answers.get((ctx.name, command.command_id))
         effect = None
         if first is not None:
             answer = first | {"repeated": True}
@@ -147,13 +169,13 @@ class RecordsAgent:
             try:
                 if overtaken:
                     raise commands.Refusal("stopped", "a later stop went ahead of this resume")
-                effect = commands.judge(book, command, issued_ms)
+                effect = commands.validate(ctx, command, issued_ms)
             except commands.Refusal as refusal:
                 answer |= {"reason": refusal.reason, "message": str(refusal)}
             if command.command_id is not None:
-                book.answers.put((book.name, command.command_id), answer)
-                book.context.timers.set(issued_ms + _ANSWER_KEPT_MS, "answer", book.name, command.command_id)
-        book.announce("refused" if "reason" in answer else "applied", **answer)
+                ctx.answers.put((ctx.name, command.command_id), answer)
+                ctx.task.timers.set(issued_ms + _ANSWER_KEPT_MS, "answer", ctx.name, command.command_id)
+        ctx.emit_rule_outcome("refused" if "reason" in answer else "applied", **answer)
         if effect is not None:
             effect()
             if isinstance(command, Resume):
@@ -161,31 +183,31 @@ class RecordsAgent:
         return effect is not None
 
     def needs_configuring(self, name: str, settings: SettingsPatch) -> bool:
-        rule = self._book.rules.get((name,))
+        rule = self._ctx.rules.get((name,))
         return rule is None or rule.configured != settings.model_dump(exclude_unset=True)
 
     def configure(self, name: str, settings: SettingsPatch, issued_ms: int) -> None:
-        """Apply the configuration file's settings. One that the file used to name returns to its default."""
-        book = self._book
-        book.open(name)
+        """Apply the configuration file's settings. A setting that was removed from the file returns to its default."""
+        ctx = self._ctx
+        ctx.open(name)
         named = settings.model_dump(exclude_unset=True)
-        if named != book.rule.configured:
-            changes = SettingsPatch().model_dump(include=set(book.rule.configured)) | named
+        if named != ctx.rule.configured:
+            changes = SettingsPatch().model_dump(include=set(ctx.rule.configured)) | named
             if self.command(RulePut(rule=name, actor="config", settings=SettingsPatch(**changes)), issued_ms):
-                book.rule.configured = named
+                ctx.rule.configured = named
 
     def _publish_state_early(self) -> None:
-        """Timers wait for jobs, and dashboards should see that a stop has opened or ended before a long job is over."""
-        book = self._book
-        if book.rule.timers["state"][0] <= book.now:
-            book.disarm("state")
+        """The "state" timer fires only after all jobs, but dashboards should see a stop open or end at once."""
+        ctx = self._ctx
+        if ctx.rule.timers["state"][0] <= ctx.now:
+            ctx.cancel("state")
             self._publish_state()
 
     def _publish_state(self) -> None:
-        book, rule = self._book, self._book.rule
+        ctx, rule = self._ctx, self._ctx.rule
         rule.state_seq += 1
-        rule.state_ms = book.now
-        book.context.publish(Topic.RULE_STATES, rule.name, counts.rule_state(rule, book.now))
-        ends_ms = [end_ms for _, last_ms, _ in rule.recent if (end_ms := last_ms + rule.policy.window_ms) > book.now]
+        rule.state_ms = ctx.now
+        ctx.task.publish(Topic.RULE_STATES, rule.name, counts.rule_state(rule, ctx.now))
+        ends_ms = [end_ms for _, last_ms, _ in rule.recent if (end_ms := last_ms + rule.policy.window_ms) > ctx.now]
         if ends_ms and "decay" not in rule.timers:
-            book.arm("decay", ends_ms[0])
+            ctx.schedule("decay", ends_ms[0])

@@ -1,4 +1,4 @@
-"""Operators' commands. Each is judged without changing anything, then answered, and only then carried out."""
+"""Operators' commands. Each is validated without changing anything, then answered, and only then carried out."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,8 +9,8 @@ from ...schemas import commands
 from ...schemas.fields import explain
 from ...schemas.rule_outcomes import RefusalReason, StopKind
 from . import breaker, jobs, merges, repair, stops
-from .book import Book
 from .policy import Policy
+from .rule_context import DELAY_TIMER, RuleContext
 
 Effect = Callable[[], object]
 
@@ -23,37 +23,37 @@ class Refusal(Exception):
         self.reason = reason
 
 
-def judge(book: Book, command: commands.Command, issued_ms: int) -> Effect:
-    """What carrying the command out would be, or a `Refusal`."""
+def validate(ctx: RuleContext, command: commands.Command, issued_ms: int) -> Effect:
+    """Returns the function that carries the command out, or raises `Refusal`."""
     match command:
         case commands.RulePut():
-            return _put(book, command.settings.model_dump(exclude_unset=True), command.actor)
+            return _put(ctx, command.settings.model_dump(exclude_unset=True), command.actor)
         case commands.Release():
-            return _release(book, command)
+            return _release(ctx, command)
         case commands.Discard():
-            _require_stop(book, command.stop_id, "breaker")
-            return lambda: _end_and_step(book, "breaker", command.actor)
+            _require_stop(ctx, command.stop_id, "breaker")
+            return lambda: _end_and_evaluate(ctx, "breaker", command.actor)
         case commands.Keep():
-            return _keep(book, command)
+            return _keep(ctx, command)
         case commands.Stop():
-            return lambda: _stop(book, command, issued_ms)
+            return lambda: _stop(ctx, command, issued_ms)
         case commands.Resume():
-            kind = _require_stop(book, command.stop_id, "manual", "clear_burst")
-            return lambda: _end_and_step(book, kind, command.actor)
+            kind = _require_stop(ctx, command.stop_id, "manual", "clear_burst")
+            return lambda: _end_and_evaluate(ctx, kind, command.actor)
         case commands.Retry(ids=None):
-            return lambda: book.start(jobs.RetryAll(book.name))
+            return lambda: ctx.start(jobs.RetryAll(ctx.name))
         case commands.Retry(ids=list(ids)):
-            return lambda: book.start(jobs.RetryIds(book.name, _to_do(ids)))
+            return lambda: ctx.start(jobs.RetryIds(ctx.name, _id_stack(ids)))
         case commands.Repair():
-            if not book.rule.listings:
+            if not ctx.rule.listings:
                 raise Refusal("no_listings", "this rule has never had a listing to check against: use restore")
-            return lambda: repair.begin(book, command)
+            return lambda: repair.begin(ctx, command)
         case commands.Restore(ids=list(ids)):
-            return lambda: book.start(jobs.RestoreIds(book.name, _to_do(ids)))
+            return lambda: ctx.start(jobs.RestoreIds(ctx.name, _id_stack(ids)))
         case commands.Restore():
-            return lambda: book.start(jobs.RestoreMatching(book.name, command.batches or [], command.stop_id))
+            return lambda: ctx.start(jobs.RestoreMatching(ctx.name, command.batches or [], command.stop_id))
         case commands.Merge():
-            return _merge(book, command)
+            return _merge(ctx, command)
     raise TypeError(command)
 
 
@@ -63,85 +63,83 @@ def details(command: commands.Command) -> dict[str, Any]:
     return {name: value[:_DETAIL_ITEMS] if isinstance(value, list) else value for name, value in fields.items()}
 
 
-def _put(book: Book, changes: dict[str, Any], actor: str) -> Effect:
+def _put(ctx: RuleContext, changes: dict[str, Any], actor: str) -> Effect:
     try:
-        policy = book.rule.policy.patched(changes)
+        policy = ctx.rule.policy.patched(changes)
     except ValidationError as error:
         raise Refusal("invalid", f"settings.{explain(error)}") from None
-    return lambda: _adopt_policy(book, policy, actor)
+    return lambda: _adopt_policy(ctx, policy, actor)
 
 
-def _adopt_policy(book: Book, new: Policy, actor: str) -> None:
+def _adopt_policy(ctx: RuleContext, new: Policy, actor: str) -> None:
     """New settings apply to what is already waiting, marked or withdrawn."""
-    rule = book.rule
+    rule = ctx.rule
     old, rule.policy = rule.policy, new
     if new.delete_policy == "ignore" and old.delete_policy != "ignore":
-        book.start(
-            jobs.VoidMarks(book.name), jobs.KeepThrough(book.name, rule.deletions), jobs.EndIfKept(book.name, actor)
-        )
+        ctx.start(jobs.VoidMarks(ctx.name), jobs.KeepThrough(ctx.name, rule.deletions), jobs.EndIfKept(ctx.name, actor))
     if new.deletion_delay_ms != old.deletion_delay_ms:
-        book.arm("step", book.now)
+        ctx.schedule(DELAY_TIMER, ctx.now)
     if new.retention_ms != old.retention_ms:
-        book.disarm("purge")
-        stops.resume_purging(book)
+        ctx.cancel("purge")
+        stops.resume_purging(ctx)
     if new.window_ms != old.window_ms:
-        book.disarm("decay")
+        ctx.cancel("decay")
     if (new.least_grace_ms, new.checks, new.reversible) != (old.least_grace_ms, old.checks, old.reversible):
-        book.start(jobs.ReviewMarks(book.name))
+        ctx.start(jobs.ReviewMarks(ctx.name))
     if new.natural_key != old.natural_key:
-        book.start(jobs.Reindex(book.name))
+        ctx.start(jobs.Reindex(ctx.name))
 
 
-def _release(book: Book, command: commands.Release) -> Effect:
-    rule = book.rule
-    _require_stop(book, command.stop_id, "breaker")
+def _release(ctx: RuleContext, command: commands.Release) -> Effect:
+    rule = ctx.rule
+    _require_stop(ctx, command.stop_id, "breaker")
     if command.ids is None:
         counted = (rule.stops["breaker"].finding or {})["waiting"]
         if command.count != counted:
             raise Refusal("count_mismatch", f"hold {command.stop_id} counted {counted} deletions, not {command.count}")
-        return lambda: breaker.release(book, command.actor)
+        return lambda: breaker.release(ctx, command.actor)
     if "manual" in rule.stops:
         raise Refusal("stopped", "the rule is stopped: resume it before releasing chosen records")
-    ids = _to_do(command.ids)
+    ids = _id_stack(command.ids)
     if command.count != len(ids):
         raise Refusal("count_mismatch", f"ids names {len(ids)} records, not {command.count}")
     for record_id in ids:
-        row = book.find(record_id)
+        row = ctx.find(record_id)
         if row is None or not 0 < row.waiting <= rule.held_through:
             raise Refusal("count_mismatch", f"record {record_id!r} is not held")
-    return lambda: book.start(jobs.ReleaseIds(book.name, ids, command.stop_id))
+    return lambda: ctx.start(jobs.ReleaseIds(ctx.name, ids, command.stop_id))
 
 
-def _keep(book: Book, command: commands.Keep) -> Effect:
+def _keep(ctx: RuleContext, command: commands.Keep) -> Effect:
     if command.stop_id is not None:
-        _require_stop(book, command.stop_id, "breaker")
+        _require_stop(ctx, command.stop_id, "breaker")
     job: jobs.RuleJob
     if command.ids is not None:
-        job = jobs.KeepIds(book.name, _to_do(command.ids))
+        job = jobs.KeepIds(ctx.name, _id_stack(command.ids))
     else:
-        counted = book.rule.stops["breaker"].counted
+        counted = ctx.rule.stops["breaker"].counted
         assert counted is not None
-        job = jobs.KeepThrough(book.name, counted.through)
-    return lambda: book.start(job, jobs.EndIfKept(book.name, command.actor), jobs.Step(book.name))
+        job = jobs.KeepThrough(ctx.name, counted.through)
+    return lambda: ctx.start(job, jobs.EndIfKept(ctx.name, command.actor), jobs.EvaluateBreaker(ctx.name))
 
 
-def _stop(book: Book, command: commands.Stop, issued_ms: int) -> None:
-    if "manual" not in book.rule.stops:
-        stops.open_stop(book, "manual", actor=command.actor, note=command.note, issued_ms=issued_ms)
+def _stop(ctx: RuleContext, command: commands.Stop, issued_ms: int) -> None:
+    if "manual" not in ctx.rule.stops:
+        stops.open_stop(ctx, "manual", actor=command.actor, note=command.note, issued_ms=issued_ms)
 
 
-def _end_and_step(book: Book, kind: StopKind, actor: str) -> None:
-    stops.end_stop(book, kind, "discarded" if kind == "breaker" else "resumed", actor)
+def _end_and_evaluate(ctx: RuleContext, kind: StopKind, actor: str) -> None:
+    stops.end_stop(ctx, kind, "discarded" if kind == "breaker" else "resumed", actor)
     if kind == "manual":
-        book.start(jobs.Flush(book.name))
+        ctx.start(jobs.Flush(ctx.name))
     elif kind == "clear_burst":
-        book.start(jobs.ReviewMarks(book.name))
-    book.start(jobs.Step(book.name))
+        ctx.start(jobs.ReviewMarks(ctx.name))
+    ctx.start(jobs.EvaluateBreaker(ctx.name))
 
 
-def _merge(book: Book, command: commands.Merge) -> Effect:
-    survivor, duplicate = book.find(command.survivor), book.find(command.duplicate)
-    if not book.rule.policy.natural_key:
+def _merge(ctx: RuleContext, command: commands.Merge) -> Effect:
+    survivor, duplicate = ctx.find(command.survivor), ctx.find(command.duplicate)
+    if not ctx.rule.policy.natural_key:
         raise Refusal("no_natural_key", "this rule has no natural_key")
     if not (survivor and survivor.in_target and duplicate and duplicate.in_target):
         raise Refusal("no_natural_key", "both records must be in the target")
@@ -149,11 +147,11 @@ def _merge(book: Book, command: commands.Merge) -> Effect:
         raise Refusal("no_natural_key", "the two records' natural keys do not match")
     if survivor.waiting or survivor.marked:
         raise Refusal("survivor_leaving", f"{command.survivor!r} is {'marked' if survivor.marked else 'waiting'}")
-    return lambda: merges.merge(book, command.survivor, command.duplicate)
+    return lambda: merges.merge(ctx, command.survivor, command.duplicate)
 
 
-def _require_stop(book: Book, stop_id: int, *kinds: StopKind) -> StopKind:
-    open_ids = {stop.stop_id: kind for kind, stop in book.rule.stops.items()}
+def _require_stop(ctx: RuleContext, stop_id: int, *kinds: StopKind) -> StopKind:
+    open_ids = {stop.stop_id: kind for kind, stop in ctx.rule.stops.items()}
     kind = open_ids.get(stop_id)
     if kind in kinds:
         return kind
@@ -164,5 +162,5 @@ def _require_stop(book: Book, stop_id: int, *kinds: StopKind) -> StopKind:
     raise Refusal("stale_stop", f"stop {stop_id} is not open. Open stops: {now_open}")
 
 
-def _to_do(ids: list[str]) -> list[str]:
+def _id_stack(ids: list[str]) -> list[str]:
     return list(dict.fromkeys(ids))[::-1]

@@ -27,26 +27,27 @@ def limit(rule: Rule, now_ms: int, *, leaving_out: int = 0) -> int:
 
 
 def trusted(rule: Rule) -> int:
-    """The records from which the limit for a spike is taken: not those that a wrong source may have brought."""
+    """The count on which the spike limit is based. It leaves out records that a wrong source may have created."""
     vouched = rule.known - rule.unvouched
     return vouched if rule.trusted is None else min(vouched, rule.trusted)
 
 
 def vouch(rule: Rule) -> None:
+    """Trust every record that the rule has now."""
     rule.vouched_rows, rule.unvouched, rule.trusted = rule.rows, 0, None
 
 
 def distrust(rule: Rule, spike: Observation) -> None:
-    """An operator has called off a mark of this spike.
+    """An operator has called off a mark of this spike, so cap `trusted` at what it was during the spike.
 
-    A wrong source's second listing marks nothing new, and so vouches for what its first brought. If that stood, its
-    next listing would mark the same records again under a limit that they no longer exceed.
+    A wrong source's second listing marks nothing new, so `vouch` trusts the records that its first one created. Without
+    the cap, those would raise the limit, and its next listing could mark the same records again without a spike.
     """
     rule.trusted = spike.trusted if rule.trusted is None else min(rule.trusted, spike.trusted)
 
 
-def gauge(rule: Rule, now_ms: int) -> dict[str, int]:
-    """The figures that the breaker weighs."""
+def figures(rule: Rule, now_ms: int) -> dict[str, int]:
+    """The breaker trips when `waiting` exceeds `threshold`."""
     spent = recent(rule, now_ms)
     most = rule.policy.limit(rule.known + spent)
     allowance = rule.release.waiting if rule.release else 0
@@ -61,7 +62,7 @@ def gauge(rule: Rule, now_ms: int) -> dict[str, int]:
 
 
 def counts(rule: Rule, now_ms: int) -> dict[str, int]:
-    return gauge(rule, now_ms) | {
+    return figures(rule, now_ms) | {
         "held": rule.held,
         "marked": rule.marked,
         "failed": rule.failed,

@@ -1,17 +1,13 @@
 """The records side's stored jobs.
 
-Each is done by a generator that yields after every row, having first moved the job's cursor. The task may drop it at
-any yield and start it again from the stored job, so whatever must survive lives in the job or the tables.
+Each is run by a generator, which the task may drop at any yield and start again from the stored job. So whatever must
+outlast a yield lives in the job or the tables, never in a local variable.
 """
-
-from collections.abc import Iterator
 
 from msgspec import Raw
 
 from ..context import Job
 from .state import Listing
-
-Steps = Iterator[None]
 
 
 class RuleJob(Job):
@@ -28,7 +24,7 @@ class ByNumber(RuleJob, kw_only=True):
 
 class OnIds(RuleJob):
     ids: list[str]
-    """Those still to do, last first."""
+    """The remaining ids, reversed so that `pop` gives the next."""
 
 
 class TruncateRows(ById, tag="truncate"):
@@ -36,7 +32,7 @@ class TruncateRows(ById, tag="truncate"):
     count: int = 0
 
 
-class Step(RuleJob, tag="step"):
+class EvaluateBreaker(RuleJob, tag="step"):
     heal: bool = False
 
 
@@ -46,7 +42,7 @@ class Hold(RuleJob, tag="hold"):
 
 
 class WithdrawDue(RuleJob, tag="withdraw"):
-    pass
+    """Withdraws the waiting deletions whose delay has ended."""
 
 
 class ReleaseIds(OnIds, tag="release-ids"):
@@ -66,7 +62,7 @@ class EndIfKept(RuleJob, tag="end-if-kept"):
 
 
 class Flush(RuleJob, tag="flush"):
-    pass
+    """Emits what a manual stop deferred."""
 
 
 class RetryAll(ById, tag="retry"):
@@ -83,11 +79,11 @@ class Purge(RuleJob, tag="purge"):
 
 class ApplyPage(RuleJob, tag="page"):
     entries: list[tuple[str, int | None, Raw]]
-    """Those still to do, last first."""
+    """The remaining entries, reversed so that `pop` gives the next."""
 
 
-class Survey(ById, tag="survey"):
-    """Counts what an accepted listing lacks, and then marks it."""
+class FindAbsent(ById, tag="survey"):
+    """Counts the live records that are absent from an accepted listing, and then marks them."""
 
     listing: Listing
     burst: bool
@@ -102,7 +98,7 @@ class Survey(ById, tag="survey"):
 
 class ReviewMarks(ById, tag="review-marks"):
     listing: str | None = None
-    """The listing to name if any mark is stale."""
+    """The listing that the `mark_stale` alert names. Without it, no alert is raised."""
     stale: int = 0
 
 
@@ -131,7 +127,7 @@ class ForgetWatermarks(RuleJob, tag="forget-watermarks"):
 
 class Examine(ByNumber, tag="examine"):
     listing: Listing | None = None
-    """The healthy listing. Without it, the source is only asked again."""
+    """The healthy listing to compare the candidates with. Without it, their check requests are only repeated."""
 
 
 class RestoreIds(OnIds, tag="restore-ids"):

@@ -1,11 +1,12 @@
-"""A mark's life, from a listing that lacks its record to its clearing or its deletion."""
+"""Marks: made when a listing lacks a record, and then cleared or turned into a deletion."""
 
 from typing import Literal
 
 from ...schemas.record_events import CheckResult
+from ..context import Work
 from . import counts, stops, waiting
-from .book import Book
-from .jobs import ReviewMarks, Steps, VoidMarks
+from .jobs import ReviewMarks, VoidMarks
+from .rule_context import RuleContext
 from .state import Deletion, Mark, Observation, Row
 from .withdrawals import describe_observation
 
@@ -15,82 +16,82 @@ Verdict = Literal["present", "absent", "undecided"]
 _NOT_CONVERGING_CLEARS = 3
 
 
-def add(book: Book, record_id: str, row: Row, mark: Mark) -> None:
+def add(ctx: RuleContext, record_id: str, row: Row, mark: Mark) -> None:
     row.marked = True
-    book.rule.marked += 1
-    book.save(record_id, row)
-    book.tell("marked", record_id, observation=describe_observation(mark.observation))
-    advance(book, record_id, mark)
+    ctx.rule.marked += 1
+    ctx.save(record_id, row)
+    ctx.emit_record_outcome("marked", record_id, observation=describe_observation(mark.observation))
+    advance(ctx, record_id, mark)
 
 
-def drop(book: Book, record_id: str, row: Row) -> Mark:
-    mark = book.marks[book.name, record_id]
-    book.marks.delete((book.name, record_id))
-    book.context.timers.cancel(mark.timer)
+def drop(ctx: RuleContext, record_id: str, row: Row) -> Mark:
+    mark = ctx.marks[ctx.name, record_id]
+    ctx.marks.delete((ctx.name, record_id))
+    ctx.task.timers.cancel(mark.timer)
     row.marked = False
-    book.rule.marked -= 1
-    book.save(record_id, row)
+    ctx.rule.marked -= 1
+    ctx.save(record_id, row)
     return mark
 
 
-def void(book: Book, record_id: str, row: Row) -> Mark:
-    book.tell("cleared", record_id, reason="voided")
-    return drop(book, record_id, row)
+def void(ctx: RuleContext, record_id: str, row: Row) -> Mark:
+    ctx.emit_record_outcome("cleared", record_id, reason="voided")
+    return drop(ctx, record_id, row)
 
 
-def clear(book: Book, record_id: str, row: Row, reason: ClearReason) -> None:
-    rule = book.rule
-    drop(book, record_id, row)
-    book.tell("cleared", record_id, reason=reason)
+def clear(ctx: RuleContext, record_id: str, row: Row, reason: ClearReason) -> None:
+    rule = ctx.rule
+    drop(ctx, record_id, row)
+    ctx.emit_record_outcome("cleared", record_id, reason=reason)
     if reason == "listed" and rule.listing is not None:
         rule.listing.cleared += 1
-    elif judge_clears(book, 1):
-        book.start(VoidMarks(book.name))
+    elif count_clears(ctx, 1):
+        ctx.start(VoidMarks(ctx.name))
 
 
-def judge_clears(book: Book, more: int, listing: str | None = None) -> bool:
+def count_clears(ctx: RuleContext, more: int, listing: str | None = None) -> bool:
     """Count clears, and say whether they make a burst. If so, the caller voids the standing marks."""
-    rule = book.rule
+    rule = ctx.rule
     rule.clears += more
-    limit = counts.limit(rule, book.now)
+    limit = counts.limit(rule, ctx.now)
     if not more or rule.clears <= limit:
         return False
     if "clear_burst" not in rule.stops:
-        stops.open_stop(book, "clear_burst")
-    book.alert("clear_burst", rule.clears, limit=limit, listing=listing)
+        stops.open_stop(ctx, "clear_burst")
+    ctx.alert("clear_burst", rule.clears, limit=limit, listing=listing)
     return True
 
 
-def advance(book: Book, record_id: str, mark: Mark) -> bool:
-    """Do what is next for a mark: wait out its grace, ask about it, or execute it. True if it still stands."""
-    policy = book.rule.policy
-    grace_end_ms = mark.observation.at_ms + _grace_ms(book, mark)
-    if book.now < grace_end_ms:
-        _wake(book, record_id, mark, grace_end_ms)
-    elif _is_confirmed(book, mark) and "clear_burst" not in book.rule.stops:
-        row = book.row(record_id)
-        drop(book, record_id, row)
+def advance(ctx: RuleContext, record_id: str, mark: Mark) -> bool:
+    """Do what is next for a mark: wait out its grace, request a check, or queue the deletion. True if it remains."""
+    policy = ctx.rule.policy
+    grace_end_ms = mark.observation.at_ms + _grace_ms(ctx, mark)
+    if ctx.now < grace_end_ms:
+        _set_timer(ctx, record_id, mark, grace_end_ms)
+    elif _is_confirmed(ctx, mark) and "clear_burst" not in ctx.rule.stops:
+        row = ctx.row(record_id)
+        drop(ctx, record_id, row)
         evidence = [seen for seen in (mark.observation, mark.confirmation, mark.absent) if seen is not None]
-        deletion = Deletion(record_id, book.now, book.rule.known, "absence", observations=evidence, spike=mark.spike)
-        waiting.add(book, row, deletion)
+        deletion = Deletion(record_id, ctx.now, ctx.rule.known, "absence", observations=evidence, spike=mark.spike)
+        waiting.add(ctx, row, deletion)
         return False
     elif policy.checks and (mark.timer is None or not (mark.asked_seq or mark.answered)):
-        seq = book.tell("check.requested", record_id, predicate=mark.observation.predicate)
+        seq = ctx.emit_record_outcome("check.requested", record_id, predicate=mark.observation.predicate)
         mark.asked_seq = mark.asked_seq or seq
-        _wake(book, record_id, mark, book.now + policy.refresh_ms)
+        _set_timer(ctx, record_id, mark, ctx.now + policy.refresh_ms)
     return True
 
 
-def wake(book: Book, record_id: str) -> None:
-    mark = book.marks[book.name, record_id]
+def on_timer(ctx: RuleContext, record_id: str) -> None:
+    mark = ctx.marks[ctx.name, record_id]
     mark.timer = None
-    book.marks.put((book.name, record_id), mark)
-    advance(book, record_id, mark)
+    ctx.marks.put((ctx.name, record_id), mark)
+    advance(ctx, record_id, mark)
 
 
-def verdict_of(book: Book, event: CheckResult, predicate: str, asked_seq: int) -> Verdict | None:
+def verdict_of(ctx: RuleContext, event: CheckResult, predicate: str, asked_seq: int) -> Verdict | None:
     """What an answer says about a listing's predicate, or None if it answers no open request."""
-    if not asked_seq or (event.seq is not None and not asked_seq <= event.seq <= book.rule.record_seq):
+    if not asked_seq or (event.seq is not None and not asked_seq <= event.seq <= ctx.rule.record_seq):
         return None
     if event.predicate not in (predicate, "exists"):
         return None
@@ -99,56 +100,56 @@ def verdict_of(book: Book, event: CheckResult, predicate: str, asked_seq: int) -
     return "present" if predicate in (event.predicate, "all") else "undecided"
 
 
-def answer(book: Book, row: Row, event: CheckResult) -> bool:
+def answer(ctx: RuleContext, row: Row, event: CheckResult) -> bool:
     """Apply a check to a marked record. False if nothing had asked for it."""
-    mark = book.marks[book.name, event.id]
-    verdict = verdict_of(book, event, mark.observation.predicate, mark.asked_seq)
+    mark = ctx.marks[ctx.name, event.id]
+    verdict = verdict_of(ctx, event, mark.observation.predicate, mark.asked_seq)
     if verdict == "present":
         row.check_clears += 1
-        clear(book, event.id, row, "checked")
+        clear(ctx, event.id, row, "checked")
         if row.check_clears == _NOT_CONVERGING_CLEARS:
-            book.alert("not_converging", row.check_clears, id=event.id)
+            ctx.alert("not_converging", row.check_clears, id=event.id)
     elif verdict is not None and event.answer != "error":
         mark.answered, mark.asked_seq = True, 0
         if verdict == "absent":
-            mark.absent = Observation("check", event.predicate, book.now, known=book.rule.known)
-        book.marks.put((book.name, event.id), mark)
-        advance(book, event.id, mark)
+            mark.absent = Observation("check", event.predicate, ctx.now, known=ctx.rule.known)
+        ctx.marks.put((ctx.name, event.id), mark)
+        advance(ctx, event.id, mark)
     return verdict is not None
 
 
-def review(book: Book, job: ReviewMarks) -> Steps:
-    for (_, job.after), mark in book.marks.scan(book.name, after=(book.name, job.after)):
-        if advance(book, job.after, mark) and book.now - mark.first_ms >= 2 * _grace_ms(book, mark):
+def review(ctx: RuleContext, job: ReviewMarks) -> Work:
+    for (_, job.after), mark in ctx.marks.scan(ctx.name, after=(ctx.name, job.after)):
+        if advance(ctx, job.after, mark) and ctx.now - mark.first_ms >= 2 * _grace_ms(ctx, mark):
             job.stale += 1
         yield
     if job.stale and job.listing is not None:
-        book.alert("mark_stale", job.stale, listing=job.listing)
+        ctx.alert("mark_stale", job.stale, listing=job.listing)
 
 
-def void_all(book: Book, job: VoidMarks) -> Steps:
-    for (_, job.after), mark in book.marks.scan(book.name, after=(book.name, job.after)):
+def void_all(ctx: RuleContext, job: VoidMarks) -> Work:
+    for (_, job.after), mark in ctx.marks.scan(ctx.name, after=(ctx.name, job.after)):
         cited = (seen.listing for seen in (mark.observation, mark.confirmation) if seen is not None)
         if job.citing is None or any(listing in job.citing for listing in cited):
-            void(book, job.after, book.row(job.after))
+            void(ctx, job.after, ctx.row(job.after))
             if mark.spike and job.citing is not None:
-                counts.distrust(book.rule, mark.observation)
+                counts.distrust(ctx.rule, mark.observation)
         yield
 
 
-def _grace_ms(book: Book, mark: Mark) -> int:
-    return book.rule.policy.least_grace_ms * (2 if mark.doubled else 1)
+def _grace_ms(ctx: RuleContext, mark: Mark) -> int:
+    return ctx.rule.policy.least_grace_ms * (2 if mark.doubled else 1)
 
 
-def _is_confirmed(book: Book, mark: Mark) -> bool:
-    policy = book.rule.policy
+def _is_confirmed(ctx: RuleContext, mark: Mark) -> bool:
+    policy = ctx.rule.policy
     if not policy.reversible:
         return mark.confirmation is not None and mark.absent is not None
     return mark.absent is not None or (mark.confirmation is not None and (mark.answered or not policy.checks))
 
 
-def _wake(book: Book, record_id: str, mark: Mark, due_ms: int) -> None:
+def _set_timer(ctx: RuleContext, record_id: str, mark: Mark, due_ms: int) -> None:
     if mark.timer is None or mark.timer[0] != due_ms:
-        book.context.timers.cancel(mark.timer)
-        mark.timer = book.context.timers.set(due_ms, "mark", book.name, record_id)
-        book.marks.put((book.name, record_id), mark)
+        ctx.task.timers.cancel(mark.timer)
+        mark.timer = ctx.task.timers.set(due_ms, "mark", ctx.name, record_id)
+        ctx.marks.put((ctx.name, record_id), mark)

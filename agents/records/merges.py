@@ -2,24 +2,24 @@
 
 from typing import Any
 
-from . import marks, outlet, waiting
-from .book import Book
+from . import emitter, marks, waiting
+from .rule_context import RuleContext
 from .state import Row
 
 
-def merge(book: Book, survivor_id: str, duplicate_id: str) -> None:
-    row = book.row(duplicate_id)
+def merge(ctx: RuleContext, survivor_id: str, duplicate_id: str) -> None:
+    row = ctx.row(duplicate_id)
     if row.marked:
-        marks.drop(book, duplicate_id, row)
+        marks.drop(ctx, duplicate_id, row)
     if row.waiting:
-        waiting.remove(book, row)
+        waiting.remove(ctx, row)
     row.merged_into = survivor_id
-    outlet.leave_target(book, duplicate_id, row, "merged")
-    outlet.send(book, duplicate_id, row, "merged", describe(book, row))
+    emitter.leave_target(ctx, duplicate_id, row, "merged")
+    emitter.send(ctx, duplicate_id, row, "merged", describe(ctx, row))
 
 
-def describe(book: Book, row: Row) -> dict[str, Any]:
-    survivor = book.find(row.merged_into or "")
+def describe(ctx: RuleContext, row: Row) -> dict[str, Any]:
+    survivor = ctx.find(row.merged_into or "")
     return {
         "survivor": row.merged_into,
         "remote_id": row.remote_id,

@@ -1,59 +1,60 @@
-"""What a listing has said of each record, kept in bitmaps so that an unchanged listing rewrites no rows."""
+"""Which records each listing showed, kept in bitmaps so that an unchanged listing rewrites no rows."""
 
-from .book import Book
-from .jobs import DropPresence, Steps
+from ..context import Work
+from .jobs import DropPresence
+from .rule_context import RuleContext
 from .state import Listing, Row
 
-_MAX_SHOWINGS = 8
+_MAX_REJECTED_LISTINGS = 8
 
 
-def receive(book: Book, listing: Listing, row: Row) -> None:
-    listing.received += book.presence.add(book.name, listing.number, 2 * row.number)
+def add_received(ctx: RuleContext, listing: Listing, row: Row) -> None:
+    listing.received += ctx.presence.add(ctx.name, listing.number, 2 * row.number)
 
 
-def prove(book: Book, listing: Listing, row: Row) -> None:
-    """A merged duplicate's entry shows its survivor, whose own id may or may not be received too."""
-    book.presence.add(book.name, listing.number, 2 * row.number + 1)
+def add_survivor(ctx: RuleContext, listing: Listing, row: Row) -> None:
+    """An entry for a merged duplicate shows that its survivor is live. It does not count in `received`."""
+    ctx.presence.add(ctx.name, listing.number, 2 * row.number + 1)
 
 
-def shows(book: Book, number: int, row: Row) -> bool:
-    has = book.presence.has
-    return has(book.name, number, 2 * row.number) or has(book.name, number, 2 * row.number + 1)
+def shows(ctx: RuleContext, number: int, row: Row) -> bool:
+    has = ctx.presence.has
+    return has(ctx.name, number, 2 * row.number) or has(ctx.name, number, 2 * row.number + 1)
 
 
-def is_outranked(book: Book, listing: Listing, row: Row) -> bool:
-    """Whether something newer than the listing has spoken of this record, so that the listing says nothing of it."""
+def has_newer_evidence(ctx: RuleContext, listing: Listing, row: Row) -> bool:
+    """Whether an event or a rejected listing has newer news of this record. If so, the listing must not affect it."""
     if row.event_listing >= listing.number or (row.event_ms, row.event_listing) >= (
         listing.as_of_ms,
         listing.as_of_listing,
     ):
         return True
-    showings = book.rule.showings
-    return bool(showings) and any(as_of > listing.as_of_ms and shows(book, number, row) for number, as_of in showings)
+    showings = ctx.rule.showings
+    return bool(showings) and any(as_of > listing.as_of_ms and shows(ctx, number, row) for number, as_of in showings)
 
 
-def lacks(book: Book, listing: Listing, row: Row) -> bool:
-    return row.live and not shows(book, listing.number, row) and not is_outranked(book, listing, row)
+def is_absent(ctx: RuleContext, listing: Listing, row: Row) -> bool:
+    return row.live and not shows(ctx, listing.number, row) and not has_newer_evidence(ctx, listing, row)
 
 
-def retain(book: Book, rejected: Listing) -> None:
-    """Keep what a rejected listing showed, for as long as an older listing could still be accepted."""
-    rule = book.rule
+def retain(ctx: RuleContext, rejected: Listing) -> None:
+    """Keep a rejected listing's bitmap, so that an older listing does not mark the ids that this one showed."""
+    rule = ctx.rule
     if not rejected.received:
         return
     rule.showings = sorted([*rule.showings, (rejected.number, rejected.as_of_ms)], key=lambda showing: showing[1])
-    if len(rule.showings) > _MAX_SHOWINGS:
-        # Crediting the oldest one's entries to the next can only make a listing say less.
-        book.start(DropPresence(book.name, rule.showings.pop(0)[0], into=rule.showings[0][0]))
+    if len(rule.showings) > _MAX_REJECTED_LISTINGS:
+        # Merging the oldest bitmap into the next is safe: its ids then look newer, which can only prevent marks.
+        ctx.start(DropPresence(ctx.name, rule.showings.pop(0)[0], into=rule.showings[0][0]))
 
 
-def release(book: Book, accepted: Listing) -> None:
-    """No listing older than an accepted one is let in, so nothing up to its `as_of` can outrank one."""
-    rule = book.rule
+def drop_obsolete(ctx: RuleContext, accepted: Listing) -> None:
+    """Listings older than an accepted one are rejected, so no bitmap up to its `as_of` will be consulted again."""
+    rule = ctx.rule
     spent = [number for number, as_of_ms in rule.showings if as_of_ms <= accepted.as_of_ms]
     rule.showings = [showing for showing in rule.showings if showing[0] not in spent]
-    book.start(*(DropPresence(book.name, number) for number in (*spent, accepted.number)))
+    ctx.start(*(DropPresence(ctx.name, number) for number in (*spent, accepted.number)))
 
 
-def drop(book: Book, job: DropPresence) -> Steps:
-    return book.presence.drop(book.name, job.number, into=job.into)
+def drop(ctx: RuleContext, job: DropPresence) -> Work:
+    return ctx.presence.drop(ctx.name, job.number, into=job.into)

@@ -18,12 +18,12 @@ Sent = Literal["", "created", "updated", "restored", "withdrawn", "merged"]
 
 
 class Pending(Stored):
-    """A change that has not gone out: a manual stop put it off, or the record was waiting at the resume."""
+    """A change that has not gone out: a manual stop deferred it, or the record was waiting at the resume."""
 
     number: int
     """Its place in `deferred`, or 0 while it waits for its record's deletion to be called off."""
     digest: str
-    """Of the data that the target has, so that a change which was undone meanwhile sends nothing."""
+    """A hash of the data that the target has, so that a change which was undone meanwhile sends nothing."""
     version: int | None
     """The version that the target has."""
     forced: bool = False
@@ -35,7 +35,7 @@ class Row(Stored):
     """One record in the ledger."""
 
     number: int
-    """Dense within its rule, for the listings' bitmaps."""
+    """Counts up within its rule. It is the row's index in the listings' bitmaps."""
     data: Raw = NULL
     version: int | None = None
     """The highest seen, deletions included."""
@@ -48,7 +48,7 @@ class Row(Stored):
     event_ms: int = 0
     """When its last change or deletion arrived."""
     event_listing: int = 0
-    """How many listings had started by then, which orders the two within one millisecond."""
+    """How many listings had started by then, which orders an event and a listing of the same millisecond."""
     waiting: int = 0
     """Its number in `waiting`, or 0."""
     withdrawal: int = 0
@@ -60,7 +60,7 @@ class Row(Stored):
     remote_seq: int = 0
     payload: str | None = None
     called_off: bool = False
-    """Its last event was a deletion that will never go out, and so will that deletion's trailers."""
+    """Its last event was a deletion that will never be emitted, so that deletion's trailers are dropped too."""
     failed: bool = False
     pending: Pending | None = None
     check_clears: int = 0
@@ -102,13 +102,13 @@ class Deletion(Stored):
 
 
 class Withdrawal(Stored):
-    """The repair record. The prior data and `remote_id` stay in the row."""
+    """What a repair or restore needs. The prior data and `remote_id` stay in the row."""
 
     deletion: Deletion
     at_ms: int
     stop_id: int | None = None
     silent: bool = False
-    """The target never had the record, so it was told nothing."""
+    """The target never had the record, so no outcome was emitted."""
     gone: bool = False
     """A repair has found the record truly gone."""
     repair: int = 0
@@ -133,7 +133,7 @@ class Mark(Stored):
     """The `seq` of the earliest check request that is still unanswered."""
 
 
-class Span(Stored):
+class DeletionRange(Stored):
     """The deletions numbered up to `through`, and how many of them are still waiting."""
 
     stop_id: int
@@ -148,7 +148,7 @@ class OpenStop(Stored):
     actor: str | None = None
     note: str | None = None
     finding: dict[str, Any] | None = None
-    counted: Span | None = None
+    counted: DeletionRange | None = None
     """The deletions that the finding counted."""
 
 
@@ -212,7 +212,7 @@ class Rule(msgspec.Struct, omit_defaults=True):
     held: int = 0
     recent: list[tuple[int, int, int]] = []
     """Counted withdrawals in buckets: the first one's time, the last one's, and how many."""
-    release: Span | None = None
+    release: DeletionRange | None = None
 
     withdrawals: int = 0
     purged_through: int = 0
@@ -231,7 +231,7 @@ class Rule(msgspec.Struct, omit_defaults=True):
     """The last one to start, whatever became of it."""
     accepted: Listing | None = None
     showings: list[tuple[int, int]] = []
-    """Rejected listings, whose entries outrank an older listing's silence: number and `as_of`."""
+    """The number and `as_of` of rejected listings. An older listing does not mark ids that these showed."""
     clears: int = 0
     vouched_rows: int = 0
     unvouched: int = 0
@@ -261,7 +261,7 @@ class Rule(msgspec.Struct, omit_defaults=True):
 
 
 class Deferred(Stored):
-    """Something for the target that a manual stop put off: a record's net change, or else this very outcome."""
+    """What a manual stop deferred: `outcome` if it is set, and otherwise the record's net change."""
 
     id: str
     outcome: dict[str, Any] | None = None

@@ -1,28 +1,29 @@
-"""Withdrawn records: how they leave, come back, and are at last forgotten."""
+"""Withdrawn records: withdrawing, restoring, and purging once their retention ends."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from ...schemas.times import format_time
-from . import outlet, stops
-from .book import Book
-from .jobs import ForgetWatermarks, Purge, Steps
+from ..context import Work
+from . import emitter, stops
+from .jobs import ForgetWatermarks, Purge
+from .rule_context import RuleContext
 from .state import Deletion, Observation, Row, Withdrawal
 
 
-def withdraw(book: Book, row: Row, deletion: Deletion, stop_id: int | None = None) -> None:
-    """A record that a manual stop kept from ever reaching the target leaves without an outcome."""
-    rule, held_by_target = book.rule, row.in_target
-    withdrawal = Withdrawal(deletion, book.now, stop_id, silent=not held_by_target and not row.sent)
+def withdraw(ctx: RuleContext, row: Row, deletion: Deletion, stop_id: int | None = None) -> None:
+    """No outcome is emitted if the target lacks the record, as when a manual stop deferred its `created`."""
+    rule, held_by_target = ctx.rule, row.in_target
+    withdrawal = Withdrawal(deletion, ctx.now, stop_id, silent=not held_by_target and not row.sent)
     rule.withdrawals += 1
     rule.withdrawn += 1
     row.withdrawal, row.called_off = rule.withdrawals, not held_by_target
-    book.withdrawals.insert((book.name, row.withdrawal), withdrawal)
-    outlet.leave_target(book, deletion.id, row, "withdrawn")
+    ctx.withdrawals.insert((ctx.name, row.withdrawal), withdrawal)
+    emitter.leave_target(ctx, deletion.id, row, "withdrawn")
     if held_by_target:
-        outlet.send(book, deletion.id, row, "withdrawn", describe(row, withdrawal))
+        emitter.send(ctx, deletion.id, row, "withdrawn", describe(row, withdrawal))
     if "purge" not in rule.timers:
-        book.arm("purge", book.now + rule.policy.retention_ms)
+        ctx.schedule("purge", ctx.now + rule.policy.retention_ms)
 
 
 def describe(row: Row, withdrawal: Withdrawal) -> dict[str, Any]:
@@ -50,71 +51,72 @@ def describe_observation(seen: Observation) -> dict[str, Any]:
     return fields
 
 
-def scan(book: Book, after: int = 0) -> Iterator[tuple[int, Withdrawal]]:
+def scan(ctx: RuleContext, after: int = 0) -> Iterator[tuple[int, Withdrawal]]:
     """Oldest first."""
-    for (_, number), withdrawal in book.withdrawals.scan(
-        book.name, after=(book.name, max(after, book.rule.purged_through))
-    ):
+    after = max(after, ctx.rule.purged_through)
+    for (_, number), withdrawal in ctx.withdrawals.scan(ctx.name, after=(ctx.name, after)):
         yield number, withdrawal
 
 
-def take_back(book: Book, row: Row) -> Withdrawal:
+def take_back(ctx: RuleContext, row: Row) -> Withdrawal:
     """Make a withdrawn record live. The caller sends it, and then calls `settle_candidate`."""
-    withdrawal = book.withdrawals[book.name, row.withdrawal]
-    book.withdrawals.delete((book.name, row.withdrawal))
-    book.rule.withdrawn -= 1
+    withdrawal = ctx.withdrawals[ctx.name, row.withdrawal]
+    ctx.withdrawals.delete((ctx.name, row.withdrawal))
+    ctx.rule.withdrawn -= 1
     row.withdrawal = 0
     return withdrawal
 
 
-def restore(book: Book, record_id: str, row: Row) -> None:
-    """Bring a withdrawn record back from its prior data."""
-    withdrawal = take_back(book, row)
+def restore(ctx: RuleContext, record_id: str, row: Row) -> None:
+    """Bring a withdrawn record back from its prior data. A record that is not withdrawn is left alone."""
+    if not row.withdrawal:
+        return
+    withdrawal = take_back(ctx, row)
     row.called_off = True
-    outlet.dispatch(book, record_id, row)
-    settle_candidate(book, withdrawal, restored=True)
+    emitter.dispatch(ctx, record_id, row)
+    settle_candidate(ctx, withdrawal, restored=True)
 
 
-def is_candidate(book: Book, withdrawal: Withdrawal) -> bool:
-    return book.rule.repair is not None and withdrawal.repair == book.rule.repair.number and not withdrawal.gone
+def is_candidate(ctx: RuleContext, withdrawal: Withdrawal) -> bool:
+    return ctx.rule.repair is not None and withdrawal.repair == ctx.rule.repair.number and not withdrawal.gone
 
 
-def settle_candidate(book: Book, withdrawal: Withdrawal, *, restored: bool) -> None:
-    repair = book.rule.repair
-    if repair is not None and is_candidate(book, withdrawal):
+def settle_candidate(ctx: RuleContext, withdrawal: Withdrawal, *, restored: bool) -> None:
+    repair = ctx.rule.repair
+    if repair is not None and is_candidate(ctx, withdrawal):
         withdrawal.gone = not restored
         repair.left -= 1
         repair.restored += restored
         repair.absent += not restored
-        finish_repair_if_done(book)
+        finish_repair_if_done(ctx)
 
 
-def finish_repair_if_done(book: Book) -> None:
-    repair = book.rule.repair
+def finish_repair_if_done(ctx: RuleContext) -> None:
+    repair = ctx.rule.repair
     if repair is not None and not repair.left:
-        book.rule.repair = None
-        book.announce("repair.finished", restored=repair.restored, absent=repair.absent)
-        book.disarm("recheck")
-        book.start(ForgetWatermarks(book.name))
-        stops.resume_purging(book)
+        ctx.rule.repair = None
+        ctx.emit_rule_outcome("repair.finished", restored=repair.restored, absent=repair.absent)
+        ctx.cancel("recheck")
+        ctx.start(ForgetWatermarks(ctx.name))
+        stops.resume_purging(ctx)
 
 
-def purge(book: Book, job: Purge) -> Steps:
-    rule = book.rule
-    if not stops.may_purge(book):
+def purge(ctx: RuleContext, job: Purge) -> Work:
+    rule = ctx.rule
+    if not stops.may_purge(ctx):
         return
-    for number, withdrawal in scan(book):
+    for number, withdrawal in scan(ctx):
         due_ms, record_id = withdrawal.at_ms + rule.policy.retention_ms, withdrawal.deletion.id
-        if due_ms > book.now:
+        if due_ms > ctx.now:
             rule.purged_through = number - 1
-            book.arm("purge", due_ms)
+            ctx.schedule("purge", due_ms)
             return
-        row = book.row(record_id)
-        take_back(book, row)
-        outlet.clear_failure(book, record_id, row)
-        book.rows.delete((book.name, record_id))
+        row = ctx.row(record_id)
+        take_back(ctx, row)
+        emitter.clear_failure(ctx, record_id, row)
+        ctx.rows.delete((ctx.name, record_id))
         rule.purged_through = number
         if not withdrawal.silent:
-            book.tell("purged", record_id)
+            ctx.emit_record_outcome("purged", record_id)
         yield
     rule.purged_through = rule.withdrawals

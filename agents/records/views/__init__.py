@@ -1,9 +1,9 @@
 """What operators see of the tables. Each view only reads, and reads a bounded number of rows however large the rule."""
 
 from .models import Record, RecordPage, RuleView, Selection, StopView
-from .reading import BadCursor, Missing
 from .records import record, records
 from .rules import rule, stop
+from .snapshot import BadCursor, Missing
 
 __all__ = [
     "BadCursor",

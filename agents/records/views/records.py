@@ -8,17 +8,17 @@ from ....schemas.times import from_ms
 from ....tables.store import Store
 from ..state import Deletion, Mark, Row, Withdrawal
 from .models import DeletionView, MarkView, Record, RecordPage, Selection, WithdrawalView
-from .reading import BadCursor, Missing, Reading, observed
+from .snapshot import BadCursor, Missing, RuleSnapshot, observed
 
 MAX_EXAMINED: Final = 5000
 
 
 def record(store: Store, rule: str, record_id: str) -> Record:
-    reading = Reading(store, rule)
-    row = reading.tables.rows.get((rule, record_id))
+    snapshot = RuleSnapshot(store, rule)
+    row = snapshot.tables.rows.get((rule, record_id))
     if row is None:
         raise Missing(f"the rule {rule!r} has no record {record_id!r}")
-    return _describe(reading, record_id, row)
+    return _describe(snapshot, record_id, row)
 
 
 def records(
@@ -35,34 +35,28 @@ def records(
 
     With `hold`, that stop must still be open, so that paging never slips into another hold's records.
     """
-    reading = Reading(store, name)
+    snapshot = RuleSnapshot(store, name)
     if hold is not None:
-        reading.hold(hold)
-    rule, matches = reading.rule, _matcher(search)
+        snapshot.hold(hold)
+    rule, matches = snapshot.rule, _matcher(search)
     found: list[Record] = []
     examined = 0
-    for position, record_id in _index(reading, selection, cursor):
-        if examined and (len(found) >= limit or examined >= MAX_EXAMINED or reading.is_full()):
+    for position, record_id in _index(snapshot, selection, cursor):
+        if examined and (len(found) >= limit or examined >= MAX_EXAMINED or snapshot.is_full()):
             break
         cursor, examined = position, examined + 1
-        row = reading.tables.rows.get((rule.name, record_id))
+        row = snapshot.tables.rows.get((rule.name, record_id))
         if row is not None and matches(record_id, row):
-            found.append(_describe(reading, record_id, row))
+            found.append(_describe(snapshot, record_id, row))
     else:
         cursor = None
-    totals = {
-        "waiting": rule.waiting,
-        "held": rule.held,
-        "withdrawn": rule.withdrawn,
-        "marked": rule.marked,
-        "failed": rule.failed,
-    }
-    return RecordPage(records=found, next=cursor, examined=examined, total=totals.get(selection))
+    total = None if selection in ("all", "duplicate") else getattr(rule, selection)
+    return RecordPage(records=found, next=cursor, examined=examined, total=total)
 
 
-def _index(reading: Reading, selection: Selection, cursor: str | None) -> Iterator[tuple[str, str]]:
-    """The ids beyond the cursor, each behind the cursor that goes on after it."""
-    rule, tables = reading.rule, reading.tables
+def _index(snapshot: RuleSnapshot, selection: Selection, cursor: str | None) -> Iterator[tuple[str, str]]:
+    """For each record after `cursor`: the cursor from which to continue after it, and its id."""
+    rule, tables = snapshot.rule, snapshot.tables
     name = rule.name
     if selection == "withdrawn":
         start = max(rule.purged_through, _number(cursor))
@@ -107,8 +101,8 @@ def _matcher(search: str) -> Callable[[str, Row], bool]:
     return matches
 
 
-def _describe(reading: Reading, record_id: str, row: Row) -> Record:
-    rule, tables = reading.rule, reading.tables
+def _describe(snapshot: RuleSnapshot, record_id: str, row: Row) -> Record:
+    rule, tables = snapshot.rule, snapshot.tables
     key = rule.name, record_id
     withdrawal = tables.withdrawals.get((rule.name, row.withdrawal)) if row.withdrawal else None
     deletion = tables.waiting.get((rule.name, row.waiting)) if row.waiting else None

@@ -10,23 +10,23 @@ from ....tables.store import Store
 from ..counts import rule_state
 from ..state import Listing, OpenRepair, Rule
 from .models import Bucket, Evidence, Hold, ListingView, RepairView, RuleView, StopView
-from .reading import Missing, Reading, observed
+from .snapshot import Missing, RuleSnapshot, observed
 
 EVIDENCE_SAMPLE: Final = 200
 
 
 def rule(store: Store, name: str, now_ms: int = 0) -> RuleView:
-    """An idle partition's clock stands still, so `now_ms` may move it on to let old withdrawals stop counting."""
-    return _rule_view(Reading(store, name).rule, max(now_ms, read_header(store).clock_ms))
+    """An idle partition's clock stands still, so `now_ms` is used if later, and old withdrawals stop counting."""
+    return _rule_view(RuleSnapshot(store, name).rule, max(now_ms, read_header(store).clock_ms))
 
 
 def stop(store: Store, name: str, stop_id: int, now_ms: int = 0) -> StopView:
     """Raises `Missing` if it is not open: the tables keep nothing of a stop that has ended."""
-    reading = Reading(store, name)
-    view = _rule_view(reading.rule, max(now_ms, read_header(store).clock_ms))
+    snapshot = RuleSnapshot(store, name)
+    view = _rule_view(snapshot.rule, max(now_ms, read_header(store).clock_ms))
     for opened in view.stops:
         if opened.stop_id == stop_id:
-            hold = _hold(reading, stop_id, view.recent) if opened.kind == "breaker" else None
+            hold = _hold(snapshot, stop_id, view.recent) if opened.kind == "breaker" else None
             return StopView(**dict(opened), rule=name, state=view.state, counts=view.counts, hold=hold)
     raise Missing(f"the rule {name!r} has no open stop {stop_id}")
 
@@ -52,10 +52,10 @@ def _rule_view(stored: Rule, now_ms: int) -> RuleView:
     )
 
 
-def _hold(reading: Reading, stop_id: int, recent: list[Bucket]) -> Hold:
-    stored, hold = reading.rule, reading.hold(stop_id)
+def _hold(snapshot: RuleSnapshot, stop_id: int, recent: list[Bucket]) -> Hold:
+    stored, hold = snapshot.rule, snapshot.hold(stop_id)
     assert hold.finding is not None and hold.counted is not None
-    evidence = _evidence(reading)
+    evidence = _evidence(snapshot)
     return Hold(
         still_waiting=hold.counted.waiting,
         no_longer_waiting=hold.finding["waiting"] - hold.counted.waiting,
@@ -67,13 +67,13 @@ def _hold(reading: Reading, stop_id: int, recent: list[Bucket]) -> Hold:
     )
 
 
-def _evidence(reading: Reading) -> list[Evidence]:
+def _evidence(snapshot: RuleSnapshot) -> list[Evidence]:
     """The oldest held deletions, grouped by what they cite, the commonest first."""
-    stored = reading.rule
+    stored = snapshot.rule
     groups: dict[object, Evidence] = {}
-    waiting = reading.tables.waiting.scan(stored.name, after=(stored.name, stored.waiting_after))
+    waiting = snapshot.tables.waiting.scan(stored.name, after=(stored.name, stored.waiting_after))
     for (_, number), deletion in islice(waiting, EVIDENCE_SAMPLE):
-        if number > stored.held_through or reading.is_full():
+        if number > stored.held_through or snapshot.is_full():
             break
         key = deletion.cause, deletion.batch, *((seen.predicate, seen.listing) for seen in deletion.observations)
         if key not in groups:

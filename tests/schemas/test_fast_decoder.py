@@ -4,8 +4,8 @@ import random
 import msgspec
 
 from holdback.schemas.codec import decode
+from holdback.schemas.fast_decoder import fast_decode
 from holdback.schemas.jsontext import as_raw
-from holdback.schemas.quick import decode_quickly
 from holdback.schemas.topics import Topic
 
 EVENTS = [
@@ -26,11 +26,11 @@ def test_whatever_the_shortcut_accepts_the_models_accept_and_read_alike():
         value = bytearray(json.dumps(event, ensure_ascii=False).encode())
         if rnd.random() < 0.3:
             value[rnd.randrange(len(value))] = rnd.choice(b"\n\r \xff\xc3{[")
-        if (quick := decode_quickly(bytes(value))) is None:
+        if (fast := fast_decode(bytes(value))) is None:
             continue
         accepted += 1
         model = dict(decode(bytes(value), Topic.RECORDS))
         if "data" in model:
             model["data"] = as_raw(model["data"])
-        assert msgspec.structs.asdict(quick) | {"type": quick.type} == model
+        assert msgspec.structs.asdict(fast) | {"type": fast.type} == model
     assert 300 < accepted < 2000

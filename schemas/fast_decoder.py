@@ -1,6 +1,6 @@
 """A shortcut past pydantic for the three events that make up nearly all traffic, when they are plainly valid.
 
-It accepts less than the models do and never explains: whatever it is unsure of is left to `codec.decode`.
+It accepts less than the models do: for anything else it returns None, and `codec.decode` decides.
 """
 
 from typing import Annotated, ClassVar
@@ -15,20 +15,20 @@ from .limits import MAX_DATA_BYTES, MAX_DEPTH, MAX_NAME_BYTES
 _Name = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_NAME_BYTES // 4)]
 
 
-class _Quick(msgspec.Struct, gc=False):
+class _FastEvent(msgspec.Struct, gc=False):
     type: ClassVar[str]
     rule: _Name
     id: _Name
 
 
-class QuickChange(_Quick, tag="change"):
+class FastChange(_FastEvent, tag="change"):
     type = "change"
     version: int | None = None
     data: Raw = NULL
     payload: str | None = None
 
 
-class QuickDeletion(_Quick, tag="deletion"):
+class FastDeletion(_FastEvent, tag="deletion"):
     type = "deletion"
     version: int | None = None
     batch: _Name | None = None
@@ -37,7 +37,7 @@ class QuickDeletion(_Quick, tag="deletion"):
     move: bool = False
 
 
-class QuickReceipt(_Quick, tag="receipt"):
+class FastReceipt(_FastEvent, tag="receipt"):
     type = "receipt"
     seq: Annotated[int, msgspec.Meta(ge=0, le=2**62)]
     ok: bool
@@ -45,24 +45,24 @@ class QuickReceipt(_Quick, tag="receipt"):
     error: str | None = None
 
 
-QuickEvent = QuickChange | QuickDeletion | QuickReceipt
+FastEvent = FastChange | FastDeletion | FastReceipt
 
-_read = msgspec.json.Decoder(QuickEvent).decode
-_HARMLESS = bytes(set(range(128)) - set(b"{[\r\n"))
+_read = msgspec.json.Decoder(FastEvent).decode
+_IGNORED_BYTES = bytes(set(range(128)) - set(b"{[\r\n"))
 _OPEN_BRACE = ord("{")
 
 
-def decode_quickly(value: bytes) -> QuickEvent | None:
+def fast_decode(value: bytes) -> FastEvent | None:
     if len(value) > MAX_DATA_BYTES:
         return None
-    notable = value.translate(None, _HARMLESS)
+    notable = value.translate(None, _IGNORED_BYTES)
     if notable != b"{{" and not _is_plain(value, notable):
         return None
     try:
-        event: QuickEvent = _read(value)
+        event: FastEvent = _read(value)
     except msgspec.DecodeError:
         return None
-    if type(event) is QuickChange and memoryview(event.data)[0] != _OPEN_BRACE and event.data != NULL:
+    if type(event) is FastChange and memoryview(event.data)[0] != _OPEN_BRACE and event.data != NULL:
         return None
     return event
 

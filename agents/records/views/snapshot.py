@@ -1,10 +1,10 @@
-"""What the views share."""
+"""Read-only access to one rule's tables, and what else the views share."""
 
 from ....schemas import record_outcomes
-from ....schemas.times import from_ms
 from ....tables.store import Store
 from ....tables.table import Transaction
 from ..state import Observation, OpenStop, RecordTables
+from ..withdrawals import describe_observation
 
 _MAX_READ_BYTES = 4 * 1024 * 1024
 
@@ -17,7 +17,7 @@ class BadCursor(ValueError):
     pass
 
 
-class Reading:
+class RuleSnapshot:
     """One rule's tables, in a transaction that is never committed."""
 
     def __init__(self, store: Store, name: str) -> None:
@@ -40,11 +40,4 @@ class Reading:
 
 
 def observed(seen: Observation) -> record_outcomes.Observation:
-    return record_outcomes.Observation(
-        source=seen.source,
-        predicate=seen.predicate,
-        at=from_ms(seen.at_ms),
-        listing=seen.listing,
-        watermark=seen.watermark,
-        count=seen.count,
-    )
+    return record_outcomes.Observation.model_validate(describe_observation(seen), strict=False)

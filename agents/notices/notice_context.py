@@ -1,0 +1,58 @@
+"""The notices side's tables, timers and jobs, and its outcomes, which are numbered per tenant."""
+
+from ...schemas.topics import Topic
+from ..context import Context
+from .state import Delivery, Notice, NoticeTables
+
+
+class NoticeContext(NoticeTables):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context.txn)
+        self.task, self.timers, self.jobs = context, context.timers, context.jobs
+
+    @property
+    def now(self) -> int:
+        return self.task.now
+
+    def next_seq(self, tenant: str) -> int:
+        return (self.seqs.get((tenant,)) or 0) + 1
+
+    def emit(self, tenant: str, kind: str, **fields: object) -> None:
+        seq = self.next_seq(tenant)
+        self.seqs.put((tenant,), seq)
+        outcome = {"type": kind, "at": self.task.at, "tenant": tenant, "seq": seq, **fields}
+        self.task.publish(Topic.NOTICE_OUTCOMES, tenant, outcome)
+
+    def content(self, tenant: str, notice: Notice) -> dict[str, object]:
+        """What a notice shows at this moment."""
+        wording = self.wording(tenant, notice.owner)
+        return {
+            "definition": self.requests[tenant, notice.origin].definition,
+            "owner": notice.owner,
+            "count": notice.count,
+            "title": wording.title,
+            "body": wording.body,
+            "data": wording.data,
+        }
+
+    def emit_notice(self, tenant: str, kind: str, notice: Notice) -> None:
+        self.emit(
+            tenant,
+            kind,
+            notice_id=notice.id,
+            recipient=notice.recipient,
+            **self.content(tenant, notice),
+            read=notice.read,
+            withdrawn=notice.withdrawn,
+            unread=self.unread.get((tenant, notice.recipient)) or 0,
+        )
+
+    def emit_delivery(self, tenant: str, kind: str, notice: Notice, delivery: Delivery, **fields: object) -> None:
+        named = {
+            "delivery_id": delivery.id,
+            "notice_id": delivery.notice_id,
+            "recipient": notice.recipient,
+            "channel": delivery.channel,
+            "attempt": delivery.attempt,
+        }
+        self.emit(tenant, kind, **(named | fields))
