@@ -8,7 +8,7 @@ from itertools import islice
 from typing import TypeVar
 
 from ....agents.records import views
-from ....agents.records.views.reading import Reading
+from ....agents.records.views.snapshot import RuleSnapshot
 from ....client.client import Client
 from ....connectors.runtime.groups import group_name
 from ....connectors.sources.casehint import CaseHint
@@ -90,7 +90,7 @@ class Sync:
 
     def _answer_checks(self) -> None:
         """The group is the one that a worker's source uses, so either goes on where the other stopped."""
-        if self._query(lambda store: Reading(store, self._rule).rule.policy.checks) and not self._source.can_check:
+        if self._query(lambda store: RuleSnapshot(store, self._rule).rule.policy.checks) and not self._source.can_check:
             self._report.problems.append("the rule has checks, but its source cannot answer them: no mark can execute")
         with open_feed(self._client.bus, self._rule, group_name("source", self._rule)) as feed:
             requests = self._requests(feed)
@@ -143,7 +143,7 @@ class Sync:
             self._decide()
 
     def _next_step_ms(self, store: Store) -> int | None:
-        rule = Reading(store, self._rule).rule
+        rule = RuleSnapshot(store, self._rule).rule
         step = rule.timers.get("step")
         return step[0] if step and rule.waiting and rule.state == "active" else None
 
@@ -158,7 +158,11 @@ class Sync:
         raise TimeoutError(f"the log's input was still being processed after {_LONGEST_DECIDING_S} s")
 
     def _take_stock(self, store: Store) -> None:
-        report, view, tables = self._report, views.rule(store, self._rule, wall_ms()), Reading(store, self._rule).tables
+        report, view, tables = (
+            self._report,
+            views.rule(store, self._rule, wall_ms()),
+            RuleSnapshot(store, self._rule).tables,
+        )
         report.counts, report.stops = view.counts, view.stops
         report.spike_stands = any(mark.spike for _, mark in tables.marks.scan(self._rule))
         report.failures = {key[1]: error for key, error in islice(tables.failures.scan(self._rule), _FAILURES_SHOWN)}
