@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 from os import PathLike
 from pathlib import Path
-from types import TracebackType
 from typing import Any, Self
 
 from ..agents.context import Budget
@@ -58,15 +57,12 @@ class ManualLog:
             yield Topic.REJECTED, dumps(rejection(error, value, clock_ms, **origin))
             return
         yield from self._fire_timers(at_ms)
-        if topic is None:
+        if topic is None or topic is Topic.COMMANDS:
             yield from self._apply(Topic.RECORDS, _TICK, at_ms)
-        elif topic is Topic.COMMANDS:
-            yield from self._apply(Topic.RECORDS, _TICK, at_ms)
+        if topic is not None:
             yield from self._apply(topic, value, at_ms)
-            if tick := self._tasks[Side.RECORDS].wanted_tick(at_ms):
-                yield from self._apply(Topic.RECORDS, tick, at_ms)
-        else:
-            yield from self._apply(topic, value, at_ms)
+        if topic is Topic.COMMANDS and (tick := self._tasks[Side.RECORDS].wanted_tick(at_ms)):
+            yield from self._apply(Topic.RECORDS, tick, at_ms)
 
     def finish(self) -> Iterator[Output]:
         """Do what an earlier run left half done."""
@@ -101,7 +97,7 @@ class ManualLog:
         task = self._tasks[side]
         while task.busy:
             task.decide()
-            if batch := task.take():
+            if batch := task.take_batch():
                 self.stores[side].write(batch.writes)
                 yield from ((topic, value) for topic, _, value in batch.outputs)
 
@@ -132,5 +128,5 @@ class Driver:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()

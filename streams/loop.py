@@ -60,9 +60,9 @@ class TaskLoop:
 
     def run(self, stopping: threading.Event) -> None:
         while not stopping.is_set():
-            self.step()
+            self.run_once()
 
-    def step(self) -> None:
+    def run_once(self) -> None:
         task = self.task
         for message in self._log.poll(0 if task.busy else self._wait_s(), events=not task.events):
             (task.commands if message.topic is Topic.COMMANDS else task.events).append(message)
@@ -72,7 +72,7 @@ class TaskLoop:
         if has_work or time.monotonic() - self._committed_at >= _SKIP_ALONE_S:
             for topic, offset in self._log.positions().items():
                 task.skip_to(topic, offset)
-        if batch := task.take():
+        if batch := task.take_batch():
             self._log.commit(batch)
             self._committed_at = time.monotonic()
             self._observer.committed(task.side, task.partition, batch)

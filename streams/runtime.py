@@ -57,7 +57,7 @@ class Runtime(Protocol):
         """Whether every task that this worker should run is processing."""
 
     def run(self) -> None:
-        """Process until `stop`. Raises `StateError` for what only a person can put right."""
+        """Process until `stop`. Raises `StateError` if it cannot go on without an operator."""
 
     def stop(self) -> None:
         """Make `run` return soon. Safe from any thread, and from a signal handler."""

@@ -31,7 +31,7 @@ _AGENTS: dict[Side, Callable[[Context], Agent]] = {Side.RECORDS: RecordsAgent, S
 
 
 class Task:
-    """Give it messages in `events` and `commands`, then repeat `decide`, `take` and commit while it is `busy`.
+    """Give it messages in `events` and `commands`, then repeat `decide`, `take_batch` and commit while it is `busy`.
 
     After any exception, or a batch that was not written to the store, drop the task and make a new one.
     """
@@ -113,7 +113,7 @@ class Task:
                 if context.is_full():
                     return
 
-    def take(self) -> Batch | None:
+    def take_batch(self) -> Batch | None:
         """All that was decided since the last call, or None if nothing has changed."""
         context = self._context
         context.header.jobs = msgspec.Raw(msgspec.json.encode(list(context.jobs)))

@@ -1,6 +1,6 @@
 """The one row that says what a task's store is, and how far the task has got."""
 
-from typing import Final
+from typing import Final, TypeVar
 
 import msgspec
 
@@ -10,9 +10,11 @@ from .store import Store, Write
 FORMAT: Final = 1
 HEADER_KEY: Final = b"#"
 
+T = TypeVar("T")
+
 
 class Header(msgspec.Struct):
-    """A JSON object, so that every release can read `format` whatever else has changed."""
+    """A JSON object, so that every version can read `format` whatever else has changed."""
 
     format: int = FORMAT
     clock_ms: int = 0
@@ -30,19 +32,22 @@ class _Versioned(msgspec.Struct):
     format: int
 
 
-def read_header(store: Store) -> Header:
-    value = store.get(HEADER_KEY)
-    if value is None:
-        return Header()
+def decode_versioned(value: bytes, kind: type[T], newest: int, *, whole: str, part: str) -> T:
+    """Errors name `whole` if its format is newer than `newest`, and `part` if `value` is damaged."""
     try:
-        found = msgspec.json.decode(value, type=_Versioned).format
-        if found > FORMAT:
+        if (found := msgspec.json.decode(value, type=_Versioned).format) > newest:
             raise NewerFormat(
-                f"this state has format {found}, and this release reads up to format {FORMAT}: upgrade Holdback"
+                f"{whole} has format {found}, and this release reads up to format {newest}: upgrade Holdback"
             )
-        return msgspec.json.decode(value, type=Header)
+        return msgspec.json.decode(value, type=kind)
     except msgspec.DecodeError as error:
-        raise CorruptState(f"the state's header cannot be read ({error}): restore it from a backup") from error
+        raise CorruptState(f"{part} cannot be read ({error}): restore it from a backup") from error
+
+
+def read_header(store: Store) -> Header:
+    if (value := store.get(HEADER_KEY)) is None:
+        return Header()
+    return decode_versioned(value, Header, FORMAT, whole="this state", part="the state's header")
 
 
 def write_header(header: Header) -> Write:

@@ -23,18 +23,6 @@ class NoticeContext(NoticeTables):
         outcome = {"type": kind, "at": self.task.at, "tenant": tenant, "seq": seq, **fields}
         self.task.publish(Topic.NOTICE_OUTCOMES, tenant, outcome)
 
-    def content(self, tenant: str, notice: Notice) -> dict[str, object]:
-        """What a notice shows at this moment."""
-        wording = self.wording(tenant, notice.owner)
-        return {
-            "definition": self.requests[tenant, notice.origin].definition,
-            "owner": notice.owner,
-            "count": notice.count,
-            "title": wording.title,
-            "body": wording.body,
-            "data": wording.data,
-        }
-
     def emit_notice(self, tenant: str, kind: str, notice: Notice) -> None:
         self.emit(
             tenant,

@@ -175,6 +175,18 @@ class NoticeTables:
     def wording(self, tenant: str, request_id: str) -> Wording:
         return self.wordings.get((tenant, request_id)) or Wording()
 
+    def content(self, tenant: str, notice: Notice) -> dict[str, object]:
+        """What a notice shows at this moment."""
+        wording = self.wording(tenant, notice.owner)
+        return {
+            "definition": self.requests[tenant, notice.origin].definition,
+            "owner": notice.owner,
+            "count": notice.count,
+            "title": wording.title,
+            "body": wording.body,
+            "data": None if wording.data == NULL else wording.data,
+        }
+
     def count_unread(self, tenant: str, notice: Notice, change: int) -> None:
         """Add a notice to its recipient's total or take it out, if it counts."""
         if notice.counts_as_unread:

@@ -7,7 +7,6 @@ from typing import Any, Final, Literal
 from pydantic import BaseModel, ConfigDict
 
 from ...schemas.fields import Data, Time
-from ...schemas.jsontext import NULL
 from ...schemas.times import from_ms
 from ...tables.store import Store
 from ...tables.table import Transaction
@@ -219,16 +218,11 @@ def _why_untold(request: Request) -> Untold | None:
 
 
 def _notice_fields(tables: NoticeTables, tenant: str, notice: Notice) -> dict[str, Any]:
-    owner, wording = tables.requests[tenant, notice.owner], tables.wording(tenant, notice.owner)
+    owner = tables.requests[tenant, notice.owner]
     return {
         "notice_id": notice.id,
         "recipient": notice.recipient,
-        "definition": owner.definition,
-        "owner": owner.id,
-        "count": notice.count,
-        "title": wording.title,
-        "body": wording.body,
-        "data": None if wording.data == NULL else wording.data,
+        **tables.content(tenant, notice),
         "shown_at": from_ms(notice.shown_ms),
         "read": notice.read,
         "labels": [label for label, holds in (("withdrawn", notice.withdrawn), ("redacted", owner.redacted)) if holds],

@@ -61,17 +61,8 @@ def figures(rule: Rule, now_ms: int) -> dict[str, int]:
     }
 
 
-def counts(rule: Rule, now_ms: int) -> dict[str, int]:
-    return figures(rule, now_ms) | {
-        "held": rule.held,
-        "marked": rule.marked,
-        "failed": rule.failed,
-        "deferred": rule.deferred,
-        "withdrawn": rule.withdrawn,
-    }
-
-
 def rule_state(rule: Rule, now_ms: int) -> dict[str, Any]:
+    totals = {name: getattr(rule, name) for name in ("held", "marked", "failed", "deferred", "withdrawn")}
     return {
         "type": "rule.state",
         "at": format_time(now_ms),
@@ -79,7 +70,7 @@ def rule_state(rule: Rule, now_ms: int) -> dict[str, Any]:
         "seq": rule.state_seq,
         "state": rule.state,
         "settings": rule.policy.as_settings(),
-        "counts": counts(rule, now_ms),
+        "counts": figures(rule, now_ms) | totals,
         "stops": [
             {
                 "stop_id": stop.stop_id,

@@ -91,10 +91,6 @@ def deletion(ctx: RuleContext, event: events.Deletion | FastDeletion) -> None:
         )
 
 
-def truncate(ctx: RuleContext, event: events.Truncate) -> None:
-    ctx.start(TruncateRows(ctx.name, event.batch))
-
-
 def truncate_rows(ctx: RuleContext, job: TruncateRows) -> Work:
     rule = ctx.rule
     ignoring = rule.policy.delete_policy == "ignore"

@@ -1,6 +1,5 @@
 """Which records each listing showed, kept in bitmaps so that an unchanged listing rewrites no rows."""
 
-from ..context import Work
 from .jobs import DropPresence
 from .rule_context import RuleContext
 from .state import Listing, Row
@@ -54,7 +53,3 @@ def drop_obsolete(ctx: RuleContext, accepted: Listing) -> None:
     spent = [number for number, as_of_ms in rule.showings if as_of_ms <= accepted.as_of_ms]
     rule.showings = [showing for showing in rule.showings if showing[0] not in spent]
     ctx.start(*(DropPresence(ctx.name, number) for number in (*spent, accepted.number)))
-
-
-def drop(ctx: RuleContext, job: DropPresence) -> Work:
-    return ctx.presence.drop(ctx.name, job.number, into=job.into)

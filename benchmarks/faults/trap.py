@@ -1,4 +1,4 @@
-"""A trap inside a worker, which strikes at a chosen point. Until the file `trap` appears, it only looks for it."""
+"""Injects a fault at a chosen point inside a worker. It does nothing until the file `trap` appears."""
 
 import json
 import os
@@ -10,10 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Final
 
+from holdback.streams.kafka.assigned_task import AssignedTask
+from holdback.streams.kafka.changelog_store import ChangelogFetch
 from holdback.streams.kafka.commit import Committer
-from holdback.streams.kafka.replica import Fetched
-from holdback.streams.kafka.seat import Seat
-from holdback.streams.kafka.seats import Seats
+from holdback.streams.kafka.task_manager import TaskManager
 from holdback.streams.messages import Batch
 from holdback.tables.rocks import _block_cache
 
@@ -33,49 +33,49 @@ class Trap:
         _wrap(Committer, "commit", before=self._remember)
         for step in STEPS:
             _wrap(Committer, step, after=lambda committer, *_, step=step: self._after_step(step, committer))
-        _wrap(Seat, "restore", after=self._after_fetch)
-        _wrap(Seats, "vacate", before=self._before_rebalance)
+        _wrap(AssignedTask, "restore", after=self._after_fetch)
+        _wrap(TaskManager, "on_revoked", before=self._before_rebalance)
 
     def _remember(self, _: Committer, batch: Batch) -> None:
         self._commit.batch = batch
 
     def _after_step(self, step: str, committer: Committer) -> None:
         batch = self._commit.batch
-        if not (order := self._order(step)) or not batch.outputs or order["side"] not in batch.positions:
+        if not (trap := self._read_trap(step)) or not batch.outputs or trap["side"] not in batch.positions:
             return
         jobs = [job["job"] for job in json.loads(batch.writes[-1][1])["jobs"]]
-        if order["job"] is None or order["job"] in jobs[:1]:
+        if trap["job"] is None or trap["job"] in jobs[:1]:
             if step.startswith("send"):
                 # Otherwise the messages would die in the client's buffer, and the brokers would have nothing to undo.
                 committer._producer.flush(10)
-            self._spring(order, f"{order['side']} {step}" + (f" in {jobs[0]}" if order["job"] else ""))
+            self._trigger(trap, f"{trap['side']} {step}" + (f" in {jobs[0]}" if trap["job"] else ""))
 
-    def _after_fetch(self, seat: Seat, _: Fetched) -> None:
-        if seat.restoring and seat.replica.next_offset and (order := self._order("restore")):
-            done = seat.replica.next_offset / (seat.owner_offset or 1)
+    def _after_fetch(self, task: AssignedTask, _: ChangelogFetch) -> None:
+        if task.restoring and task.state.next_offset and (trap := self._read_trap("restore")):
+            done = task.state.next_offset / (task.owner_offset or 1)
             if done < 0.5:
-                self._spring(order, f"{seat.side} restore at {done:.0%}")
+                self._trigger(trap, f"{task.side} restore at {done:.0%}")
 
-    def _before_rebalance(self, seats: Seats) -> None:
+    def _before_rebalance(self, manager: TaskManager) -> None:
         write_whole(self._folder / "cached-bytes", str(_block_cache().get_usage()))
-        if seats.settled and any(seat.restoring for seat in seats.held.values()):
+        if manager.stable and any(task.restoring for task in manager.assigned.values()):
             (self._folder / "interrupted").touch()
 
-    def _order(self, point: str) -> dict[str, Any] | None:
+    def _read_trap(self, point: str) -> dict[str, Any] | None:
         with suppress(FileNotFoundError):
-            order: dict[str, Any] = json.loads((self._folder / "trap").read_text())
-            return order if order["point"] == point else None
+            trap: dict[str, Any] = json.loads((self._folder / "trap").read_text())
+            return trap if trap["point"] == point else None
         return None
 
-    def _spring(self, order: dict[str, Any], where: str) -> None:
+    def _trigger(self, trap: dict[str, Any], where: str) -> None:
         sprung = self._folder / "sprung"
         try:
             (self._folder / "trap").unlink()
         except FileNotFoundError:
             return  # Another task got there first.
         write_whole(sprung, where)
-        if order["action"] != "hang":
-            os.kill(os.getpid(), signal.Signals[order["action"]])
+        if trap["action"] != "hang":
+            os.kill(os.getpid(), signal.Signals[trap["action"]])
             return
         deadline = time.monotonic() + _LONGEST_HANG_S
         while sprung.exists() and time.monotonic() < deadline:

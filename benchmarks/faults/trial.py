@@ -163,7 +163,7 @@ class Trial:
         )
 
     def drain(self) -> Checker:
-        """Pause the load, and give the workers time for all that they owe."""
+        """Pause the load, and give the workers time to publish every expected outcome."""
         self.until(self.traffic.pause, "the load to be acknowledged")
         checker = Checker(self.read(*INPUTS), self.load.rules)
         with suppress(Failed):  # The verdict will say what is missing.
@@ -181,7 +181,7 @@ class Trial:
             if "Traceback" in worker.log:
                 result.problems.append(f"{worker.folder / 'log'} has a traceback")
         outputs = self.read(*OUTPUTS)
-        verdict = checker.judge(outputs)
+        verdict = checker.check(outputs)
         result.outcomes, result.counts = len(outputs), verdict.counts
         result.problems += verdict.examples
         if checker.events != self.traffic.acknowledged:

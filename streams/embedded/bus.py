@@ -11,7 +11,7 @@ from ...tables.errors import StateError
 from ..bus import DeliveryError, GroupPartition, Reader
 from ..messages import Message
 from . import layout
-from .layout import Place
+from .layout import TopicPartition
 from .log import Appends, Log
 
 _POLL_BYTES = 4 * 1024 * 1024
@@ -27,7 +27,7 @@ class EmbeddedBus:
         return self._log.partitions
 
     def append(self, topic: Topic, messages: Sequence[tuple[bytes, bytes]]) -> None:
-        appends: defaultdict[Place, list[tuple[bytes | None, bytes]]] = defaultdict(list)
+        appends: defaultdict[TopicPartition, list[tuple[bytes | None, bytes]]] = defaultdict(list)
         for key, value in messages:
             if len(key) + len(value) > MAX_MESSAGE_BYTES:
                 raise DeliveryError(f"a message for {topic} is larger than {MAX_MESSAGE_BYTES} bytes")
@@ -90,10 +90,10 @@ class _Reader:
         self._positions: dict[int, int] = {}
 
     def assign(self, partition: int, offset: int | None = None) -> None:
-        place = self._topic, partition
+        tp = self._topic, partition
         if offset is None and self._group is not None:
-            offset = self._log.group_position(place, self._group)
-        self._positions[partition] = self._log.spans[place].first if offset is None else offset
+            offset = self._log.group_position(tp, self._group)
+        self._positions[partition] = self._log.spans[tp].first if offset is None else offset
 
     def poll(self, timeout_s: float, limit: int = 1000) -> list[Message]:
         deadline = time.monotonic() + timeout_s
@@ -131,7 +131,7 @@ class _Reader:
 
 
 class _Member(_Reader):
-    """Takes every nth partition. One changes hands only when its holder polls again, and so has done with it."""
+    """Takes every nth partition. A partition moves only when its holder polls again, and so has finished with it."""
 
     def __init__(self, log: Log, topic: Topic, group: str, members: list["_Member"]) -> None:
         super().__init__(log, topic, group)

@@ -1,4 +1,4 @@
-"""Where each thing lies among the keys of the one RocksDB. All of it is part of the stored format."""
+"""The keys and values of the embedded log's RocksDB. All of them are part of the stored format."""
 
 from collections.abc import Iterable, Sequence
 from threading import RLock
@@ -12,26 +12,24 @@ from ...tables.store import Store, Write
 FORMAT: Final = 1
 META_KEY: Final = b"#"
 
-Place = tuple[Topic, int]
-"""A topic and one of its partitions."""
+TopicPartition = tuple[Topic, int]
 
 
-class Versioned(msgspec.Struct):
-    """A JSON object, so that every release can read `format` whatever else has changed."""
+class Meta(msgspec.Struct):
+    """A JSON object, so that every version can read `format` whatever else has changed."""
 
     format: int
-
-
-class Meta(Versioned):
     partitions: int
     retention_ms: int = 7 * 86_400_000
 
 
 class Span(msgspec.Struct, array_like=True, frozen=True):
+    """A partition's watermark offsets."""
+
     first: int = 0
     end: int = 0
     time_ms: int = 0
-    """Of the last append."""
+    """When the last message was appended."""
 
 
 class Chunk(msgspec.Struct, array_like=True):
@@ -51,22 +49,22 @@ def _key(kind: bytes, name: str, partition: int) -> bytes:
     return b"%b%b/%b" % (kind, name.encode(), partition.to_bytes(2))
 
 
-def span_key(place: Place) -> bytes:
-    return _key(b"S", *place)
+def span_key(tp: TopicPartition) -> bytes:
+    return _key(b"S", *tp)
 
 
-def chunk_key(place: Place, last_offset: int) -> bytes:
+def chunk_key(tp: TopicPartition, last_offset: int) -> bytes:
     """A chunk is filed under its last offset, so a scan from any offset meets the chunk that holds it first."""
-    return _key(b"L", *place) + last_offset.to_bytes(8)
+    return _key(b"L", *tp) + last_offset.to_bytes(8)
 
 
-def latest_key(place: Place, key: bytes) -> bytes:
+def latest_key(tp: TopicPartition, key: bytes) -> bytes:
     """On a compacted topic, the row that points to a key's one surviving chunk."""
-    return _key(b"K", *place) + key
+    return _key(b"K", *tp) + key
 
 
-def group_key(place: Place, group: str) -> bytes:
-    return _key(b"G", *place) + group.encode()
+def group_key(tp: TopicPartition, group: str) -> bytes:
+    return _key(b"G", *tp) + group.encode()
 
 
 class TaskStore:

@@ -19,7 +19,7 @@ from ..loop import tune_interpreter
 from ..runtime import Observer, TaskStatus, Unavailable
 from .bus import EmbeddedBus
 from .log import Log
-from .runner import Runner
+from .task_thread import TaskThread
 
 T = TypeVar("T")
 
@@ -27,7 +27,7 @@ _WATCH_S = 0.1
 _DRAIN_POLL_S = 0.005
 _EXPIRE_EVERY_S = 60
 _EXPIRE_FOR_S = 2
-# How much longer a message waits for a group, such as a monthly sync. One that is gone must not fill the disk.
+# How long past retention a message is kept for a slow group, such as a monthly sync, before it is removed anyway.
 _GROUP_GRACE_MS = 90 * 86_400_000
 
 
@@ -44,8 +44,8 @@ class EmbeddedRuntime:
         """Takes the folder until `close`. `partitions` and `retention` default to what the folder has."""
         self._log = log = Log(Path(data), partitions=partitions, retention_ms=to_ms(retention) if retention else None)
         try:
-            self._runners = {
-                (side, partition): Runner(log, side, partition, configured or {}, observer or Observer())
+            self._tasks = {
+                (side, partition): TaskThread(log, side, partition, configured or {}, observer or Observer())
                 for side in Side
                 for partition in range(log.partitions)
             }
@@ -58,15 +58,15 @@ class EmbeddedRuntime:
 
     @property
     def ready(self) -> bool:
-        return all(runner.running for runner in self._runners.values())
+        return all(task.running for task in self._tasks.values())
 
     def run(self) -> None:
         """The bus outlives it, so that connectors can save their work before `close`."""
         tune_interpreter()
         stopping = threading.Event()
         threads = [
-            threading.Thread(target=runner.run, args=(stopping,), name=f"task-{side}-{partition}", daemon=True)
-            for (side, partition), runner in self._runners.items()
+            threading.Thread(target=task.run, args=(stopping,), name=f"task-{side}-{partition}", daemon=True)
+            for (side, partition), task in self._tasks.items()
         ]
         for thread in threads:
             thread.start()
@@ -79,12 +79,12 @@ class EmbeddedRuntime:
                     expire_at = time.monotonic() + min(_EXPIRE_EVERY_S, self._log.retention_ms / 1000)
         finally:
             stopping.set()
-            for runner in self._runners.values():
-                runner.woken.set()
+            for task in self._tasks.values():
+                task.woken.set()
             for thread in threads:
                 thread.join()
         self._raise_failure()
-        # For a folder that only short commands use. By the log's own clock, a mere look at it removes nothing.
+        # For a folder that only short commands use. It uses the log's clock, so that only reading expires nothing.
         self._expire(self._log.clock_ms)
 
     def stop(self) -> None:
@@ -99,9 +99,9 @@ class EmbeddedRuntime:
         deadline = time.monotonic() + timeout_s
         # The second round is for what the first forwarded, or made due at once.
         for _ in range(2):
-            ends = {place: span.end for place, span in self._log.spans.items()}
+            ends = {tp: span.end for tp, span in self._log.spans.items()}
             now_ms = wall_ms()
-            while not all(runner.has_passed(ends, now_ms) for runner in self._runners.values()):
+            while not all(task.has_passed(ends, now_ms) for task in self._tasks.values()):
                 self._raise_failure()
                 if self._stop_asked:
                     raise Unavailable("the tasks were stopped with input left to process")
@@ -110,17 +110,17 @@ class EmbeddedRuntime:
                 time.sleep(_DRAIN_POLL_S)
 
     def query(self, side: Side, partition: int, read: Callable[[Store], T]) -> T:
-        runner = self._runners[side, partition]
-        with runner.store.lock:
-            if not runner.running:
+        task = self._tasks[side, partition]
+        with task.store.lock:
+            if not task.running:
                 raise Unavailable(f"task {side}-{partition} is not running: try again shortly")
-            return read(runner.store)
+            return read(task.store)
 
     def statuses(self) -> list[TaskStatus]:
-        return [runner.status() for runner in self._runners.values()]
+        return [task.status() for task in self._tasks.values()]
 
     def _raise_failure(self) -> None:
-        for failure in (self._log.failure, *(runner.failure for runner in self._runners.values())):
+        for failure in (self._log.failure, *(task.failure for task in self._tasks.values())):
             if failure is not None:
                 raise failure
 
@@ -128,17 +128,15 @@ class EmbeddedRuntime:
         """Apply retention for a bounded time. True if it finished."""
         log, deadline = self._log, time.monotonic() + _EXPIRE_FOR_S
         unread = {
-            (topic, runner.partition): offset
-            for runner in self._runners.values()
-            for topic, offset in runner.committed.items()
+            (topic, task.partition): offset for task in self._tasks.values() for topic, offset in task.committed.items()
         }
-        for place, span in list(log.spans.items()):
-            if place[0] is Topic.RULE_STATES:
+        for tp, span in list(log.spans.items()):
+            if tp[0] is Topic.RULE_STATES:
                 continue
-            processed, expired_ms = unread.get(place, span.end), now_ms - log.retention_ms
-            read_by_all = min(processed, log.slowest_group(place))
+            processed, expired_ms = unread.get(tp, span.end), now_ms - log.retention_ms
+            read_by_all = min(processed, log.slowest_group(tp))
             for before_ms, before_offset in ((expired_ms, read_by_all), (expired_ms - _GROUP_GRACE_MS, processed)):
-                while log.expire(place, before_ms, before_offset):
+                while log.expire(tp, before_ms, before_offset):
                     if time.monotonic() > deadline:
                         return False
         return True

@@ -14,41 +14,41 @@ from mode import Signal
 from mode.utils.queues import FlowControlEvent, ThrowableQueue
 
 from ...schemas.topics import Side
+from .assigned_task import AssignedTask, Setup
 from .private import FETCHED, ChangelogConsumer, ChangelogTransport, Tables
-from .seat import Seat, Setup
-from .seats import Place, Seats
-from .topics import Layout
+from .task_manager import TaskId, TaskManager
+from .topics import ClusterTopics
 
 _SESSION_MS = 6000
 _FOR_EVER_S = 10**9
 
 
-def _steady_queue() -> ThrowableQueue[Any]:
-    """Faust empties its own queues whenever it resumes. This one is bounded by the number of partitions."""
+def _uncleared_queue() -> ThrowableQueue[Any]:
+    """Faust clears its own queues whenever it resumes, which would lose items. It never clears this one."""
     return ThrowableQueue(maxsize=1 << 16, flow_control=FlowControlEvent(initially_suspended=False))
 
 
 class _Restored(faust.Channel[Any]):
-    """Seats whose tasks can run."""
+    """Active tasks whose restore has finished."""
 
     @cached_property
     def queue(self) -> ThrowableQueue[Any]:
-        return _steady_queue()
+        return _uncleared_queue()
 
 
 class _State(faust.Table[bytes, bytes]):
-    """One side's rows. Each partition is a `Replica`, which only its task writes to while that runs."""
+    """One side's rows. Each partition is a `ChangelogStore`, which only its task writes to while that runs."""
 
     app: "App"
 
     def persisted_offset(self, tp: TP) -> int:
-        # Given None, Faust would go by what it remembers of a store that has since been emptied.
-        return self.app.seats.held[self.app.place(tp)].replica.next_offset - 1
+        # Never None: Faust would then use the offset that it remembers, even if the store has been emptied since.
+        return self.app.manager.assigned[self.app.task_id(tp)].state.next_offset - 1
 
     async def on_changelog_event(self, event: EventT[Any]) -> None:
         headers: Any = event.message.headers
-        if seat := self.app.seats.restore(self.app.place(event.message.tp), headers.pop(FETCHED)):
-            await self.app.restored[seat.side].put(seat)  # type: ignore[arg-type]
+        if task := self.app.manager.restore(self.app.task_id(event.message.tp), headers.pop(FETCHED)):
+            await self.app.restored[task.side].put(task)  # type: ignore[arg-type]
 
     def apply_changelog_batch(self, batch: Any) -> None:
         """Each fetch was applied as it came, so that no task waits for a buffer to fill or for another's restore."""
@@ -56,31 +56,31 @@ class _State(faust.Table[bytes, bytes]):
 
 class _Takeover(Tables):
     app: "App"
-    taking: "asyncio.Future[None] | None" = None
+    assigning: "asyncio.Future[None] | None" = None
 
     @cached_property
     def changelog_queue(self) -> ThrowableQueue[Any]:
-        return _steady_queue()
+        return _uncleared_queue()
 
     async def on_rebalance(self, *change: Any) -> None:
         # No heartbeat is sent until this returns, and opening stores can outlast a session.
-        self.taking = asyncio.ensure_future(self._take(*change))
+        self.assigning = asyncio.ensure_future(self._assign(*change))
 
-    async def _take(self, *change: Any) -> None:
-        app, seats = self.app, self.app.seats
+    async def _assign(self, *change: Any) -> None:
+        app, manager = self.app, self.app.manager
         try:
-            await seats.vacate()
+            await manager.on_revoked()
             actives, standbys = app.assignor.assigned_actives(), app.assignor.assigned_standbys()
-            await seats.take([app.place(tp) for tp in actives], [app.place(tp) for tp in standbys])
-            app.changelogs.owner_offsets = {tp: seats.held[app.place(tp)].owner_offset or 0 for tp in actives}
-            # A restore that this rebalance cut short may have gone on meanwhile, from offsets that no longer hold.
+            await manager.on_assigned([app.task_id(tp) for tp in actives], [app.task_id(tp) for tp in standbys])
+            app.changelogs.owner_offsets = {tp: manager.assigned[app.task_id(tp)].owner_offset or 0 for tp in actives}
+            # A restore that this rebalance cut short may have kept fetching, from offsets that are now stale.
             app.changelogs.stop_flow()
             app.changelogs.pause_partitions(actives | standbys)
             await super().on_rebalance(*change)
             self.changelog_queue.clear()
-            seats.settled = True
+            manager.stable = True
         except Exception as error:
-            seats.fail(error)
+            manager.fail(error)
 
 
 class App(faust.App):
@@ -88,7 +88,9 @@ class App(faust.App):
         enable_kafka_producer = False
         enable_web = False
 
-    def __init__(self, setup: Setup, layout: Layout, seats: Seats, login: CredentialsT | None, scratch: Path) -> None:
+    def __init__(
+        self, setup: Setup, topics: ClusterTopics, manager: TaskManager, login: CredentialsT | None, scratch: Path
+    ) -> None:
         cluster = setup.cluster
         super().__init__(
             f"{cluster.prefix}.workers",
@@ -119,16 +121,16 @@ class App(faust.App):
             Table=_State,
             TableManager=_Takeover,
         )
-        self.seats = seats
+        self.manager = manager
         self.finalize()
         self.transport = ChangelogTransport(self.conf.broker_consumer, self)
-        self._sides = {changelog.name: side for side, changelog in layout.changelogs.items()}
+        self._sides = {changelog.name: side for side, changelog in topics.changelogs.items()}
         self.restored = {side: _Restored(self) for side in Side}
         for name, side in self._sides.items():
             changelog = self.topic(name, key_type=bytes, value_type=bytes, acks=False)
             # At a buffer size of 1, Faust would go on fetching the changelog of a task that runs.
-            self.Table(side.value, partitions=layout.partitions, changelog_topic=changelog, recovery_buffer_size=2)
-            self.agent(self.restored[side], name=side.value, concurrency=layout.partitions)(self._run_tasks)
+            self.Table(side.value, partitions=topics.partitions, changelog_topic=changelog, recovery_buffer_size=2)
+            self.agent(self.restored[side], name=side.value, concurrency=topics.partitions)(self._run_tasks)
         # Faust's own signal keeps its receivers on the class, and with them every app that the worker has dropped.
         self.on_partitions_revoked = Signal(name="on_partitions_revoked", default_sender=self)
         self.on_partitions_revoked.connect(self._stop_tasks)
@@ -138,7 +140,7 @@ class App(faust.App):
         assert isinstance(self.consumer, ChangelogConsumer)
         return self.consumer
 
-    def place(self, tp: TP) -> Place:
+    def task_id(self, tp: TP) -> TaskId:
         return self._sides[tp.topic], tp.partition
 
     def owner(self, side: Side, partition: int) -> str | None:
@@ -148,20 +150,20 @@ class App(faust.App):
                 return url
         return None
 
-    async def _run_tasks(self, restored: StreamT[Seat]) -> None:
-        # Faust would restart an agent that raised. `Seats.run` keeps the exception for the one remedy instead.
-        async for seat in restored:
-            await self.seats.run(seat)
+    async def _run_tasks(self, restored: StreamT[AssignedTask]) -> None:
+        # Faust would restart an agent that raised. `TaskManager.run` records the exception, and the worker rejoins.
+        async for task in restored:
+            await self.manager.run(task)
 
     async def _stop_tasks(self, *_: object, **__: object) -> None:
         assert isinstance(self.tables, _Takeover)
-        if self.tables.taking is not None:
-            await asyncio.wait([self.tables.taking])
-        await self.seats.vacate()
+        if self.tables.assigning is not None:
+            await asyncio.wait([self.tables.assigning])
+        await self.manager.on_revoked()
 
 
 def quieten_libraries() -> None:
-    """They log each retry as an error, with tables of offsets between. What matters reaches `Seats.failure`."""
+    """They log each retry as an error, with tables of offsets between. What matters reaches `TaskManager.failure`."""
     if not logging.getLogger(__name__).isEnabledFor(logging.DEBUG):
         for name in ("faust", "mode", "aiokafka", __name__, Tables.__module__):
             logging.getLogger(name).setLevel(logging.CRITICAL)

@@ -16,20 +16,8 @@ from confluent_kafka import (
 
 from ...schemas.topics import DEFAULT_PREFIX, Topic
 from ..bus import DeliveryError, GroupPartition, Reader
-from .cluster import REQUEST_S, Cluster
+from .cluster import REQUEST_S, Cluster, DeliveryReports
 from .reader import KafkaReader
-
-
-class _Deliveries:
-    """The reports on one call's messages, which any thread that polls the producer may bring."""
-
-    def __init__(self) -> None:
-        self.reported = 0
-        self.error: KafkaError | None = None
-
-    def __call__(self, error: KafkaError | None, _: object) -> None:
-        self.error = self.error or error
-        self.reported += 1
 
 
 class KafkaBus:
@@ -48,7 +36,7 @@ class KafkaBus:
 
     def append(self, topic: Topic, messages: Sequence[tuple[bytes, bytes]]) -> None:
         self._count(topic)
-        name, producer, deliveries, sent = topic.named(self.prefix), self._shared_producer(), _Deliveries(), 0
+        name, producer, deliveries, sent = topic.named(self.prefix), self._shared_producer(), DeliveryReports(), 0
         # Every message is reported within the delivery time-out, so each wait here ends.
         while sent < len(messages) and deliveries.error is None:
             key, value = messages[sent]

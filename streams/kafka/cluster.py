@@ -44,8 +44,21 @@ def reason(error: KafkaException) -> str:
     return cause.str() if isinstance(cause, KafkaError) else str(cause)
 
 
-class _Complaints:
-    """What librdkafka reports on the side, which says why a request timed out."""
+class DeliveryReports:
+    """A delivery callback for one or more messages. Any thread that polls the producer may call it."""
+
+    def __init__(self) -> None:
+        self.reported = 0
+        self.error: KafkaError | None = None
+        self.last: Any = None
+
+    def __call__(self, error: KafkaError | None, message: Any) -> None:
+        self.error, self.last = self.error or error, message
+        self.reported += 1
+
+
+class _ErrorCallback:
+    """librdkafka's `error_cb`. A failed request says only that it timed out; this learns why."""
 
     def __init__(self) -> None:
         self.last: KafkaError | None = None
@@ -63,11 +76,11 @@ class _Complaints:
 class Cluster:
     def __init__(self, brokers: str, prefix: str, options: Mapping[str, Any]) -> None:
         self.brokers, self.prefix, self.options = brokers, prefix, dict(options)
-        self._complaints = _Complaints()
+        self._errors = _ErrorCallback()
 
     @cached_property
     def admin(self) -> AdminClient:
-        return self._client(AdminClient, {"error_cb": self._complaints}, {})
+        return self._client(AdminClient, {"error_cb": self._errors}, {})
 
     def producer(self, required: Mapping[str, Any]) -> Producer:
         defaults = {"linger.ms": 2, "retry.backoff.ms": 10, "compression.type": "lz4"}
@@ -82,27 +95,27 @@ class Cluster:
             "enable.partition.eof": True,
             "auto.offset.reset": "error",
         }
-        # Left at a second, the back-off after a full queue would starve a fast reader.
+        # At its default of 1 s, the back-off after a full queue would starve a fast reader.
         defaults = {"fetch.queue.backoff.ms": 10, "fetch.error.backoff.ms": 100, "queued.max.messages.kbytes": 8192}
         return self._client(Consumer, {**exact, **required}, defaults)
 
     def contact(self) -> tuple[str, dict[str, int]]:
         """The cluster's id, and the partition count of each topic that has the prefix."""
-        self._complaints.last = None
+        self._errors.last = None
         started = time.monotonic()
         for timeout_s in _CONTACT_ATTEMPTS_S:
             try:
                 found = self.admin.list_topics(timeout=timeout_s)
             except KafkaException:
                 self.admin.poll(0)
-                last = self._complaints.last
-                if self._complaints.refused or (last is not None and time.monotonic() - started > 1):
+                last = self._errors.last
+                if self._errors.refused or (last is not None and time.monotonic() - started > 1):
                     break
             else:
                 ours = (topic for name, topic in found.topics.items() if name.startswith(f"{self.prefix}."))
                 return str(found.cluster_id), {str(topic.topic): len(topic.partitions) for topic in ours}
         detail = last.str() if last else "no answer"
-        if self._complaints.refused:
+        if self._errors.refused:
             raise Refused(f"cannot log in to Kafka at {self.brokers} ({detail}): check the SASL and TLS options")
         raise DeliveryError(f"cannot reach Kafka at {self.brokers} ({detail}): check the address and that it is up")
 
@@ -129,7 +142,7 @@ class Cluster:
                 self.admin.poll(0)
             time.sleep(0.1)
             with suppress(KafkaException):
-                # Else the admin client would go on asking the leader that it remembers.
+                # Refresh the metadata, or the admin client would keep asking the old leader.
                 self.admin.list_topics(topic, timeout=1)
 
     def result(self, future: "Future[T]", doing: str) -> T:
@@ -151,10 +164,10 @@ class Cluster:
         self.__dict__.pop("admin", None)
 
     def _client(self, kind: Callable[[Any], T], required: Mapping[str, Any], defaults: Mapping[str, Any]) -> T:
-        """The user's options may tune a client, but not change what exactness rests on."""
+        """The user's options may tune a client, but cannot override `required`, on which exactly-once depends."""
         common = {
             "client.id": self.prefix,
-            # Its log would go raw to stderr. What is fatal, the only level left, is raised as an error too.
+            # librdkafka would log straight to stderr. Only fatal messages remain, and those are raised as errors too.
             "log_level": 0,
             "log.queue": "debug" not in self.options,
             "socket.nagle.disable": True,

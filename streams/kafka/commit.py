@@ -10,12 +10,12 @@ from confluent_kafka import KafkaError, KafkaException
 
 from ...schemas.topics import Side, Topic
 from ..messages import Batch
+from .changelog_store import ChangelogStore
 from .cluster import Cluster, Refused
-from .replica import Replica
 from .topics import changelog_name
 
 _TRANSACTION_MS = 10_000
-_PATIENCE_S = 30
+_RETRY_FOR_S = 30
 _ATTEMPT_S = 0.5
 
 
@@ -27,7 +27,7 @@ class Committer:
     """Each step is a method, so that a fault test can wrap it and crash there."""
 
     def __init__(
-        self, cluster: Cluster, side: Side, partition: int, replica: Replica, abandoned: threading.Event
+        self, cluster: Cluster, side: Side, partition: int, state: ChangelogStore, abandoned: threading.Event
     ) -> None:
         """Once `abandoned` is set, it stops waiting for the brokers."""
         self._id = f"{cluster.prefix}-{side}-{partition}"
@@ -42,18 +42,18 @@ class Committer:
         )
         self._names = {topic: topic.named(cluster.prefix) for topic in Topic}
         self._changelog = changelog_name(cluster.prefix, side)
-        self._partition, self._replica, self._abandoned = partition, replica, abandoned
+        self._partition, self._state, self._abandoned = partition, state, abandoned
         self._header_offset = -1
 
     def fence(self) -> None:
         """End the last owner's open transaction, and make sure that it never commits another."""
-        self._insist(self._producer.init_transactions)
+        self._retry(self._producer.init_transactions)
 
     def commit(self, batch: Batch) -> None:
         self.begin()  # 1. Nothing has left the process.
         self.send_outputs(batch)  # 2. Readers see none of it, and the next owner would abort it.
         self.send_rows(batch)  # 3. The same. The last row holds the clock and the input positions.
-        self.end()  # 4. It has happened. The disk lags, and a restore would catch it up.
+        self.end()  # 4. Committed. The disk is behind, and a restore would catch it up.
         self.store(batch)  # 5. Queries see it.
 
     def begin(self) -> None:
@@ -68,7 +68,7 @@ class Committer:
             produce(names[message.topic], message.value, message.key, home)
 
     def send_rows(self, batch: Batch) -> None:
-        # Only the header asks for a report, since each costs a turn at the GIL. Any loss fails the transaction.
+        # Only the header has a delivery callback, since each takes the GIL. A lost row fails the transaction anyway.
         produce, changelog, partition = self._producer.produce, self._changelog, self._partition
         for key, value in batch.writes[:-1]:
             produce(changelog, value, key, partition)
@@ -76,16 +76,16 @@ class Committer:
         produce(changelog, value, key, partition, on_delivery=self._header_delivered)
 
     def end(self) -> None:
-        self._insist(self._producer.commit_transaction)
-        if self._header_offset < self._replica.next_offset:
+        self._retry(self._producer.commit_transaction)
+        if self._header_offset < self._state.next_offset:
             raise CommitFailed(f"{self._changelog} put a commit at offset {self._header_offset}, behind the last one")
 
     def store(self, batch: Batch) -> None:
-        self._replica.write(batch.writes, self._header_offset + 1)
+        self._state.write(batch.writes, self._header_offset + 1)
 
     def close(self) -> None:
         self._producer.purge(blocking=False)
-        # This hands over the report that refers back to this object, which would keep the producer's threads alive.
+        # Drain the delivery callbacks: they refer to `self`, and the cycle keeps the producer alive.
         with suppress(KafkaException):
             self._producer.poll(0)
         del self._producer
@@ -94,9 +94,9 @@ class Committer:
         if error is None:
             self._header_offset = message.offset()
 
-    def _insist(self, call: Callable[[float], object]) -> None:
+    def _retry(self, call: Callable[[float], object]) -> None:
         """A call that times out goes on in the background, and calling again waits for that same request."""
-        deadline = time.monotonic() + _PATIENCE_S
+        deadline = time.monotonic() + _RETRY_FOR_S
         while True:
             try:
                 call(_ATTEMPT_S)

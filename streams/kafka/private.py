@@ -10,7 +10,7 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage
 from mode.threads import WorkerThread
 
-from .replica import Fetched
+from .changelog_store import ChangelogFetch
 
 FETCHED: Final = "fetched"
 """The header of a Faust message that holds a whole fetch."""
@@ -48,7 +48,7 @@ class ChangelogThread(driver.AIOKafkaConsumerThread):
             found = await self._drain(consumer, active_partitions)
         return found
 
-    async def _drain(self, consumer: Any, active_partitions: set[TP]) -> dict[TP, list[Fetched]]:
+    async def _drain(self, consumer: Any, active_partitions: set[TP]) -> dict[TP, list[ChangelogFetch]]:
         """It never yields to the loop, so no seek can come between a fetch and the positions around it."""
         if consumer._subscription.reassignment_in_progress or not self.consumer.flow_active:
             return {}
@@ -57,7 +57,7 @@ class ChangelogThread(driver.AIOKafkaConsumerThread):
         begins = {tp: state.position for tp, state in states.items() if state.has_valid_position}
         records = await consumer._fetcher.fetched_records(begins.keys()) if begins else {}
         return {
-            tp: [Fetched(begin, states[tp].position, records.get(tp, []), states[tp].lso or 0)]
+            tp: [ChangelogFetch(begin, states[tp].position, records.get(tp, []), states[tp].lso or 0)]
             for tp, begin in begins.items()
             if states[tp].position > begin
         }
@@ -70,7 +70,7 @@ class ChangelogConsumer(driver.Consumer):
         super().__init__(*arguments, **options)
         self.owner_offsets: dict[TP, int] = {}
         self._resumed = asyncio.Event()
-        self._in_touch_at = time.monotonic()
+        self._coordinator_seen_at = time.monotonic()
 
     async def highwaters(self, *partitions: TP) -> dict[TP, int]:
         """A restore ends at the owner record, whatever is open or committed after it."""
@@ -93,8 +93,8 @@ class ChangelogConsumer(driver.Consumer):
             if coordinator._coordination_task.done():
                 coordinator._coordination_task.result()
             if coordinator.coordinator_id is not None:
-                self._in_touch_at = time.monotonic()
-        return time.monotonic() - self._in_touch_at
+                self._coordinator_seen_at = time.monotonic()
+        return time.monotonic() - self._coordinator_seen_at
 
     async def leave(self) -> None:
         """Leave the group and end the thread in bounded time. Faust's own stop waits for ever on a lost broker."""

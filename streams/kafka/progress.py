@@ -12,15 +12,15 @@ from ...tables.errors import StateError
 from ...tables.header import read_header, write_header
 from ...tables.store import Store
 from ..messages import Batch
+from .changelog_store import ChangelogLost
 from .cluster import REQUEST_S, Cluster
-from .replica import ChangelogLost
 from .topics import changelog_name
 
 logger = logging.getLogger(__name__)
 
 GROUP: Final = "progress"
-SIGNATURE: Final = "holdback"
-"""On each offset that a task reports. One without it was set by a person."""
+OFFSET_METADATA: Final = "holdback"
+"""Marks the offsets that a task commits. An offset without it was reset by an operator."""
 
 _INPUT_IDS_KEY = b"\0inputs"
 
@@ -51,13 +51,15 @@ def read_reported(cluster: Cluster, topics: list[Topic], partitions: list[int]) 
         [ConsumerGroupTopicPartitions(group, wanted)], request_timeout=REQUEST_S
     )
     return {
-        (names[at.topic], at.partition): Reported(at.offset, at.metadata == SIGNATURE)
+        (names[at.topic], at.partition): Reported(at.offset, at.metadata == OFFSET_METADATA)
         for at in cluster.result(asked[group], f"read the offsets of group {group}").topic_partitions
         if at.offset >= 0
     }
 
 
-def settle(store: Store, side: Side, partition: int, inputs: Mapping[Topic, Input], prefix: str) -> Batch | None:
+def check_positions(
+    store: Store, side: Side, partition: int, inputs: Mapping[Topic, Input], prefix: str
+) -> Batch | None:
     """Check a restored store's positions against its inputs. The batch, if any, must be committed before reading.
 
     A new task commits where it starts, so that whatever expires after that is known to be lost.

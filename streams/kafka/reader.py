@@ -12,7 +12,7 @@ from ..clock import wall_ms
 from ..messages import Message
 from .cluster import REQUEST_S, Cluster
 
-_PASSING = (KafkaError._MAX_POLL_EXCEEDED, KafkaError._TRANSPORT, KafkaError._TIMED_OUT)
+_TRANSIENT = (KafkaError._MAX_POLL_EXCEEDED, KafkaError._TRANSPORT, KafkaError._TIMED_OUT)
 _MOVED = (
     KafkaError.REBALANCE_IN_PROGRESS,
     KafkaError.ILLEGAL_GENERATION,
@@ -98,7 +98,7 @@ class KafkaReader:
         ends = {message[1]: message[2] + 1 for message in messages}
         if len(messages) < len(fetched):
             for one in fetched:
-                if (error := one.error()) is None or error.code() in _PASSING:
+                if (error := one.error()) is None or error.code() in _TRANSIENT:
                     continue
                 if error.code() != KafkaError._PARTITION_EOF:
                     raise self._failure(one.partition(), error)
@@ -122,6 +122,6 @@ class KafkaReader:
             except KafkaException as error:
                 raise self._cluster.failure(f"find the position of group {self._group}", error.args[0]) from error
             known |= {at.partition: at.offset for at in saved if at.offset >= 0}
-        spans = self._cluster.watermark_offsets(self._name, starts.keys() - known.keys())
-        self._positions = known | {partition: first for partition, (first, _) in spans.items()}
+        offsets = self._cluster.watermark_offsets(self._name, starts.keys() - known.keys())
+        self._positions = known | {partition: first for partition, (first, _) in offsets.items()}
         return [TopicPartition(self._name, partition, known.get(partition, OFFSET_BEGINNING)) for partition in starts]

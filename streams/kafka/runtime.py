@@ -22,19 +22,20 @@ from ...schemas.settings import SettingsPatch
 from ...schemas.topics import DEFAULT_PREFIX, Side
 from ...tables.errors import CorruptState, StateError
 from ...tables.store import Store
+from ..backoff import backoff_s
 from ..bus import DeliveryError, PositionLost
 from ..loop import tune_interpreter
 from ..runtime import Observer, OwnedElsewhere, TaskStatus, Unavailable
 from .app import quieten_libraries
+from .assigned_task import STALLED_S, Setup
 from .bus import KafkaBus
+from .changelog_store import ChangelogGap
 from .cluster import Cluster, Refused
 from .commit import CommitFailed
-from .folder import Folder
 from .membership import Membership
-from .replica import Hole
-from .seat import STALLED_S, Setup
-from .seats import Place, Stalled
 from .security import credentials
+from .state_directory import StateDirectory
+from .task_manager import Stalled, TaskId
 from .topics import ensure_topics
 
 logger = logging.getLogger(__name__)
@@ -46,11 +47,20 @@ _FIRST_PAUSE_S = 0.5
 _LONGEST_PAUSE_S = 10
 _RECOVERED_S = 30
 _REBUILDS = 3
-_FORESEEN = (DeliveryError, PositionLost, CommitFailed, Hole, Stalled, CorruptState, KafkaError, KafkaException)
+_EXPECTED_ERRORS = (
+    DeliveryError,
+    PositionLost,
+    CommitFailed,
+    ChangelogGap,
+    Stalled,
+    CorruptState,
+    KafkaError,
+    KafkaException,
+)
 
 
 def _allow_more_descriptors() -> None:
-    """A partition's clients and stores take some sixty, and a shell's soft limit can be as low as 256."""
+    """A partition's clients and stores take about 60 descriptors, and a shell's soft limit can be 256."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     # macOS calls its hard limit infinite, and refuses more than 10,240.
     wanted = 10_240 if hard == resource.RLIM_INFINITY else hard
@@ -60,20 +70,20 @@ def _allow_more_descriptors() -> None:
 
 
 @dataclass
-class _Setbacks:
+class _RecentFailures:
     """The failures since the worker last ran well for a while."""
 
     count: int = 0
-    rebuilds: Counter[Place] = field(default_factory=Counter)
+    rebuilds: Counter[TaskId] = field(default_factory=Counter)
     first_at: float = 0
     last_at: float = 0
 
-    def add(self, error: Exception) -> None:
+    def add(self) -> None:
         self.last_at = time.monotonic()
         self.first_at = self.first_at or self.last_at
         self.count += 1
 
-    def persist(self, for_s: float) -> bool:
+    def have_lasted(self, for_s: float) -> bool:
         return self.last_at - self.first_at > for_s and time.monotonic() - self.last_at < for_s
 
 
@@ -93,14 +103,14 @@ class KafkaRuntime:
         """Takes the folder until `close`. `url` is where other workers reach this one; `options` are librdkafka's."""
         self.bus = KafkaBus(brokers, prefix=prefix, options=options)
         self._login = credentials(self.bus.options)
-        cluster, folder = Cluster(brokers, prefix, self.bus.options), Folder(Path(data), prefix)
+        cluster, folder = Cluster(brokers, prefix, self.bus.options), StateDirectory(Path(data), prefix)
         self._setup = Setup(cluster, folder, partitions, url, configured or {}, observer or Observer())
         self._membership: Membership | None = None
         self._last_statuses: list[TaskStatus] = []
-        self._setbacks = _Setbacks()
+        self._failures = _RecentFailures()
         self._has_run = False
         self._fatal: Exception | None = None
-        self._engine: threading.Thread | None = None
+        self._thread: threading.Thread | None = None
         # A plain flag, because a signal handler that took a lock could deadlock with the thread that it interrupted.
         self._stop_asked = False
 
@@ -115,15 +125,15 @@ class KafkaRuntime:
         tune_interpreter()
         _allow_more_descriptors()
         stopping = threading.Event()
-        # On a thread of its own, so that no wait for a broker can hold up `stop`. Leaving it behind is just a crash.
-        self._engine = engine = threading.Thread(target=self._stay, args=(stopping,), name="faust", daemon=True)
-        engine.start()
+        # A daemon thread, so that no wait for a broker delays `stop`. Abandoning it is as safe as a crash.
+        self._thread = thread = threading.Thread(target=self._rejoin_loop, args=(stopping,), name="faust", daemon=True)
+        thread.start()
         try:
-            while engine.is_alive() and not self._stop_asked:
-                engine.join(0.1)
+            while thread.is_alive() and not self._stop_asked:
+                thread.join(0.1)
         finally:
             stopping.set()
-            engine.join(_STOP_S if self._membership else 0.2)
+            thread.join(_STOP_S if self._membership else 0.2)
         if self._fatal is not None:
             raise self._fatal
 
@@ -133,44 +143,44 @@ class KafkaRuntime:
     def close(self) -> None:
         """Give up the folder, after `run` has returned."""
         self.bus.close()
-        if self._engine is None or self._membership is None or not self._engine.is_alive():
-            self._setup.folder.close()
+        if self._thread is None or self._membership is None or not self._thread.is_alive():
+            self._setup.state_dir.close()
 
     def query(self, side: Side, partition: int, read: Callable[[Store], T]) -> T:
         membership = self._membership
-        if membership is not None and membership.app is not None and membership.seats.settled:
-            seat = membership.seats.held.get((side, partition))
-            if seat is not None and seat.claimed:
-                return seat.query(read)
+        if membership is not None and membership.app is not None and membership.manager.stable:
+            task = membership.manager.assigned.get((side, partition))
+            if task is not None and task.active:
+                return task.query(read)
             owner = membership.app.owner(side, partition)
             if owner not in (None, str(membership.app.conf.canonical_url)):
                 raise OwnedElsewhere(str(owner))
-            if membership.seats.settled:
+            if membership.manager.stable:
                 raise Unavailable(f"another worker also gives {self._setup.url} as its URL: each needs its own")
         raise Unavailable(f"task {side}-{partition} is waiting for Kafka or for a rebalance: try again shortly")
 
     def statuses(self) -> list[TaskStatus]:
         membership = self._membership
-        statuses = [seat.status() for seat in membership.seats.held.values()] if membership else []
-        # Each attempt starts its clocks afresh, so a task that fails every time would never look stalled.
-        failing = self._setbacks.persist(STALLED_S)
+        statuses = [task.status() for task in membership.manager.assigned.values()] if membership else []
+        # Each rejoin resets the stall timers, so a task that fails every time would never look stalled.
+        failing = self._failures.have_lasted(STALLED_S)
         return [
             replace(status, stalled=True) if failing and status.phase == "restoring" else status
             for status in statuses or self._last_statuses
         ]
 
-    def _stay(self, stopping: threading.Event) -> None:
+    def _rejoin_loop(self, stopping: threading.Event) -> None:
         while not stopping.is_set():
             try:
                 self._join(stopping)
             except Exception as error:
-                self._setbacks.add(error)
-                if self._needs_a_person(error):
+                self._failures.add()
+                if self._is_fatal(error):
                     self._fatal = error
                     break
                 if not stopping.is_set():
-                    pause_s = min(_LONGEST_PAUSE_S, _FIRST_PAUSE_S * 2 ** min(self._setbacks.count - 1, 10))
-                    trace = None if isinstance(error, _FORESEEN) else error
+                    pause_s = backoff_s(self._failures.count, _FIRST_PAUSE_S, _LONGEST_PAUSE_S)
+                    trace = None if isinstance(error, _EXPECTED_ERRORS) else error
                     logger.warning("Joining the group afresh within %g s: %s", pause_s, error, exc_info=trace)
                     stopping.wait(pause_s * random.uniform(0.5, 1))
             # Faust's objects refer to each other, and through them to clients that have threads and sockets.
@@ -180,28 +190,30 @@ class KafkaRuntime:
     def _join(self, stopping: threading.Event) -> None:
         setup = self._setup
         setup.cluster.close()
-        setup.folder.bind(setup.cluster.contact()[0])
-        layout = ensure_topics(setup.cluster, setup.partitions)
+        setup.state_dir.bind(setup.cluster.contact()[0])
+        topics = ensure_topics(setup.cluster, setup.partitions)
         if stopping.is_set():
             return
-        self._membership = membership = Membership(setup, layout, self._login)
+        self._membership = membership = Membership(setup, topics, self._login)
         try:
-            asyncio.run(membership.run(stopping, self._running_well))
+            asyncio.run(membership.run(stopping, self._on_ready))
         finally:
-            held = [seat.status() for seat in membership.seats.held.values() if seat.claimed]
-            self._last_statuses, self._membership = held or self._last_statuses, None
-        self._setbacks.rebuilds.update(place for place, seat in membership.seats.held.items() if seat.damage)
-        if membership.seats.failure is not None:
-            raise membership.seats.failure
+            assigned = [task.status() for task in membership.manager.assigned.values() if task.active]
+            self._last_statuses, self._membership = assigned or self._last_statuses, None
+        self._failures.rebuilds.update(
+            task_id for task_id, task in membership.manager.assigned.items() if task.corruption
+        )
+        if membership.manager.failure is not None:
+            raise membership.manager.failure
 
-    def _running_well(self, for_s: float) -> None:
+    def _on_ready(self, for_s: float) -> None:
         self._has_run, self._last_statuses = True, []
         if for_s > _RECOVERED_S:
-            self._setbacks = _Setbacks()
+            self._failures = _RecentFailures()
 
-    def _needs_a_person(self, error: Exception) -> bool:
+    def _is_fatal(self, error: Exception) -> bool:
         if isinstance(error, CorruptState):
-            # With no store to blame, even an empty one would not open.
-            rebuilds = self._setbacks.rebuilds
+            # If no store was marked corrupt, then even an empty one failed to open, and rebuilding cannot help.
+            rebuilds = self._failures.rebuilds
             return not rebuilds or max(rebuilds.values()) > _REBUILDS
         return isinstance(error, StateError) or (isinstance(error, Refused) and not self._has_run)

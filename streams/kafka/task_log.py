@@ -9,15 +9,16 @@ from ...schemas.catalog import Tick
 from ...schemas.codec import encode
 from ...schemas.topics import Topic
 from ..messages import Batch, Message
-from .appender import Appended, Appender
-from .cluster import Cluster
-from .command_feed import CommandFeed
+from ..task import Task
+from .cluster import Cluster, DeliveryReports
+from .command_reader import CommandReader
 from .commit import Committer
-from .progress import GROUP, SIGNATURE
+from .plain_producer import PlainProducer
+from .progress import GROUP, OFFSET_METADATA
 from .reader import KafkaReader
 
 _POLL_EVENTS = 7500
-"""Just under a commit's budget of rows, so that a batch of plain events leaves no remainder."""
+"""Just under a commit's budget of rows, so that one poll of plain events fits in one commit."""
 _COMMITS_APART_S = 0.025
 _COMMANDS_WAIT_S = 0.2
 _REPORT_EVERY_S = 1
@@ -27,24 +28,17 @@ _REPORT_AGAIN_S = 3600
 
 class KafkaTaskLog:
     def __init__(
-        self,
-        cluster: Cluster,
-        committer: Committer,
-        appender: Appender,
-        *,
-        topic: Topic,
-        partition: int,
-        positions: Mapping[Topic, int],
-        commands_end: int,
+        self, cluster: Cluster, committer: Committer, producer: PlainProducer, task: Task, commands_end: int
     ) -> None:
-        """It gives no events until it has given the commands before `commands_end`, since one may be a `stop`."""
-        self._committer, self._appender, self._prefix = committer, appender, cluster.prefix
+        """`poll` returns the commands before `commands_end` before any event, since one may be a `stop`."""
+        topic, partition, positions = task.side.inputs[0], task.partition, task.positions
+        self._committer, self._producer, self._prefix = committer, producer, cluster.prefix
         self._topic, self._name, self._partition = topic, topic.named(cluster.prefix), partition
         self._commands_end = commands_end
         self._committed = dict(positions)
         self._reported: dict[Topic, int] = {}
         self._reported_at = self._began_at = float("-inf")
-        self._tick: tuple[bytes, Appended] | None = None
+        self._tick: tuple[bytes, DeliveryReports] | None = None
         self.lag = 0
         self.moved_at = time.monotonic()
         """When it last committed, or had no lag."""
@@ -54,18 +48,18 @@ class KafkaTaskLog:
         if Topic.COMMANDS in positions:
             reader = KafkaReader(cluster, Topic.COMMANDS, GROUP)
             reader.assign({partition: positions[Topic.COMMANDS]})
-            self._commands = CommandFeed(reader, partition, self._wake)
+            self._commands = CommandReader(reader, partition, self._wake)
 
     def poll(self, timeout_s: float, *, events: bool) -> list[Message]:
-        self._keep_books()
+        self._update_lag()
         commands = self._commands
         if commands is not None and commands.position < max(self._commands_end, commands.end):
-            return commands.take(_COMMANDS_WAIT_S)
+            return commands.poll(_COMMANDS_WAIT_S)
         if timeout_s > 0 and self.lag < _POLL_EVENTS:
             # A transaction costs the worker and the brokers much the same for one event as for a hundred.
             time.sleep(max(0, self._began_at + _COMMITS_APART_S - time.monotonic()))
         messages = self._events.fetch(max(0, timeout_s), _POLL_EVENTS) if events else []
-        return messages if commands is None else commands.take() + messages
+        return messages if commands is None else commands.poll() + messages
 
     def positions(self) -> Mapping[Topic, int]:
         positions = {self._topic: self._events.positions()[self._partition]}
@@ -81,10 +75,10 @@ class KafkaTaskLog:
     def append_tick(self, value: bytes) -> None:
         """The same tick is not repeated while the last one is still behind a backlog."""
         if (last := self._tick) is not None:
-            offset = self._appender.offset(last[1], f"append a tick to {self._name}")
+            offset = self._producer.offset(last[1], f"append a tick to {self._name}")
             if last[0] == value and (offset is None or offset >= self._committed[self._topic]):
                 return
-        self._tick = value, self._appender.send(self._name, self._partition, None, value)
+        self._tick = value, self._producer.send(self._name, self._partition, None, value)
 
     def close(self, *, report: bool) -> None:
         if self._commands is not None:
@@ -99,10 +93,10 @@ class KafkaTaskLog:
                 self._commands = None
 
     def _wake(self, commands_end: int) -> None:
-        """The tick that these commands will need also ends the task's wait for events."""
+        """Append a tick: it orders the commands among the events, and wakes `poll`."""
         self.append_tick(encode(Tick(commands=commands_end)))
 
-    def _keep_books(self) -> None:
+    def _update_lag(self) -> None:
         at = TopicPartition(self._name, self._partition)
         _, end = self._events.consumer.get_watermark_offsets(at, cached=True)
         lag = max(0, end - self._committed[self._topic])
@@ -114,10 +108,10 @@ class KafkaTaskLog:
             self._report()
 
     def _report(self) -> None:
-        """Outside the transaction, which would wait two round trips for it. It never leads the changelog."""
+        """Commit offsets for lag monitors, after the transaction: inside it, this would cost two round trips."""
         self._reported, self._reported_at = self._committed, time.monotonic()
         offsets = [
-            TopicPartition(topic.named(self._prefix), self._partition, offset, SIGNATURE)
+            TopicPartition(topic.named(self._prefix), self._partition, offset, OFFSET_METADATA)
             for topic, offset in self._committed.items()
         ]
         self._events.consumer.commit(offsets=offsets, asynchronous=True)

@@ -16,7 +16,7 @@ from .cluster import MAX_BATCH_BYTES, REQUEST_S, Cluster, reason
 DEFAULT_PARTITIONS: Final = 4
 
 _MIB = 1024 * 1024
-_UNWORKABLE = (
+_PERMANENT = (
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
     KafkaError.POLICY_VIOLATION,
@@ -38,7 +38,7 @@ class Changelog:
 
 
 @dataclass(frozen=True)
-class Layout:
+class ClusterTopics:
     """The topics as they were found."""
 
     cluster_id: str
@@ -63,7 +63,7 @@ def wanted_settings(prefix: str) -> dict[str, dict[str, str]]:
     }
 
 
-def ensure_topics(cluster: Cluster, partitions: int | None = None) -> Layout:
+def ensure_topics(cluster: Cluster, partitions: int | None = None) -> ClusterTopics:
     """Create what is missing and check the rest. Without `partitions`, the count is that of the existing topics."""
     wanted = wanted_settings(cluster.prefix)
     deadline = time.monotonic() + 2 * REQUEST_S
@@ -107,7 +107,7 @@ def _create(cluster: Cluster, count: int, missing: Mapping[str, dict[str, str]])
         try:
             created.result()
         except KafkaException as error:
-            if error.args[0].code() in _UNWORKABLE:
+            if error.args[0].code() in _PERMANENT:
                 settings = ", ".join(f"{key}={value}" for key, value in missing[name].items())
                 raise WrongTopics(
                     f"Kafka would not create {name} ({reason(error)}): put that right, "
@@ -117,7 +117,7 @@ def _create(cluster: Cluster, count: int, missing: Mapping[str, dict[str, str]])
                 raise
 
 
-def _check(cluster: Cluster, cluster_id: str, count: int, wanted: Mapping[str, Mapping[str, str]]) -> Layout:
+def _check(cluster: Cluster, cluster_id: str, count: int, wanted: Mapping[str, Mapping[str, str]]) -> ClusterTopics:
     admin, prefix = cluster.admin, cluster.prefix
     resources = [ConfigResource(ResourceType.TOPIC, name) for name in wanted]
     found = {
@@ -133,7 +133,7 @@ def _check(cluster: Cluster, cluster_id: str, count: int, wanted: Mapping[str, M
         side: Changelog(name, ids[name], int(found[name].get("delete.retention.ms", 86_400_000)))
         for side, name in names.items()
     }
-    return Layout(cluster_id, count, changelogs, {topic: ids[topic.named(prefix)] for topic in INPUTS})
+    return ClusterTopics(cluster_id, count, changelogs, {topic: ids[topic.named(prefix)] for topic in INPUTS})
 
 
 def _faults(name: str, wanted: Mapping[str, str], found: Mapping[str, str]) -> Iterator[str]:

@@ -39,8 +39,8 @@ def topic_of(outcome):
     return "record-outcomes" if "id" in outcome or outcome["type"] == "ignored" else "rule-outcomes"
 
 
-def judge(checker, outcomes):
-    return checker.judge(
+def check(checker, outcomes):
+    return checker.check(
         Entry(topic_of(one), 0, 0, 0, None, json.dumps(one, default=float).encode()) for one in outcomes
     )
 
@@ -70,13 +70,13 @@ def outcomes(played):
 
 @pytest.fixture
 def counts(played):
-    return lambda outcomes: judge(played[0], outcomes).counts
+    return lambda outcomes: check(played[0], outcomes).counts
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_models_agree_with_the_agents_even_when_the_load_stalls(seed):
     checker, outcomes = play(seed, lambda number: 5000 if number % 17 == 16 else 1000 if number % 23 == 22 else 200)
-    verdict = judge(checker, outcomes)
+    verdict = check(checker, outcomes)
     assert (verdict.counts, verdict.examples) == (Counts(), [])
     assert len(outcomes) == len(checker.owed)
     assert {"listing.rejected", "held", "kept", "delivery.recall", "tombstoned"} <= {one["type"] for one in outcomes}
@@ -149,7 +149,7 @@ def test_a_grant_after_a_cancellation_is_found(outcomes, counts):
 def test_poison_must_be_rejected_once():
     checker = Checker([Entry("records", 0, 5, START_MS, POISON_KEY, b"\xff")], {})
     rejection = {"type": "rejected", "at": format_time(START_MS), "topic": "records", "partition": 0, "offset": 5}
-    found = [judge(checker, [rejection] * times).counts for times in range(3)]
+    found = [check(checker, [rejection] * times).counts for times in range(3)]
     assert found == [Counts(lost=1), Counts(), Counts(duplicated=1)]
 
 

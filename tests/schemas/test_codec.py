@@ -173,7 +173,7 @@ def test_an_event_fits_its_schema_before_and_after_a_round_trip(event):
         jsonschema.validate({"type": event["type"]}, json_schema(topic, event["type"]))
 
 
-def test_an_outcome_from_a_later_release_still_reads():
+def test_an_outcome_from_a_later_version_still_reads():
     kept = {"type": "kept", "at": "2026-01-01T00:00:00Z", "rule": "r", "seq": 1, "id": "a", "novel": 1}
     assert decode_outcome(Topic.RECORD_OUTCOMES, text(kept)).id == "a"
     assert decode_outcome(Topic.RECORD_OUTCOMES, text(kept | {"type": "novel"})) is None

@@ -42,7 +42,7 @@ class Partition:
 
     def commit(self):
         self.task.decide()
-        if (batch := self.task.take()) is None:
+        if (batch := self.task.take_batch()) is None:
             return Outcomes()
         self.store.write(batch.writes)
         self.forwards += batch.forwards
@@ -202,8 +202,8 @@ def test_a_position_skips_markers_only_once_all_before_them_is_done(held):
     assert held.task.positions[Topic.RECORDS] == 351
     held.run()
     held.task.skip_to(Topic.RECORDS, 400)
-    assert held.task.take().positions[Topic.RECORDS] == 400
-    assert held.task.take() is None
+    assert held.task.take_batch().positions[Topic.RECORDS] == 400
+    assert held.task.take_batch() is None
 
 
 def test_settings_from_the_file_come_before_a_backlog_and_only_when_they_change():

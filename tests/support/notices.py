@@ -47,7 +47,7 @@ class Desk:
         self._task.events.append(message)
         while self._task.busy:
             self._task.decide()
-            if batch := self._task.take():
+            if batch := self._task.take_batch():
                 self._commit(batch)
             if self._crashing:
                 self._task = Task(Side.NOTICES, self.store, budget=self._budget)

@@ -22,7 +22,7 @@ class CrashingLog(ManualLog):
     def _commit(self, side):
         while (task := self._tasks[side]).busy:
             task.decide()
-            if batch := task.take():
+            if batch := task.take_batch():
                 self.stores[side].write(batch.writes)
                 yield from ((topic, value) for topic, _, value in batch.outputs)
             self._tasks[side] = fresh = Task(side, self.stores[side], budget=self._budget)

@@ -53,7 +53,7 @@ def test_a_table_behaves_like_a_sorted_dict_across_commits(store, seed):
             table.delete(key)
         elif roll < 0.82:
             store.write(txn.drain())
-            table.forget()
+            table.evict()
         elif roll < 0.9:
             expected = sorted(item for item in model.items() if item[0][0] == key[0] and item[0] > key)
             assert list(table.scan(key[0], after=key)) == expected
@@ -145,7 +145,7 @@ def test_a_bitmap_can_be_folded_into_another(store):
     assert not bitmaps.has("r", 1, 7)
 
 
-def test_state_from_a_later_release_is_refused(store):
+def test_state_from_a_later_version_is_refused(store):
     store.write([(HEADER_KEY, b'{"format": %d, "clock_ms": "changed"}' % (FORMAT + 1))])
     with pytest.raises(NewerFormat, match="upgrade"):
         read_header(store)

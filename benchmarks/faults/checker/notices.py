@@ -1,4 +1,4 @@
-"""What one tenant is owed for its events, for the part of the manual that the load uses."""
+"""The outcomes expected for one tenant's events, for the part of the manual that the load uses."""
 
 from collections import Counter
 from typing import Any
@@ -28,7 +28,7 @@ class TenantModel:
                 if (state := self._deliveries.get(event["delivery_id"], "unknown")) == "queued":
                     self._move(event["delivery_id"], "granted", sender=event["sender"])
                 else:
-                    self._tell(
+                    self._expect(
                         "delivery.refused", delivery_id=event["delivery_id"], sender=event["sender"], reason=state
                     )
             case "delivery.result":
@@ -38,12 +38,12 @@ class TenantModel:
 
     def _notify(self, request_id: str, event: Json) -> None:
         if request_id in self._arrived:
-            self._tell("ignored", request_id=request_id, reason="duplicate")
+            self._expect("ignored", request_id=request_id, reason="duplicate")
         elif request_id in self._cancelled:
-            self._tell("cancelled", request_id=request_id, reason="tombstone", told=0)
+            self._expect("cancelled", request_id=request_id, reason="tombstone", told=0)
         else:
             self._open[request_id] = event
-            self._tell("accepted", request_id=request_id)
+            self._expect("accepted", request_id=request_id)
             for recipient in event["recipients"]:
                 self._count("notice.shown", event, recipient, +1)
                 self._move(f"{request_id}/{recipient}/email", "queued")
@@ -52,7 +52,7 @@ class TenantModel:
     def _cancel(self, request_id: str) -> None:
         self._cancelled.add(request_id)
         if event := self._open.pop(request_id, None):
-            self._tell("cancelled", request_id=request_id, reason="cancellation", told=len(event["recipients"]))
+            self._expect("cancelled", request_id=request_id, reason="cancellation", told=len(event["recipients"]))
             for recipient in event["recipients"]:
                 self._count("notice.withdrawn", event, recipient, -1)
                 delivery_id = f"{request_id}/{recipient}/email"
@@ -61,21 +61,21 @@ class TenantModel:
                 elif self._deliveries[delivery_id] == "sent":
                     self._recall(delivery_id)
         elif request_id in self._arrived:
-            self._tell("ignored", request_id=request_id, reason="settled")
+            self._expect("ignored", request_id=request_id, reason="settled")
         else:
-            self._tell("tombstoned", request_id=request_id)
+            self._expect("tombstoned", request_id=request_id)
 
     def _count(self, kind: str, event: Json, recipient: str, change: int) -> None:
         self._unread[recipient] += change
-        self._tell(kind, notice_id=f"{event['request_id']}/{recipient}", unread=self._unread[recipient])
+        self._expect(kind, notice_id=f"{event['request_id']}/{recipient}", unread=self._unread[recipient])
 
     def _move(self, delivery_id: str, state: str, **fields: Any) -> None:
         self._deliveries[delivery_id] = state
-        self._tell(f"delivery.{state}", delivery_id=delivery_id, **fields)
+        self._expect(f"delivery.{state}", delivery_id=delivery_id, **fields)
 
     def _recall(self, delivery_id: str) -> None:
         self._deliveries[delivery_id] = "recalled"
-        self._tell("delivery.recall", delivery_id=delivery_id, handle=f"<{delivery_id}>")
+        self._expect("delivery.recall", delivery_id=delivery_id, handle=f"<{delivery_id}>")
 
-    def _tell(self, kind: str, **fields: Any) -> None:
+    def _expect(self, kind: str, **fields: Any) -> None:
         self.owed.append(("notice-outcomes", {"type": kind, "tenant": self._tenant, **fields}))

@@ -1,4 +1,4 @@
-"""What one rule owes for its events, for the part of the manual that the load uses."""
+"""The outcomes expected for one rule's events, for the part of the manual that the load uses."""
 
 import heapq
 import math
@@ -63,7 +63,7 @@ class RuleModel:
                 self._listing = _Listing(event["listing"], time_ms, set())
                 self._after(self._terms.refresh_ms, self._abandon)
             case "listing.page" | "listing.end" if self._listing is None:
-                self._tell("ignored", None, reason="not_open")
+                self._expect("ignored", None, reason="not_open")
             case "listing.page" if self._listing:
                 self._page(self._listing, event["records"])
             case "listing.end" if self._listing:
@@ -76,7 +76,7 @@ class RuleModel:
 
     def _is_fresh(self, event: Json) -> bool:
         if event["version"] < self._versions.get(event["id"], 0):
-            self._tell("ignored", event["id"], reason="stale")
+            self._expect("ignored", event["id"], reason="stale")
             return False
         self._versions[event["id"]] = event["version"]
         return True
@@ -86,12 +86,12 @@ class RuleModel:
 
     def _show(self, record_id: str, data: Json) -> None:
         if self._waiting.pop(record_id, None):
-            self._tell("kept", record_id)
+            self._expect("kept", record_id)
         if record_id in self._withdrawn:
             self._withdrawn.remove(record_id)
-            self._tell("restored", record_id, data=data)
+            self._expect("restored", record_id, data=data)
         elif data != self._data.get(record_id):
-            self._tell("updated" if record_id in self._data else "created", record_id, data=data)
+            self._expect("updated" if record_id in self._data else "created", record_id, data=data)
         self._data[record_id] = data
 
     def _delete(self, record_id: str, cause: str) -> None:
@@ -108,22 +108,22 @@ class RuleModel:
         for record_id in due:
             self._recent += 1
             self._withdrawn.add(record_id)
-            self._tell("withdrawn", record_id, cause=self._waiting.pop(record_id)[1])
+            self._expect("withdrawn", record_id, cause=self._waiting.pop(record_id)[1])
 
     def _trip(self) -> None:
         self._holds += 1
         held, self._waiting, stop_id = self._waiting, {}, self._holds
-        self._announce("stop.opened", stop_id=stop_id, waiting=len(held))
+        self._expect_rule_outcome("stop.opened", stop_id=stop_id, waiting=len(held))
         for record_id in held:
-            self._tell("held", record_id, stop_id=stop_id)
+            self._expect("held", record_id, stop_id=stop_id)
         if self._releases.get(stop_id) == len(held):
-            self._announce("applied", action="release")
-            self._announce("stop.ended", stop_id=stop_id, reason="released")
+            self._expect_rule_outcome("applied", action="release")
+            self._expect_rule_outcome("stop.ended", stop_id=stop_id, reason="released")
             self._recent = 0
             self._withdrawn |= held.keys()
             for record_id, (_, cause) in held.items():
                 # A command has no fixed place among events, so its effects have no fixed time.
-                self._tell("withdrawn", record_id, cause=cause, stop_id=stop_id, at_ms=None)
+                self._expect("withdrawn", record_id, cause=cause, stop_id=stop_id, at_ms=None)
 
     def _page(self, listing: _Listing, entries: list[Json]) -> None:
         listing.heard_ms = self._now
@@ -132,12 +132,12 @@ class RuleModel:
             listing.ids.add(entry["id"])
             if self._marks.pop(entry["id"], None):
                 listing.cleared += 1
-                self._tell("cleared", entry["id"], reason="listed")
+                self._expect("cleared", entry["id"], reason="listed")
             self._show(entry["id"], entry["data"])
 
     def _abandon(self) -> None:
         if self._listing and self._now >= self._listing.heard_ms + self._terms.refresh_ms:
-            self._announce("listing.rejected", listing=self._listing.name, reason="abandoned")
+            self._expect_rule_outcome("listing.rejected", listing=self._listing.name, reason="abandoned")
             self._listing = None
 
     def _accept(self, listing: _Listing) -> None:
@@ -151,13 +151,13 @@ class RuleModel:
             else:
                 marked += 1
                 self._marks[record_id] = _Mark(self._now)
-                self._tell("marked", record_id)
+                self._expect("marked", record_id)
         counts = {"count": len(listing.ids), "marked": marked, "confirmed": confirmed, "cleared": listing.cleared}
-        self._announce("listing.accepted", listing=listing.name, **counts)
+        self._expect_rule_outcome("listing.accepted", listing=listing.name, **counts)
         self._after(grace_ms, self._execute_marks)
         self._execute_marks()
         if stale := sum(self._now - mark.at_ms >= 2 * grace_ms for mark in self._marks.values()):
-            self._announce("alert", listing=listing.name, count=stale)
+            self._expect_rule_outcome("alert", listing=listing.name, count=stale)
 
     def _execute_marks(self) -> None:
         for record_id, mark in list(self._marks.items()):
@@ -168,9 +168,9 @@ class RuleModel:
     def _after(self, delay_ms: int, fire: Callable[[], None]) -> None:
         heapq.heappush(self._timers, (self._now + delay_ms, next(self._order), fire))
 
-    def _tell(self, kind: str, record_id: str | None, **fields: Any) -> None:
+    def _expect(self, kind: str, record_id: str | None, **fields: Any) -> None:
         outcome = {"type": kind, "rule": self._rule, "id": record_id, "at_ms": self._now}
         self.owed.append(("record-outcomes", outcome | fields))
 
-    def _announce(self, kind: str, **fields: Any) -> None:
+    def _expect_rule_outcome(self, kind: str, **fields: Any) -> None:
         self.owed.append(("rule-outcomes", {"type": kind, "rule": self._rule, **fields}))

@@ -78,7 +78,7 @@ class Checker:
         for tenant in tenants.values():
             self.owed += tenant.owed
 
-    def judge(self, outputs: Iterable[Entry]) -> Verdict:
+    def check(self, outputs: Iterable[Entry]) -> Verdict:
         published = [(entry.topic, _parse(entry)) for entry in outputs]
         counts = Counts(
             gaps=_gaps(published), past_limit=self._past_limit(published), late_grants=_late_grants(published)
@@ -125,7 +125,7 @@ def _by_subject(outcomes: Outcomes) -> defaultdict[tuple[Any, ...], list[str]]:
 
 
 def _compare(subject: tuple[Any, ...], owed: list[str], found: list[str], verdict: Verdict) -> None:
-    """An outcome that stands in for a missing one is wrong, and the missing one is then not also lost."""
+    """An unexpected outcome in place of a missing one counts once, as wrong, and not also as lost."""
     wanted, counts = Counter(owed), verdict.counts
     missing, extra = wanted - Counter(found), Counter(found) - wanted
     repeats = sum(times for said, times in extra.items() if said in wanted)

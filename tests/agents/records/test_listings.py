@@ -109,7 +109,7 @@ def test_an_unchanged_listing_rewrites_no_rows():
         written = 0
         while task.busy:
             task.decide()
-            writes = task.take().writes
+            writes = task.take_batch().writes
             store.write(writes)
             written += len(writes)
         return written

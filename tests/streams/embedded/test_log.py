@@ -137,7 +137,7 @@ def test_a_format_that_cannot_be_read_is_refused(log, tmp_path, meta, error):
 
 
 def test_the_stored_format_is_unchanged(tmp_path, monkeypatch):
-    """Folders written by this release must open in every later one."""
+    """Folders written by this version must open in every later one."""
     monkeypatch.setattr(log_module, "wall_ms", lambda: 9)
     with closing(Log(tmp_path, partitions=1)) as log:
         log.commit({STATES: [(b"k", b"v")]}, layout.TaskStore(log.store, Side.NOTICES, 0).prefixed([(b"row", b"r")]))

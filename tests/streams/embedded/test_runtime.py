@@ -7,8 +7,8 @@ from holdback.client.client import Client
 from holdback.schemas.jsontext import dumps
 from holdback.schemas.settings import SettingsPatch
 from holdback.schemas.topics import Side, Topic
-from holdback.streams.embedded import runner
 from holdback.streams.embedded import runtime as runtime_module
+from holdback.streams.embedded import task_thread
 from holdback.streams.embedded.runtime import EmbeddedRuntime, running
 from holdback.streams.runtime import Observer, Unavailable
 from holdback.tables.errors import DiskFull
@@ -77,8 +77,8 @@ def test_a_task_that_fails_starts_again_from_its_last_commit_and_is_stalled_mean
     with running(tmp_path, partitions=1, observer=Watcher()) as runtime:
         client = Client(runtime.bus)
         with monkeypatch.context() as patch:
-            patch.setattr(runner.Runner, "commit", lambda *_: 1 / 0)
-            patch.setattr(runner, "_STALLED_S", 0.4)
+            patch.setattr(task_thread.TaskThread, "commit", lambda *_: 1 / 0)
+            patch.setattr(task_thread, "_STALLED_S", 0.4)
             client.send(change(RULE, 1), change(RULE, 2))
             eventually(lambda: runtime.statuses()[0].stalled and not runtime.ready)
         runtime.drain()
@@ -91,7 +91,7 @@ def test_a_full_disk_ends_the_run_with_its_own_error(tmp_path, monkeypatch):
         raise DiskFull("the disk is full")
 
     with pytest.raises(DiskFull), running(tmp_path) as runtime:
-        monkeypatch.setattr(runner.Runner, "commit", full)
+        monkeypatch.setattr(task_thread.TaskThread, "commit", full)
         Client(runtime.bus).send(change(RULE, 1))
         runtime.drain()
     monkeypatch.undo()

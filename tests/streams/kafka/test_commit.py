@@ -4,8 +4,8 @@ import threading
 import pytest
 
 from holdback.schemas.topics import Side, Topic
+from holdback.streams.kafka.changelog_store import ChangelogStore
 from holdback.streams.kafka.commit import CommitFailed, Committer
-from holdback.streams.kafka.replica import Replica
 from holdback.streams.kafka.topics import ensure_topics
 from holdback.streams.messages import Batch
 from tests.support.ledger_load import NOTHING_AMISS, Load
@@ -37,17 +37,17 @@ def crashing_after(step):
 
 
 @pytest.fixture
-def replica(kafka_bus, tmp_path):
+def state(kafka_bus, tmp_path):
     with contextlib.closing(
-        Replica(tmp_path / "store", ensure_topics(kafka_bus.cluster).changelogs[Side.RECORDS])
+        ChangelogStore(tmp_path / "store", ensure_topics(kafka_bus.cluster).changelogs[Side.RECORDS])
     ) as it:
         yield it
 
 
 @pytest.fixture
-def take_over(kafka_bus, replica):
+def take_over(kafka_bus, state):
     def take_over():
-        committer = Committer(kafka_bus.cluster, Side.RECORDS, 0, replica, threading.Event())
+        committer = Committer(kafka_bus.cluster, Side.RECORDS, 0, state, threading.Event())
         committer.fence()
         return committer
 
@@ -55,25 +55,25 @@ def take_over(kafka_bus, replica):
 
 
 @pytest.mark.parametrize(("step", "published", "stored"), [*zip(STEPS, [0, 0, 0, 1, 1], [0, 0, 0, 0, 1], strict=True)])
-def test_what_a_crash_after_each_step_leaves(take_over, replica, client, step, published, stored):
+def test_what_a_crash_after_each_step_leaves(take_over, state, client, step, published, stored):
     with crashing_after(step), pytest.raises(Crash):
         take_over().commit(BATCH)
     take_over()
     assert list(client.values(Topic.RECORD_OUTCOMES, follow=False)) == [b"outcome"] * published
-    assert (replica.store.get(b"row"), replica.next_offset) == ((b"1", 2) if stored else (None, 0))
+    assert (state.store.get(b"row"), state.next_offset) == ((b"1", 2) if stored else (None, 0))
 
 
-def test_a_fenced_owner_neither_publishes_nor_stores(take_over, replica, client):
+def test_a_fenced_owner_neither_publishes_nor_stores(take_over, state, client):
     zombie = take_over()
     take_over()
     with pytest.raises(CommitFailed, match=r"(?i)fenced|epoch"):
         zombie.commit(BATCH)
     assert list(client.values(Topic.RECORD_OUTCOMES, follow=False)) == []
-    assert replica.store.get(b"row") is None
+    assert state.store.get(b"row") is None
 
 
-def test_a_changelog_that_has_gone_backwards_fails_the_commit(take_over, replica):
-    replica.write([], 1000)
+def test_a_changelog_that_has_gone_backwards_fails_the_commit(take_over, state):
+    state.write([], 1000)
     with pytest.raises(CommitFailed, match="behind the last one"):
         take_over().commit(BATCH)
 

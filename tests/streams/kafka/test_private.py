@@ -7,7 +7,7 @@ import pytest
 
 from holdback.schemas.topics import Side
 from holdback.streams.kafka import private
-from holdback.streams.kafka.replica import Replica
+from holdback.streams.kafka.changelog_store import ChangelogStore
 from tests.support.local import eventually
 
 
@@ -55,17 +55,17 @@ def test_the_consumer_is_set_up_as_asked_and_its_thread_ends(start):
 
 
 def test_fetches_join_up_across_markers_and_aborted_batches(start, client, prefix, monkeypatch):
-    fetches, restore = [], Replica.restore
+    fetches, restore = [], ChangelogStore.restore
 
-    def noting(replica, fetched, until=None):
-        if replica.folder.name == "notices-0" and until is None:
+    def noting(state, fetched, until=None):
+        if state.folder.name == "notices-0" and until is None:
             fetches.append(fetched)
-        restore(replica, fetched, until)
+        restore(state, fetched, until)
 
     def standby():
         return next((worker for worker in workers if worker.phases("notices").get(0) == "standby"), None)
 
-    monkeypatch.setattr(Replica, "restore", noting)
+    monkeypatch.setattr(ChangelogStore, "restore", noting)
     workers = start("a"), start("b")
     eventually(lambda: standby() and all(worker.runtime.ready for worker in workers))
     changelog, cluster = f"{prefix}.notices-changelog", client.bus.cluster
@@ -82,7 +82,7 @@ def test_fetches_join_up_across_markers_and_aborted_batches(start, client, prefi
 
     eventually(at_the_end)
     assert b"aborted" not in [record.value for fetched in fetches for record in fetched.records]
-    assert standby().runtime._membership.seats.held[Side.NOTICES, 0].replica.store.get(b"row") is None
+    assert standby().runtime._membership.manager.assigned[Side.NOTICES, 0].state.store.get(b"row") is None
 
 
 def test_an_error_of_the_group_is_not_left_unread(start, caplog):

@@ -1,14 +1,14 @@
 import pytest
 
 from holdback.schemas.topics import Side, Topic
-from holdback.streams.kafka.progress import Input, InputLost, Reported, settle
-from holdback.streams.kafka.replica import ChangelogLost
+from holdback.streams.kafka.changelog_store import ChangelogLost
+from holdback.streams.kafka.progress import Input, InputLost, Reported, check_positions
 from holdback.tables.store import MemoryStore
 
 
 def settled(store, first=0, end=100, reported=None, topic_id="id-1"):
     """The position that had to be committed, if any."""
-    batch = settle(store, Side.NOTICES, 0, {Topic.NOTICES: Input(topic_id, first, end, reported)}, "p")
+    batch = check_positions(store, Side.NOTICES, 0, {Topic.NOTICES: Input(topic_id, first, end, reported)}, "p")
     if batch:
         store.write(batch.writes)
         return batch.positions[Topic.NOTICES]

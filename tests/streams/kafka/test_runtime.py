@@ -13,10 +13,10 @@ import pytest
 from holdback.schemas.commands import Stop
 from holdback.schemas.jsontext import dumps
 from holdback.schemas.topics import Side, Topic
+from holdback.streams.kafka.changelog_store import ChangelogStore
 from holdback.streams.kafka.commit import Committer
 from holdback.streams.kafka.private import ChangelogConsumer
 from holdback.streams.kafka.progress import read_reported
-from holdback.streams.kafka.replica import Replica
 from holdback.streams.runtime import OwnedElsewhere, Unavailable
 from holdback.streams.task import Task
 from holdback.tables.header import read_header
@@ -89,7 +89,7 @@ def test_a_stuck_task_holds_up_no_other_and_is_reported(start, client, monkeypat
         return {(status.side, status.partition) for status in worker.runtime.statuses() if status.stalled}
 
     monkeypatch.setattr(Task, "decide", stick)
-    monkeypatch.setattr("holdback.streams.kafka.seat.STALLED_S", 1.5)
+    monkeypatch.setattr("holdback.streams.kafka.assigned_task.STALLED_S", 1.5)
     try:
         assert stuck.wait(60)
         client.send(notification(RULE, "n1"))
@@ -129,16 +129,16 @@ def test_a_rebalance_and_a_stop_in_mid_restore(start, client, monkeypatch, caplo
     load.send(2000)
     assert load.faults() == NOTHING_AMISS
     first.stop()
-    hurry, restore, begun = threading.Event(), Replica.restore, set()
+    hurry, restore, begun = threading.Event(), ChangelogStore.restore, set()
 
-    def slowly(replica, fetched, until=None):
+    def slowly(state, fetched, until=None):
         """Half of each fetch arrives, and the rest never does, until the test says so."""
         if hurry.is_set():
-            return restore(replica, fetched, until)
-        begun.add(replica.folder.parents[1].name)
-        return restore(replica, fetched, fetched.end // 2) if fetched.begin <= replica.next_offset else None
+            return restore(state, fetched, until)
+        begun.add(state.folder.parents[1].name)
+        return restore(state, fetched, fetched.end // 2) if fetched.begin <= state.next_offset else None
 
-    monkeypatch.setattr(Replica, "restore", slowly)
+    monkeypatch.setattr(ChangelogStore, "restore", slowly)
     stopped = start("b", wait=False)
     eventually(lambda: "b" in begun)
     stopped.stop()
@@ -205,7 +205,7 @@ def test_rebalances_and_rejoins_leak_no_threads_or_descriptors(start, client, mo
         shared_out(worker, other)
         other.stop()
         membership = worker.runtime._membership
-        membership.seats.fail(RuntimeError("shaken"))
+        membership.manager.fail(RuntimeError("shaken"))
         eventually(lambda: worker.runtime._membership is not membership and worker.runtime.ready)
 
     def usage():

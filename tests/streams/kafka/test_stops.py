@@ -5,8 +5,8 @@ import shutil
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 
 from holdback.schemas.topics import Topic
+from holdback.streams.kafka.changelog_store import ChangelogLost
 from holdback.streams.kafka.progress import InputLost, read_reported
-from holdback.streams.kafka.replica import ChangelogLost
 from holdback.streams.kafka.topics import WrongTopics
 from holdback.tables.errors import CorruptState, DiskFull, NewerFormat
 from holdback.tables.rocks import RocksStore
@@ -96,13 +96,13 @@ def test_rebuilds_are_counted_for_each_store(start, monkeypatch):
     monkeypatch.setattr("holdback.streams.kafka.runtime._REBUILDS", 1)
     worker = start(partitions=1)
 
-    def damage(side):
+    def corruption(side):
         membership = worker.runtime._membership
-        membership.seats.held[side, 0].damage = CorruptState(side)
+        membership.manager.assigned[side, 0].corruption = CorruptState(side)
         eventually(lambda: worker.runtime._membership is not membership)
 
     for side in ("records", "notices"):
-        damage(side)
+        corruption(side)
         worker.wait_ready()
-    damage("records")
+    corruption("records")
     assert isinstance(worker.refusal(), CorruptState)

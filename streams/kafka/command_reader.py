@@ -1,4 +1,4 @@
-"""Commands, read on a thread of their own so that neither a backlog nor a wait for events stands before them."""
+"""Commands, read on a thread of their own so that neither a backlog of events nor a wait for them delays a command."""
 
 import queue
 import threading
@@ -13,12 +13,12 @@ _BATCH_COMMANDS = 200
 _QUEUED_BATCHES = 2
 
 
-class CommandFeed:
-    def __init__(self, reader: KafkaReader, partition: int, arrived: Callable[[int], None]) -> None:
-        """It owns the reader. `arrived` is told the offset after each batch of commands, once `take` can have it."""
-        self._reader, self._partition, self._arrived = reader, partition, arrived
+class CommandReader:
+    def __init__(self, reader: KafkaReader, partition: int, on_commands: Callable[[int], None]) -> None:
+        """It owns the reader. `on_commands` gets the end offset of each batch, once `poll` can return it."""
+        self._reader, self._partition, self._on_commands = reader, partition, on_commands
         self.position = reader.positions()[partition]
-        """The offset after all that `take` has returned."""
+        """The offset after all that `poll` has returned."""
         self.end = self.position
         """The offset after all that has been read."""
         self._batches: queue.Queue[tuple[list[Message], int]] = queue.Queue(_QUEUED_BATCHES)
@@ -27,7 +27,7 @@ class CommandFeed:
         self._thread = threading.Thread(target=self._run, name=f"commands-{partition}", daemon=True)
         self._thread.start()
 
-    def take(self, timeout_s: float = 0) -> list[Message]:
+    def poll(self, timeout_s: float = 0) -> list[Message]:
         if self._failure is not None:
             raise self._failure
         messages: list[Message] = []
@@ -59,5 +59,5 @@ class CommandFeed:
             with suppress(queue.Full):
                 self._batches.put((messages, end), timeout=_WAIT_S)
                 if messages:
-                    self._arrived(messages[-1].offset + 1)
+                    self._on_commands(messages[-1].offset + 1)
                 return

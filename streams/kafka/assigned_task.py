@@ -1,4 +1,4 @@
-"""One partition of one side on this worker, from one rebalance to the next: as a standby, or as its owner."""
+"""A task that the group has assigned to this worker until the next rebalance, as active or as a standby."""
 
 import threading
 import time
@@ -15,12 +15,12 @@ from ...tables.store import Store
 from ..loop import TaskLoop
 from ..runtime import Observer, TaskStatus, Unavailable
 from ..task import Task
-from .appender import Appender
+from .changelog_store import OWNER_KEY, ChangelogFetch, ChangelogStore
 from .cluster import Cluster
 from .commit import Committer
-from .folder import Folder
-from .progress import Input, settle
-from .replica import OWNER_KEY, Fetched, Replica
+from .plain_producer import PlainProducer
+from .progress import Input, check_positions
+from .state_directory import StateDirectory
 from .task_log import KafkaTaskLog
 from .topics import changelog_name
 
@@ -34,75 +34,68 @@ class Setup:
     """What a worker was started with."""
 
     cluster: Cluster
-    folder: Folder
+    state_dir: StateDirectory
     partitions: int | None
     url: str
     configured: Mapping[str, SettingsPatch]
     observer: Observer
 
 
-class Seat:
-    def __init__(self, setup: Setup, side: Side, partition: int, replica: Replica, log_end: int) -> None:
-        self.side, self.partition, self.replica = side, partition, replica
-        self.claimed = False
+class AssignedTask:
+    def __init__(self, setup: Setup, side: Side, partition: int, state: ChangelogStore, log_end: int) -> None:
+        self.side, self.partition, self.state = side, partition, state
+        self.active = False
         self.owner_offset: int | None = None
         self.restored_at = time.monotonic()
         """When the restore last moved, or the task stopped."""
-        self.damage: CorruptState | None = None
-        self.leaving = threading.Event()
+        self.corruption: CorruptState | None = None
+        self.stopping = threading.Event()
         self._setup, self._log_end = setup, log_end
         self._committer: Committer | None = None
         self._running: tuple[TaskLoop, KafkaTaskLog] | None = None
 
     @property
     def restoring(self) -> bool:
-        return self.owner_offset is not None and self.replica.next_offset <= self.owner_offset
+        return self.owner_offset is not None and self.state.next_offset <= self.owner_offset
 
     @property
     def running(self) -> bool:
         return self._running is not None
 
-    def claim(self, appender: Appender, abandoned: threading.Event) -> None:
-        cluster, self.claimed = self._setup.cluster, True
-        self._committer = Committer(cluster, self.side, self.partition, self.replica, abandoned)
+    def activate(self, producer: PlainProducer, abandoned: threading.Event) -> None:
+        cluster, self.active = self._setup.cluster, True
+        self._committer = Committer(cluster, self.side, self.partition, self.state, abandoned)
         self._committer.fence()
-        # All that earlier owners ever commit now lies before this record, so a store that reaches it is whole.
+        # Earlier owners are fenced, so all their commits precede this record: a store restored up to it is complete.
         owner = dumps({"url": self._setup.url})
-        self.owner_offset = appender.append(changelog_name(cluster.prefix, self.side), self.partition, OWNER_KEY, owner)
+        self.owner_offset = producer.append(changelog_name(cluster.prefix, self.side), self.partition, OWNER_KEY, owner)
         self._log_end, self.restored_at = self.owner_offset + 1, time.monotonic()
 
-    def restore(self, fetched: Fetched) -> bool:
-        """True when this fetch makes the task ready to run. Later ones would put old rows over its new ones."""
-        if self.claimed and not self.restoring:
+    def restore(self, fetched: ChangelogFetch) -> bool:
+        """True when this fetch makes the task ready to run. Later ones would overwrite its newer rows."""
+        if self.active and not self.restoring:
             return False
-        if not self.claimed:
+        if not self.active:
             self._log_end = max(self._log_end, fetched.log_end)
-        self.replica.restore(fetched, until=self._log_end if self.claimed else None)
+        self.state.restore(fetched, until=self._log_end if self.active else None)
         self.restored_at = time.monotonic()
-        return self.claimed and not self.restoring
+        return self.active and not self.restoring
 
-    def run(self, appender: Appender, inputs: Mapping[Topic, Input], partitions: int) -> None:
-        """Process until `leaving` is set."""
-        setup, side, partition, store = self._setup, self.side, self.partition, self.replica.store
+    def run(self, producer: PlainProducer, inputs: Mapping[Topic, Input], partitions: int) -> None:
+        """Process until `stopping` is set."""
+        setup, side, partition, store = self._setup, self.side, self.partition, self.state.store
         assert self._committer is not None
-        inputs = {topic: self._brought_up_to_date(topic, found) for topic, found in inputs.items()}
-        if opening := settle(store, side, partition, inputs, setup.cluster.prefix):
+        inputs = {topic: self._refresh_offsets(topic, found) for topic, found in inputs.items()}
+        if opening := check_positions(store, side, partition, inputs, setup.cluster.prefix):
             self._committer.commit(opening)
         task = Task(side, store, partition=partition, partitions=partitions, configured=setup.configured)
-        log = KafkaTaskLog(
-            setup.cluster,
-            self._committer,
-            appender,
-            topic=side.inputs[0],
-            partition=partition,
-            positions=task.positions,
-            commands_end=inputs[Topic.COMMANDS].end if Topic.COMMANDS in inputs else 0,
-        )
+        commands_end = inputs[Topic.COMMANDS].end if Topic.COMMANDS in inputs else 0
+        log = KafkaTaskLog(setup.cluster, self._committer, producer, task, commands_end)
         loop, finished = TaskLoop(task, log, setup.observer), False
         try:
             self._running = loop, log
             setup.observer.task_started(side, partition)
-            loop.run(self.leaving)
+            loop.run(self.stopping)
             finished = True
         finally:
             self.restored_at, self._running = time.monotonic(), None
@@ -111,21 +104,21 @@ class Seat:
             finally:
                 log.close(report=finished)
 
-    def release(self) -> None:
-        """Drop the producer, once `run` has returned. The next claim makes a fresh one."""
+    def close_producer(self) -> None:
+        """Drop the producer, once `run` has returned. `activate` makes a fresh one."""
         if self._committer is not None:
             self._committer.close()
             self._committer = None
 
     def query(self, read: Callable[[Store], T]) -> T:
-        store = self.replica.store
+        store = self.state.store
         with store.lock:
-            if not self.running or store is not self.replica.store:
+            if not self.running or store is not self.state.store:
                 raise Unavailable(f"task {self.side}-{self.partition} is being restored: try again shortly")
             try:
                 return read(store)
             except CorruptState as error:
-                self.damage = error
+                self.corruption = error
                 raise Unavailable(f"task {self.side}-{self.partition} is being rebuilt: try again shortly") from error
 
     def status(self) -> TaskStatus:
@@ -134,14 +127,14 @@ class Seat:
             loop, log = running
             stalled = now - min(loop.progressed_at, log.moved_at) > STALLED_S
             return TaskStatus(self.side, self.partition, "running", log.lag, stalled)
-        lag = max(0, self._log_end - self.replica.next_offset)
-        if self.claimed:
+        lag = max(0, self._log_end - self.state.next_offset)
+        if self.active:
             return TaskStatus(self.side, self.partition, "restoring", lag, now - self.restored_at > STALLED_S)
         return TaskStatus(self.side, self.partition, "standby", lag, False)
 
-    def _brought_up_to_date(self, topic: Topic, found: Input) -> Input:
-        """The last owner may have read on between the look at this input and the fence."""
-        if read_header(self.replica.store).positions.get(topic, 0) <= found.end:
+    def _refresh_offsets(self, topic: Topic, found: Input) -> Input:
+        """The last owner may have read further between when these offsets were read and when it was fenced."""
+        if read_header(self.state.store).positions.get(topic, 0) <= found.end:
             return found
         cluster = self._setup.cluster
         first, end = cluster.watermark_offsets(topic.named(cluster.prefix), [self.partition])[self.partition]

@@ -15,7 +15,7 @@ from ..loop import TaskLoop
 from ..messages import Batch, Message
 from ..runtime import Observer, TaskStatus
 from ..task import Task
-from .layout import Place, TaskStore
+from .layout import TaskStore, TopicPartition
 from .log import Log
 
 logger = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ _FIRST_BACKOFF_S = 0.5
 _LONGEST_BACKOFF_S = 30
 
 
-class Runner:
+class TaskThread:
     """It is also the task's `TaskLog`."""
 
     def __init__(
@@ -42,8 +42,8 @@ class Runner:
         self._log, self._configured, self._observer = log, configured, observer
         self._polled = dict(self.committed)
         self._progressed_at = time.monotonic()
-        self._rest: tuple[dict[Topic, int], int | None] | None = None
-        """Its positions and its next timer, when it last had nothing in hand."""
+        self._idle_at: tuple[dict[Topic, int], int | None] | None = None
+        """Its positions and its next timer, if it is idle."""
 
     def run(self, stopping: threading.Event) -> None:
         failures, wait_s = 0, 0.0
@@ -68,11 +68,11 @@ class Runner:
         stalled = time.monotonic() - self._progressed_at > _STALLED_S
         return TaskStatus(self.side, self.partition, "running" if self.running else "restoring", lag, stalled)
 
-    def has_passed(self, ends: Mapping[Place, int], time_ms: int) -> bool:
+    def has_passed(self, ends: Mapping[TopicPartition, int], time_ms: int) -> bool:
         """Whether all input before `ends`, and all timers due by `time_ms`, have had their whole effect."""
-        if (rest := self._rest) is None:
+        if (idle_at := self._idle_at) is None:
             return False
-        positions, due_ms = rest
+        positions, due_ms = idle_at
         return (due_ms is None or due_ms > time_ms) and all(
             offset >= ends[topic, self.partition] for topic, offset in positions.items()
         )
@@ -88,7 +88,7 @@ class Runner:
         return self._polled
 
     def commit(self, batch: Batch) -> None:
-        appends: defaultdict[Place, list[tuple[bytes | None, bytes]]] = defaultdict(list)
+        appends: defaultdict[TopicPartition, list[tuple[bytes | None, bytes]]] = defaultdict(list)
         for topic, key, value in batch.outputs:
             appends[topic, self.partition].append((key, value))
         for home, message in batch.forwards:
@@ -115,9 +115,9 @@ class Runner:
         self._observer.task_started(self.side, self.partition)
         try:
             while not stopping.is_set():
-                resting = not task.busy and task.wanted_tick(0) is None
-                self._rest = (self.committed, task.next_due_ms) if resting else None
-                loop.step()
+                idle = not task.busy and task.wanted_tick(0) is None
+                self._idle_at = (self.committed, task.next_due_ms) if idle else None
+                loop.run_once()
                 self._progressed_at = loop.progressed_at
         finally:
             self.running = False

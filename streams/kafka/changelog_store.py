@@ -12,7 +12,7 @@ from ...tables.header import HEADER_KEY, read_header
 from ...tables.rocks import RocksStore
 from ...tables.store import Write
 from ..clock import wall_ms
-from .folder import erase
+from .state_directory import erase
 from .topics import Changelog
 
 logger = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ _SHORTEST_DELETION = 3
 """The offsets that a transaction with one deletion takes: the row, the header and the marker."""
 
 
-class Hole(Exception):
+class ChangelogGap(Exception):
     """A restored batch does not follow the last one."""
 
 
@@ -47,8 +47,8 @@ class Record(Protocol):
     value: bytes | None
 
 
-class Fetched(NamedTuple):
-    """All that is committed from `begin` up to `end`. Offsets have gaps, so only these show what follows what."""
+class ChangelogFetch(NamedTuple):
+    """All that is committed from `begin` up to `end`. Record offsets have gaps, so these bounds prove continuity."""
 
     begin: int
     end: int
@@ -63,7 +63,7 @@ class _Progress(msgspec.Struct):
     """Every deletion that this copy still needs was appended after this time."""
 
 
-class Replica:
+class ChangelogStore:
     def __init__(self, folder: Path, changelog: Changelog) -> None:
         self.folder, self._changelog = folder, changelog
         self._progress: _Progress
@@ -72,7 +72,7 @@ class Replica:
         except (DiskFull, FolderInUse, NewerFormat):
             raise
         except Exception as error:
-            # RocksDB has many words for damaged files. What is not damage will fail again below.
+            # RocksDB reports damage in many ways, so assume it. Any other cause makes the second `_open` fail too.
             logger.warning(
                 "Rebuilding %s from its changelog, since it does not open: %s", folder, error.__cause__ or error
             )
@@ -99,11 +99,11 @@ class Replica:
         if first > self.next_offset:
             raise ChangelogLost(f"retention has removed the first {first} offsets of {name}", prefix)
 
-    def restore(self, fetched: Fetched, until: int | None = None) -> None:
+    def restore(self, fetched: ChangelogFetch, until: int | None = None) -> None:
         """Apply what is new in a fetch, as far as the offset before `until`."""
         begin, end = self.next_offset, fetched.end if until is None else min(fetched.end, until)
         if fetched.begin > begin:
-            raise Hole(f"{self.folder} needs offset {begin} of its changelog, and was given {fetched.begin}")
+            raise ChangelogGap(f"{self.folder} needs offset {begin} of its changelog, and was given {fetched.begin}")
         if end > begin:
             records = [record for record in fetched.records if begin <= record.offset < end]
             rows = {record.key: record.value for record in records}

@@ -1,4 +1,4 @@
-"""A worker's data folder: whose it is, and who has it open."""
+"""A worker's data folder, locked by one process and bound to one cluster and prefix."""
 
 import errno
 import fcntl
@@ -33,16 +33,16 @@ def _using(path: Path) -> Iterator[None]:
 
 def erase(store: Path) -> None:
     """Renamed first, so that a crash cannot leave half a store that still opens."""
-    doomed = store.with_suffix(".erased")
+    renamed = store.with_suffix(".erased")
     with _using(store):
-        shutil.rmtree(doomed, ignore_errors=True)
+        shutil.rmtree(renamed, ignore_errors=True)
         if store.exists():
-            shutil.rmtree(store.rename(doomed))
+            shutil.rmtree(store.rename(renamed))
 
 
-class Folder:
+class StateDirectory:
     def __init__(self, data: Path, prefix: str) -> None:
-        """Takes the folder until `close`."""
+        """Locks the folder until `close`."""
         if holds_log(data):
             raise StateError(
                 f"{data} holds an embedded log, whose events are not on Kafka: "
