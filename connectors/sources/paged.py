@@ -13,7 +13,7 @@ import httpx
 from .base import Export, Found, Origin, stamp
 from .config import HttpConfig
 from .errors import SourceError, quoted
-from .fetch import Fetcher, Page, Refusal, fetching, parse_url, public_name
+from .fetch import Fetcher, Page, Refusal, parse_url, public_name
 from .pages import Paging, read_total, walk
 from .shape import MISSING, Shape, list_names, pick, read_time
 
@@ -37,25 +37,25 @@ class HttpOrigin(Origin):
     @contextmanager
     def open(self, stopping: threading.Event) -> Iterator[Export]:
         config, url, began = self._config, parse_url(self._url), datetime.now(UTC)
-        with fetching(config, url, _JSON, stopping) as fetcher:
-            first = fetcher.get(self._counted(1, 0) or url)
-            total = read_total(_stated(first, config.total)) if config.total else None
-            made = read_time(_stated(first, config.as_of)) if config.as_of else began - _age(first)
-            counted = bool(config.page_param or config.offset_param)
-            rows = walk(fetcher, first, Paging(self._records, self._following, counted, config.max_pages, total))
-            yield Export(rows, *stamp(made), self.shape, "record", total)
+        fetcher = Fetcher(config, url, _JSON, stopping)
+        first = fetcher.get(self._counted(1, 0) or url)
+        total = read_total(_stated(first, config.total)) if config.total else None
+        made = read_time(_stated(first, config.as_of)) if config.as_of else began - _age(first)
+        counted = bool(config.page_param or config.offset_param)
+        rows = walk(fetcher, first, Paging(self._records, self._following, counted, config.max_pages, total))
+        yield Export(rows, *stamp(made), self.shape, "record", total)
 
     def look_up(self, ids: Collection[str], stopping: threading.Event) -> Iterator[Found]:
         assert self._config.check_url is not None
         template, in_scope = self._config.check_url.get_secret_value(), self._config.check_predicate == "listing"
-        with fetching(self._config, parse_url(re.sub("[{}]", "", template)), _JSON, stopping) as fetcher:
-            for record_id in ids:
-                try:
-                    url = parse_url(_filled(template, self.shape.parts(record_id)))
-                except SourceError as error:
-                    yield Found(record_id, error, in_scope)
-                else:
-                    yield Found(record_id, is_live(fetcher, url, self.shape, self._config.check_record), in_scope)
+        fetcher = Fetcher(self._config, parse_url(re.sub("[{}]", "", template)), _JSON, stopping)
+        for record_id in ids:
+            try:
+                url = parse_url(_filled(template, self.shape.parts(record_id)))
+            except SourceError as error:
+                yield Found(record_id, error, in_scope)
+            else:
+                yield Found(record_id, is_live(fetcher, url, self.shape, self._config.check_record), in_scope)
 
     def _records(self, page: Page) -> list[Any]:
         path = self._config.records

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 import httpx
@@ -11,7 +11,7 @@ from ...schemas.jsontext import dumps
 from .base import Export, Found, Origin, stamp
 from .config import ScimConfig
 from .errors import SourceError
-from .fetch import Fetcher, Page, Refusal, fetching, parse_url, public_name
+from .fetch import Fetcher, Page, Refusal, parse_url, public_name
 from .jsonrows import as_row
 from .paged import is_live, path_segment
 from .pages import Paging, read_total, walk
@@ -35,8 +35,8 @@ class _Scim(Origin):
         url = parse_url("/".join([base.rstrip("/"), *map(path_segment, segments)]) + mark + query)
         return url.copy_merge_params({name: value for name, value in params.items() if value is not None})
 
-    def _fetching(self, stopping: threading.Event) -> AbstractContextManager[Fetcher]:
-        return fetching(self._config, self._url(), "application/scim+json, application/json", stopping)
+    def _fetcher(self, stopping: threading.Event) -> Fetcher:
+        return Fetcher(self._config, self._url(), "application/scim+json, application/json", stopping)
 
 
 class ScimUsers(_Scim):
@@ -49,26 +49,26 @@ class ScimUsers(_Scim):
         def after(count: int) -> httpx.URL:
             return self._url("Users", filter=config.filter, startIndex=count + 1, count=config.page_size)
 
-        with self._fetching(stopping) as fetcher:
-            first = fetcher.get(after(0))
-            total = _total(first)
-            paging = Paging(_resources, lambda page, pages, count: after(count), True, config.max_pages, total)
-            yield Export(walk(fetcher, first, paging), *made, self.shape, "user", total)
+        fetcher = self._fetcher(stopping)
+        first = fetcher.get(after(0))
+        total = _total(first)
+        paging = Paging(_resources, lambda page, pages, count: after(count), True, config.max_pages, total)
+        yield Export(walk(fetcher, first, paging), *made, self.shape, "user", total)
 
     def look_up(self, ids: Collection[str], stopping: threading.Event) -> Iterator[Found]:
         addressable, scoped = self._config.id == ["id"], self._config.filter is not None
         filters = scoped or not addressable
-        with self._fetching(stopping) as fetcher:
-            for record_id in ids:
-                if filters:
-                    try:
-                        yield Found(record_id, self._search(fetcher, record_id), in_scope=True)
-                        continue
-                    except Refusal as refusal:
-                        if not addressable or refusal.status not in _CANNOT_FILTER:
-                            raise
-                        filters = False
-                yield Found(record_id, is_live(fetcher, self._url("Users", record_id), self.shape), not scoped)
+        fetcher = self._fetcher(stopping)
+        for record_id in ids:
+            if filters:
+                try:
+                    yield Found(record_id, self._search(fetcher, record_id), in_scope=True)
+                    continue
+                except Refusal as refusal:
+                    if not addressable or refusal.status not in _CANNOT_FILTER:
+                        raise
+                    filters = False
+            yield Found(record_id, is_live(fetcher, self._url("Users", record_id), self.shape), not scoped)
 
     def _search(self, fetcher: Fetcher, record_id: str) -> bool | SourceError:
         parts = self.shape.parts(record_id)
@@ -87,8 +87,8 @@ class ScimMembers(_Scim):
     @contextmanager
     def open(self, stopping: threading.Event) -> Iterator[Export]:
         made = stamp()
-        with self._fetching(stopping) as fetcher:
-            group = fetcher.get(self._url("Groups", self._config.group or "", attributes="members")).body
+        fetcher = self._fetcher(stopping)
+        group = fetcher.get(self._url("Groups", self._config.group or "", attributes="members")).body
         if pick(group, "id") is MISSING:
             raise SourceError("the response is not a SCIM group: it has no id")
         members = _many(group, "members")
@@ -102,10 +102,10 @@ class ScimMembers(_Scim):
         """
         answers = list(self.scan_for(ids, stopping))
         yield from (found for found in answers if found.present)
-        with self._fetching(stopping) as fetcher:
-            for found in answers:
-                if not found.present:
-                    yield Found(found.id, self._claims_group(fetcher, found.id), in_scope=True)
+        fetcher = self._fetcher(stopping)
+        for found in answers:
+            if not found.present:
+                yield Found(found.id, self._claims_group(fetcher, found.id), in_scope=True)
 
     def _claims_group(self, fetcher: Fetcher, user_id: str) -> bool:
         try:

@@ -1,7 +1,9 @@
 """The keys that say how to reach a provider, for the sections of senders, alerts and targets to build on."""
 
+import base64
 import re
 import ssl
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -11,12 +13,12 @@ from pydantic import AfterValidator, Field, SecretStr, field_validator, model_va
 from ...schemas.fields import Duration
 from ..config import LocalPath, Secret, Section
 from .addresses import parse_address
-from .signing import signing_keys
 
 _SMTP_PORTS = {"starttls": 587, "tls": 465, "none": 25}
 
 
 def _url(value: SecretStr) -> SecretStr:
+    """Parsed by httpx, which sends to it. `urlsplit` accepts hosts and characters that httpx refuses."""
     import httpx
 
     text = value.get_secret_value().strip()
@@ -30,8 +32,17 @@ def _url(value: SecretStr) -> SecretStr:
     return SecretStr(text)
 
 
+def signing_keys(secret: SecretStr) -> list[bytes]:
+    """Stricter than standardwebhooks, which skips what is not base64 and so would sign with a mistyped key."""
+    texts = [word.removeprefix("whsec_") for word in secret.get_secret_value().split()]
+    with suppress(ValueError):
+        if (keys := [base64.b64decode(text + "=" * (-len(text) % 4), validate=True) for text in texts]) and all(keys):
+            return keys
+    raise ValueError("must be whsec_ followed by a key in base64, such as `openssl rand -base64 32` prints")
+
+
 def _signing_secret(value: SecretStr) -> SecretStr:
-    signing_keys(value.get_secret_value())
+    signing_keys(value)
     return value
 
 

@@ -3,7 +3,7 @@
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from .failures import SendError
@@ -11,7 +11,8 @@ from .failures import SendError
 STOP_GRACE_S = 2
 
 _POLL_S = 0.05
-_STOPPING = "the worker is stopping, or the partition is moving"
+_changed = threading.Condition()
+_watched: dict["Deadline", socket.socket] = {}
 
 
 class Deadline:
@@ -24,15 +25,15 @@ class Deadline:
         self._timeout_s, self._stopping = timeout_s, stopping
         self._ends_s = time.monotonic() + timeout_s
         self._called_off: str | None = None
-        self._socket: Callable[[], socket.socket | None] = lambda: None
 
     @property
     def passed(self) -> bool:
-        return time.monotonic() >= self._ends_s
-
-    @property
-    def left_s(self) -> float:
-        return max(self._ends_s - time.monotonic(), 0.001)
+        """Also brings the end forward if `stopping` has been set."""
+        now_s = time.monotonic()
+        if self._stopping is not None and self._stopping.is_set():
+            self._called_off = self._called_off or "the worker is stopping, or the partition is moving"
+            self._ends_s = min(self._ends_s, now_s + STOP_GRACE_S)
+        return now_s >= self._ends_s
 
     def call_off(self, reason: str) -> None:
         """Stop the request if it has not begun to leave. Otherwise it finishes, so that its result is known."""
@@ -40,63 +41,61 @@ class Deadline:
 
     def cut(self) -> None:
         """End the request now, whatever it has reached."""
-        self._ends_s = time.monotonic()
-        if (connected := self._socket()) is not None:
-            with suppress(OSError):
-                # `SSLSocket.shutdown` would also drop TLS state that the sending thread is using.
-                socket.socket.shutdown(connected, socket.SHUT_RDWR)
+        self._ends_s = 0
 
     def check(self) -> None:
         """For a transport to call as the last thing before the request leaves."""
-        self._notice_stop()
-        if self._called_off is not None or self.passed:
+        if self.passed or self._called_off is not None:
             raise self.timed_out()
 
     def timed_out(self) -> SendError:
         return SendError(self._called_off or f"no complete answer within {self._timeout_s:.3g} s")
 
     @contextmanager
-    def watching(self, current_socket: Callable[[], socket.socket | None]) -> Iterator[None]:
+    def watching(self) -> Iterator[None]:
+        """Encloses the request, and every call of `connect` and `watch`."""
         self.check()
-        self._socket = current_socket
-        _watchdog.add(self)
         try:
             yield
         finally:
-            with _watchdog.changed:
-                _watchdog.deadlines.discard(self)
-                self._socket = lambda: None
+            self.watch(None)
 
-    def _notice_stop(self) -> None:
-        if self._stopping is not None and self._stopping.is_set():
-            self._called_off = self._called_off or _STOPPING
-            self._ends_s = min(self._ends_s, time.monotonic() + STOP_GRACE_S)
+    def watch(self, sock: socket.socket | None) -> None:
+        """Have `sock` shut down when the deadline passes, in place of any earlier socket."""
+        with _changed:
+            if self in _watched:
+                _watched.pop(self).close()
+            if sock is not None and sock.fileno() >= 0:
+                # A duplicate, because a TLS handshake takes the descriptor away from `sock`.
+                _watched[self] = socket.fromfd(sock.fileno(), sock.family, sock.type)
+                _changed.notify()
+                if _watchdog.ident is None:
+                    _watchdog.start()
 
-
-class _Watchdog:
-    """The process's one thread that cuts overdue requests. It polls, since it cannot wait on many `stopping` events."""
-
-    def __init__(self) -> None:
-        self.changed = threading.Condition()
-        self.deadlines: set[Deadline] = set()
-        self._thread = threading.Thread(target=self._run, name="deadlines", daemon=True)
-
-    def add(self, deadline: Deadline) -> None:
-        with self.changed:
-            self.deadlines.add(deadline)
-            self.changed.notify()
-            if self._thread.ident is None:
-                self._thread.start()
-
-    def _run(self) -> None:
-        while True:
-            with self.changed:
-                self.changed.wait_for(lambda: self.deadlines)
-                for deadline in self.deadlines:
-                    deadline._notice_stop()
-                    if deadline.passed:
-                        deadline.cut()
-            time.sleep(_POLL_S)
+    def connect(self, host: str, port: int) -> socket.socket:
+        """Like `socket.create_connection`, but the socket is watched while it connects."""
+        for family, kind, protocol, _, address in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM):
+            try:
+                with socket.socket(family, kind, protocol) as sock:
+                    sock.settimeout(max(self._ends_s - time.monotonic(), 0.001))
+                    self.watch(sock)
+                    sock.connect(address)
+                    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    return sock.dup()
+            except OSError as error:
+                failure = error
+        raise failure
 
 
-_watchdog = _Watchdog()
+def _cut_overdue_requests() -> None:
+    """Polls, because one thread cannot wait on many `stopping` events."""
+    while True:
+        with _changed:
+            for deadline, sock in _changed.wait_for(_watched.items):
+                if deadline.passed:
+                    with suppress(OSError):
+                        sock.shutdown(socket.SHUT_RDWR)
+        time.sleep(_POLL_S)
+
+
+_watchdog = threading.Thread(target=_cut_overdue_requests, name="deadlines", daemon=True)

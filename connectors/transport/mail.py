@@ -59,16 +59,15 @@ class Mailer:
 
     def _submit(self, message: bytes, to: Sequence[Address], international: bool, deadline: Deadline) -> list[str]:
         config = self._config
-        session = (
-            smtplib.SMTP_SSL(local_hostname=self._own_name, timeout=deadline.left_s, context=self._tls)
-            if config.security == "tls"
-            else smtplib.SMTP(local_hostname=self._own_name, timeout=deadline.left_s)
-        )
-        # The certificate is checked against this name. Only the constructor sets it, and that would also read the
-        # greeting before the deadline could watch the socket.
+        # Given a host, the constructor would connect outside the deadline. `starttls` checks the certificate
+        # against `_host`, which nothing else sets.
+        session = smtplib.SMTP(local_hostname=self._own_name)
         session._host = config.host  # type: ignore[attr-defined]
-        with closing(session), deadline.watching(lambda: session.sock):
-            code, greeting = session.connect(config.host, config.effective_port)
+        with closing(session), deadline.watching():
+            session.sock = deadline.connect(config.host, config.effective_port)
+            if config.security == "tls":
+                session.sock = self._tls.wrap_socket(session.sock, server_hostname=config.host)
+            code, greeting = session.getreply()
             if code != 220:
                 raise smtplib.SMTPConnectError(code, greeting)
             if config.security == "starttls":

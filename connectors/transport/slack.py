@@ -11,7 +11,7 @@ from ..text import one_line
 from .config import SlackSection
 from .deadline import Deadline
 from .failures import SendError
-from .http import Endpoint
+from .http import post
 
 _SECTION_CHARS = 3000
 _MAX_SECTIONS = 45
@@ -36,27 +36,24 @@ class Slack:
     """Safe to share between threads."""
 
     def __init__(self, config: SlackSection) -> None:
-        base = config.api_url.get_secret_value().rstrip("/")
-        self._post = Endpoint(f"{base}/chat.postMessage")
-        self._update = Endpoint(f"{base}/chat.update")
+        self._base = config.api_url.get_secret_value().rstrip("/")
         self._headers = {"authorization": f"Bearer {config.token.get_secret_value()}"}
 
     def post(self, channel: str, text: str, deadline: Deadline, *, link: str | None = None) -> str:
         """Returns a handle for `update`. It holds the channel's id, since `chat.update` takes no name or user."""
         fields = {"channel": channel, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
-        reply = self._call(self._post, fields | _content(text, link), deadline)
+        reply = self._call("chat.postMessage", fields | _content(text, link), deadline)
         return f"{reply.channel}/{reply.ts}"
 
     def update(self, handle: str, text: str, deadline: Deadline) -> None:
         channel, _, ts = handle.partition("/")
-        self._call(self._update, {"channel": channel, "ts": ts} | _content(text, None), deadline)
+        self._call("chat.update", {"channel": channel, "ts": ts} | _content(text, None), deadline)
 
     def close(self) -> None:
-        self._post.close()
-        self._update.close()
+        """Connections belong to the process's pool."""
 
-    def _call(self, method: Endpoint, fields: dict[str, Any], deadline: Deadline) -> _Reply:
-        answer = method.post(dumps(fields), self._headers, deadline)
+    def _call(self, method: str, fields: dict[str, Any], deadline: Deadline) -> _Reply:
+        answer = post(f"{self._base}/{method}", dumps(fields), self._headers, deadline)
         try:
             reply = msgspec.json.decode(answer.body, type=_Reply)
         except (msgspec.DecodeError, UnicodeDecodeError):

@@ -1,25 +1,31 @@
 """A JSON POST, signed as Standard Webhooks specifies."""
 
-import time
+from datetime import UTC, datetime
 
-from .config import WebhookSection
+import standardwebhooks
+
+from .config import WebhookSection, signing_keys
 from .deadline import Deadline
-from .http import Answer, Endpoint
-from .signing import signed_headers, signing_keys
+from .http import Answer, post
 
 
 class Webhook:
     """Safe to share between threads."""
 
     def __init__(self, config: WebhookSection) -> None:
-        self._endpoint = Endpoint(config.url.get_secret_value())
-        self._keys = signing_keys(config.secret.get_secret_value())
-        self._timeout_s = config.timeout_s
+        self._config = config
+        self._signers = [standardwebhooks.Webhook(key) for key in signing_keys(config.secret)]
 
     def post(self, id: str, body: bytes, deadline: Deadline | None = None) -> Answer:
         """Make one attempt, or raise `SendError`. Every attempt at a message has the same `signing.message_id`."""
-        headers = signed_headers(self._keys, id, int(time.time()), body)
-        return self._endpoint.post(body, headers, deadline or Deadline(self._timeout_s))
+        now = datetime.now(UTC).replace(microsecond=0)
+        headers = {
+            "webhook-id": id,
+            "webhook-timestamp": str(int(now.timestamp())),
+            # As text, because standardwebhooks 1.0 would sign the `repr` of bytes.
+            "webhook-signature": " ".join(signer.sign(id, now, body.decode()) for signer in self._signers),
+        }
+        return post(self._config.url.get_secret_value(), body, headers, deadline or Deadline(self._config.timeout_s))
 
     def close(self) -> None:
-        self._endpoint.close()
+        """Connections belong to the process's pool."""

@@ -17,9 +17,7 @@ def server():
 
 @pytest.fixture
 def slack(server):
-    slack = Slack(SlackSection(**server.settings()))
-    yield slack
-    slack.close()
+    return Slack(SlackSection(**server.settings()))
 
 
 def test_a_direct_message_is_edited_in_the_conversation_that_slack_chose(server, slack):

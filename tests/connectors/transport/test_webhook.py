@@ -27,11 +27,7 @@ def server():
 
 
 def post(server, deadline=None, **settings):
-    webhook = Webhook(WebhookSection(**server.settings(**settings)))
-    try:
-        return webhook.post("msg_1", '{"name":"Zoë"}'.encode(), deadline)
-    finally:
-        webhook.close()
+    return Webhook(WebhookSection(**server.settings(**settings))).post("msg_1", '{"name":"Zoë"}'.encode(), deadline)
 
 
 def failure(server, **settings):
