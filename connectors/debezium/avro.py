@@ -31,7 +31,7 @@ class Avro:
         assert settings.schema_registry
         options = {name: value.get_secret_value() for name, value in settings.schema_registry_options.items()}
         try:
-            # The caller does the waiting, since it knows when to stop.
+            # The caller retries, because it can be stopped between attempts.
             self._registry = SchemaRegistryClient(
                 {"url": settings.schema_registry.get_secret_value(), "timeout": 3, "max.retries": 0, **options}
             )
@@ -45,14 +45,14 @@ class Avro:
         stream.seek(_FRAME_BYTES)
         try:
             datum = fastavro.schemaless_reader(stream, schema, None)
-        except Exception as error:  # which one depends on where the bytes go wrong
+        except Exception as error:  # fastavro raises many types, depending on which bytes are wrong
             raise InputError("invalid", f"does not fit its Avro schema ({type(error).__name__})") from None
         if stream.tell() != len(framed):
             raise InputError("invalid", "is longer than its Avro schema allows")
         return datum
 
     def write(self, datum: Any, like: bytes) -> bytes:
-        """Frame `datum` under the schema of another."""
+        """Encode `datum` with the schema whose id begins `like`."""
         stream = io.BytesIO()
         stream.write(like[:_FRAME_BYTES])
         fastavro.schemaless_writer(stream, self._schema(like), datum)
@@ -70,17 +70,17 @@ class Avro:
 
     def _fetch(self, schema_id: int) -> Any:
         try:
-            if schema_id >= 2**31:  # the registry would not answer that it has no such schema
+            if schema_id >= 2**31:  # the registry would answer with another error than _NO_SUCH_SCHEMA
                 raise InputError("invalid", f"names the schema {schema_id}, which no registry can have")
             return self._parse(self._registry.get_schema(schema_id), {})
         except InputError:
             raise
         except SchemaRegistryError as error:
-            # Only this answer is about the record. A wrong URL or password would otherwise reject the whole topic.
+            # Only this error rejects the record. Otherwise a wrong URL or password would reject the whole topic.
             if error.error_code == _NO_SUCH_SCHEMA:
                 raise InputError("invalid", f"names the schema {schema_id}, which the registry lacks") from None
             raise RegistryUnavailable(f"the Schema Registry answered HTTP {error.http_status_code}") from None
-        except Exception as error:  # the client passes on those of whichever HTTP library its release uses
+        except Exception as error:  # the type depends on the HTTP library that the client's version uses
             self._registry.clear_caches()  # type: ignore[no-untyped-call, unused-ignore]
             raise RegistryUnavailable(f"the Schema Registry gave no usable answer ({type(error).__name__})") from None
 

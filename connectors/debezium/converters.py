@@ -31,7 +31,7 @@ def _parse(text: bytes | Raw) -> tuple[Raw, Fields | None]:
 
 
 def _is_wrapper(fields: Fields) -> bool:
-    """A table can have columns of these two names, but a column is never an object."""
+    """A table can have columns named `schema` and `payload`, but a column's value is never an object."""
     return len(fields) == 2 and "payload" in fields and (is_object(schema := fields.get("schema")) or schema == NULL)
 
 

@@ -7,7 +7,7 @@ from msgspec import Raw
 from ...schemas.jsontext import canonical, loads
 from .converters import Fields
 
-# A shortened id is longer than this, so it can equal no id that was left whole.
+# A longer id is cut to this and given a hash. It is then still longer, so it cannot equal an id that was not cut.
 _WHOLE_BYTES = 440
 
 

@@ -38,7 +38,7 @@ class Meaning(msgspec.Struct, gc=False):
     enveloped: bool = False
     """It is a change event, with `op`, `before` and `after`."""
     made_ns: int = 0
-    """When the connector made it, if it says."""
+    """Debezium's `ts_ns`, `ts_us` or `ts_ms`, or 0 if the record has none."""
     lsn: int = 0
     moved_in: bool = False
     """It is the new row of a primary-key change."""
@@ -96,7 +96,7 @@ class Interpreter:
         except InputError:
             if encoded[:1] in b"\0{" or not _is_utf8(encoded):
                 raise
-            return bounded(encoded), None  # StringConverter's
+            return bounded(encoded), None  # a plain text key, as StringConverter writes
         return None if key == NULL else row_id(key, columns), columns
 
     def _value(self, record: Record, columns: Fields | None) -> Meaning:
@@ -165,13 +165,13 @@ def _made_ns(fields: Fields, prefix: str) -> int:
 
 
 def _data(row: Raw) -> Raw:
-    """The row as operators see it. The sink gets the payload, so a row that the ledger would refuse loses nothing."""
+    """The row for display, or `{}` if it is past the ledger's limits. The sink gets the payload, which is whole."""
     fits = is_object(row) and len(row) <= MAX_DATA_BYTES and not deeper_than(bytes(row), MAX_DEPTH - 1)
     return row if fits else _NO_DATA
 
 
 def _position_id(meaning: Meaning, partition: int, offset: int) -> str:
-    """With no key, nothing ties one record to another, but for a tombstone to the delete just before it."""
+    """A record with no key is identified by its offset. A tombstone takes that of the delete just before it."""
     return f"{meaning.kind}@{partition}:{offset - meaning.trailer}"
 
 

@@ -1,6 +1,6 @@
 """A Kafka record, and the text in which it travels through Holdback as a `payload`.
 
-Payloads are stored in the ledger, so every later release must read these three forms.
+Payloads are stored in the ledger, so every later version must read all three prefixes.
 """
 
 import zlib
@@ -36,7 +36,7 @@ class Place(msgspec.Struct, array_like=True):
     partition: int
     offset: int
     checksum: int
-    """Tells the record from another at the same offset, on a topic that was made afresh."""
+    """Detects a different record at the same offset, after the topic was deleted and created again."""
 
 
 _encode = msgspec.msgpack.Encoder().encode

@@ -5,7 +5,7 @@ from msgspec import Raw
 from .meaning import Interpreter
 from .payload import Record
 
-# Each describes the change that it came with, and would mislead on a delete.
+# These describe the row's last change, so they would be wrong on its delete.
 _STALE_HEADERS = ("__debezium.oldkey", "__op")
 
 

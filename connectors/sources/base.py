@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal
 
 from ...schemas.times import format_time, to_ms
 from .errors import SourceError, check_running
@@ -13,26 +13,26 @@ from .shape import Shape
 
 Row = dict[str, Any]
 Rows = Iterator[tuple[int, Row | SourceError]]
-"""Each row behind its number. One that cannot be read is an error in its place, and those after it still count."""
+"""Pairs of a row number and a row. A row that cannot be read is a `SourceError`, and reading goes on after it."""
 
 
 @dataclass
 class Export:
-    """One read of a source. Its rows raise `SourceError` unless they reach the true end."""
+    """One read of a source. Iterating `rows` raises `SourceError` if the read ends early."""
 
     rows: Rows
     watermark: str
     as_of: datetime | None
     shape: Shape
     unit: str = "row"
-    """What the rows' numbers count."""
+    """What messages call a row, as in "line 3"."""
     total: int | None = None
     """How many distinct ids the source says that it holds."""
     fraction: Callable[[], float] | None = None
     is_listing: bool = True
     """False if the rows are only those that changed."""
     is_deletion: Callable[[Row], bool] | None = None
-    """Set if the rows are a history, in which a record can change again or be deleted."""
+    """Set if the rows are a changelog, in which a later row can update or delete a record."""
     acknowledge: Callable[[], None] | None = None
     """Called once all that was read is durable."""
 
@@ -46,7 +46,7 @@ class Export:
 
 
 class Origin:
-    """A configured source. Each method opens and closes its own connections, so threads may share one."""
+    """A configured source. It holds no connection between calls, so threads may share it."""
 
     name: str
     """For messages, so it holds no secret."""
@@ -55,7 +55,7 @@ class Origin:
     shape: Shape
     can_check = False
     check_is_lookup = False
-    """Checks go to an address or query of their own, which could be wrong and so find nothing."""
+    """Checks use a separate URL or query, which would report every id as absent if it were mistyped."""
 
     def open(self, stopping: threading.Event) -> AbstractContextManager[Export]:
         raise NotImplementedError
@@ -82,10 +82,16 @@ class Found:
     id: str
     present: bool | SourceError
     in_scope: bool
-    """The question was asked under the listing's predicate, and not as `exists`."""
+    """The check used the listing's predicate. Otherwise its predicate is `exists`."""
+
+    @property
+    def answer(self) -> Literal["present", "absent", "error"]:
+        if isinstance(self.present, SourceError):
+            return "error"
+        return "present" if self.present else "absent"
 
 
 def stamp(as_of: datetime | None = None) -> tuple[str, datetime]:
-    """The watermark and `as_of` of an export that is known by its time: by default, of one that this read makes."""
+    """The watermark and `as_of` of an export that is identified by its time, which is now by default."""
     now = datetime.now(UTC)
     return format_time(to_ms(as_of or now)), min(as_of or now, now)

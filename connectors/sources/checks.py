@@ -3,13 +3,13 @@
 import threading
 from collections.abc import Mapping, Sequence
 from itertools import islice
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from ...schemas.record_events import CheckResult
 from .base import Found, Origin
 from .errors import SourceError, quoted
 
-_WITNESSES = 3
+_SAMPLE_IDS = 3
 
 
 class Checked(NamedTuple):
@@ -22,13 +22,13 @@ class Checked(NamedTuple):
 def answer(
     origin: Origin, rule: str, predicate: str, requests: Sequence[Mapping[str, Any]], stopping: threading.Event
 ) -> Checked:
-    found = _ask(origin, list(dict.fromkeys(request["id"] for request in requests)), stopping)
+    found = _look_up(origin, list(dict.fromkeys(request["id"] for request in requests)), stopping)
     results = [
         CheckResult(
             rule=rule,
             id=request["id"],
             predicate=predicate if found[request["id"]].in_scope else "exists",
-            answer=_word(found[request["id"]]),
+            answer=found[request["id"]].answer,
             seq=request.get("seq"),
         )
         for request in requests
@@ -37,31 +37,25 @@ def answer(
     return Checked(results, list(dict.fromkeys(f"{origin.name}: {error}" for error in errors)))
 
 
-def _word(found: Found) -> Literal["present", "absent", "error"]:
-    if isinstance(found.present, SourceError):
-        return "error"
-    return "present" if found.present else "absent"
-
-
-def _ask(origin: Origin, ids: list[str], stopping: threading.Event) -> dict[str, Found]:
+def _look_up(origin: Origin, ids: list[str], stopping: threading.Event) -> dict[str, Found]:
     found: dict[str, Found] = {}
     try:
         if not origin.can_check:
             raise SourceError("this source has no way to check a record")
         for each in origin.look_up(ids, stopping) if ids else ():
             found[each.id] = each
-        answers = {_word(each) for each in found.values()}
+        answers = {each.answer for each in found.values()}
         if origin.check_is_lookup and "absent" in answers and "present" not in answers:
-            _prove_lookup(origin, stopping)
+            _validate_lookup(origin, stopping)
     except SourceError as error:
         present = {key: each for key, each in found.items() if each.present is True}
         return {key: present.get(key) or Found(key, error, in_scope=False) for key in ids}
     return found
 
 
-def _prove_lookup(origin: Origin, stopping: threading.Event) -> None:
-    """A mistyped URL answers 404 for everyone. So `absent` is believed only if the lookup finds what is listed."""
+def _validate_lookup(origin: Origin, stopping: threading.Event) -> None:
+    """A mistyped URL answers 404 for every id, so `absent` counts only if the lookup finds an id that is listed."""
     with origin.open(stopping) as export:
-        listed = list(islice(export.live_ids(stopping), _WITNESSES))
+        listed = list(islice(export.live_ids(stopping), _SAMPLE_IDS))
     if listed and not any(each.present is True for each in origin.look_up(listed, stopping)):
         raise SourceError(f"the check does not find {quoted(listed[0])}, which is listed, so it proves no absence")

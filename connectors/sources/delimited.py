@@ -20,7 +20,7 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARS))
 
 def delimited_rows(lines: Iterator[str], config: FileConfig, shape: Shape) -> Rows:
     head = list(islice(lines, HEAD_ROWS))
-    delimiter, number, used, cells = _locate(head, config, shape)
+    delimiter, number, used, cells = _locate_header(head, config, shape)
     header = Header(cells, number, shape)
     last_line = head[used - 1]
 
@@ -31,8 +31,8 @@ def delimited_rows(lines: Iterator[str], config: FileConfig, shape: Shape) -> Ro
 
     padded = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
     reader = csv.reader(body(), delimiter=delimiter, strict=True, skipinitialspace=padded)
-    # Some programs leave out the empty cells at the end of a row, but a cut leaves a short row too. So a short row is
-    # put off until another row follows it.
+    # Some programs leave out the empty cells at the end of a row, but a truncated file also ends in a short row.
+    # So a short row is yielded only once another row follows it.
     short: tuple[int, list[str]] | None = None
     ragged = False
     try:
@@ -44,7 +44,7 @@ def delimited_rows(lines: Iterator[str], config: FileConfig, shape: Shape) -> Ro
                 yield short[0], header.row(short[1])
                 short, ragged = None, True
             if not last_line.endswith(("\n", "\r")) and (len(cells) < header.width or config.require_line_end):
-                raise _torn(number, cells, header)
+                raise _truncation_error(number, cells, header)
             if len(cells) < header.width:
                 short = number, cells
             else:
@@ -52,14 +52,14 @@ def delimited_rows(lines: Iterator[str], config: FileConfig, shape: Shape) -> Ro
     except csv.Error as error:
         raise SourceError(f"row {number + 1}: {_explain(error)}") from None
     if short and not ragged:
-        raise _torn(*short, header)
+        raise _truncation_error(*short, header)
     if short:
         yield short[0], header.row(short[1])
     if config.require_line_end and not last_line.endswith(("\n", "\r")):
         raise SourceError(f"row {number}: it has no line end, so the file is cut short")
 
 
-def _locate(head: list[str], config: FileConfig, shape: Shape) -> tuple[str, int, int, list[str]]:
+def _locate_header(head: list[str], config: FileConfig, shape: Shape) -> tuple[str, int, int, list[str]]:
     """The delimiter, and the header's row number, last line number and cells."""
     stated = _SEPARATOR_LINE.fullmatch(head[0]) if head else None
     tries, found = [], []
@@ -80,11 +80,11 @@ def _locate(head: list[str], config: FileConfig, shape: Shape) -> tuple[str, int
 
 
 def _unquoted(heading: str) -> str:
-    """After a space, quotes reach the cell."""
+    """`csv.reader` keeps the quotes of a cell that begins with a space."""
     return heading.replace('"', "") if heading.startswith(' "') else heading
 
 
-def _torn(number: int, cells: list[str], header: Header) -> SourceError:
+def _truncation_error(number: int, cells: list[str], header: Header) -> SourceError:
     cause = f"has {len(cells)} of {header.width} columns" if len(cells) < header.width else "has no line end"
     return SourceError(f"row {number}: the last row {cause}, so the file may be cut short")
 

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from datetime import date, datetime, time
 from decimal import Decimal
 from itertools import chain, islice
@@ -25,27 +25,22 @@ def excel_rows(file: IO[bytes], config: FileConfig, shape: Shape) -> Rows:
     except ImportError:
         raise SourceError("reading Excel needs the excel extra: pip install 'holdback[excel]'") from None
     warnings.filterwarnings("ignore", category=UserWarning, module="openpyxl")
-    with _damage_explained(), closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
-        head, rest, index = _choose(book, config.sheet, shape)
-        header = Header(head[index], index + 1, shape)
-        for number, cells in enumerate(chain(head[index + 1 :], rest), index + 2):
-            if not header.is_filler(cells):
-                yield number, header.row(cells)
-
-
-@contextmanager
-def _damage_explained() -> Iterator[None]:
     try:
-        yield
+        with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as workbook:
+            head, rest, index = _choose_sheet(workbook, config.sheet, shape)
+            header = Header(head[index], index + 1, shape)
+            for number, cells in enumerate(chain(head[index + 1 :], rest), index + 2):
+                if not header.is_filler(cells):
+                    yield number, header.row(cells)
     except SourceError:
         raise
     except Exception as error:  # openpyxl lets through whatever zipfile, zlib, the XML parser and its own lookups raise
         raise SourceError(f"it is cut short, damaged or not an Excel workbook: {quoted(error, 120)}") from None
 
 
-def _choose(book: Any, wanted: str | None, shape: Shape) -> tuple[list[list[str]], Iterator[list[str]], int]:
+def _choose_sheet(workbook: Any, wanted: str | None, shape: Shape) -> tuple[list[list[str]], Iterator[list[str]], int]:
     """A sheet's first rows, its other rows, and the index of its header."""
-    sheets = {sheet.title: sheet for sheet in book.worksheets if wanted or sheet.sheet_state == "visible"}
+    sheets = {sheet.title: sheet for sheet in workbook.worksheets if wanted or sheet.sheet_state == "visible"}
     if wanted:
         if (title := match(wanted, sheets)) is None:
             raise SourceError(f"there is no sheet {quoted(wanted)}; the sheets are {list_names(sheets)}")

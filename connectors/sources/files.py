@@ -28,8 +28,8 @@ _REFUSED = {
 }
 
 
-class _SteadyFile(io.FileIO):
-    """Hands over no byte that was read after the file changed, so no row is half of one export and half of the next."""
+class _UnchangedFile(io.FileIO):
+    """Raises `SourceError` once the file changes, so that no row mixes the bytes of two exports."""
 
     def __init__(self, path: Path) -> None:
         # Opening a named pipe would wait for its writer.
@@ -56,7 +56,7 @@ class FileOrigin(Origin):
     @contextmanager
     def open(self, stopping: threading.Event) -> Iterator[Export]:
         try:
-            with _SteadyFile(self._config.path) as raw, io.BufferedReader(raw, 256 * 1024) as file:
+            with _UnchangedFile(self._config.path) as raw, io.BufferedReader(raw, 256 * 1024) as file:
                 size = raw.opened.st_size
                 watermark, as_of = self._identify(file, raw.opened)
                 unit, rows = self._rows(file)

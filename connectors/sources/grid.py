@@ -33,7 +33,7 @@ def find_header(head: Sequence[Sequence[str]], shape: Shape) -> int | None:
 def _continues_a_table(head: Sequence[Sequence[str]], index: int) -> bool:
     """Where the id column is missing, a value such as `ID` for Idaho must not make its row the header.
 
-    A space after each comma tells a title from a row.
+    A line above with a space after its last comma is taken for a title, not for a row of the table.
     """
     cells = head[index]
     above = takewhile(lambda row: not is_blank(row), reversed(head[:index]))

@@ -14,7 +14,7 @@ from .base import Export, Found, Origin, stamp
 from .config import HttpConfig
 from .errors import SourceError, quoted
 from .fetch import Fetcher, Page, Refusal, parse_url, public_name
-from .pages import Paging, read_total, walk
+from .pages import read_total, walk
 from .shape import MISSING, Shape, list_names, pick, read_time
 
 _JSON = "application/json"
@@ -31,18 +31,20 @@ class HttpOrigin(Origin):
         self.name = public_name(self._url)
         self.scope = ("http", re.sub(r"//[^/@]*@", "//", self._url, count=1), config.records)
         self.shape = Shape(config)
-        # Reading the listing again would only repeat its mistakes.
+        # Only `check_url` can check: a second read of the listing would miss the same records as the first.
         self.can_check = config.check_url is not None
 
     @contextmanager
     def open(self, stopping: threading.Event) -> Iterator[Export]:
         config, url, began = self._config, parse_url(self._url), datetime.now(UTC)
         fetcher = Fetcher(config, url, _JSON, stopping)
-        first = fetcher.get(self._counted(1, 0) or url)
+        first = fetcher.get(self._counted_url(1, 0) or url)
         total = read_total(_stated(first, config.total)) if config.total else None
         made = read_time(_stated(first, config.as_of)) if config.as_of else began - _age(first)
         counted = bool(config.page_param or config.offset_param)
-        rows = walk(fetcher, first, Paging(self._records, self._following, counted, config.max_pages, total))
+        rows = walk(
+            fetcher, first, self._records, self._next_url, counted=counted, max_pages=config.max_pages, total=total
+        )
         yield Export(rows, *stamp(made), self.shape, "record", total)
 
     def look_up(self, ids: Collection[str], stopping: threading.Event) -> Iterator[Found]:
@@ -66,32 +68,32 @@ class HttpOrigin(Origin):
             raise SourceError(f"the response has no list at {quoted(path)}{keys}")
         raise SourceError(f"the response is not a list, so set records to the path of one{keys}")
 
-    def _counted(self, page_number: int, offset: int) -> httpx.URL | None:
+    def _counted_url(self, page_number: int, offset: int) -> httpx.URL | None:
         config = self._config
         if config.page_param:
             return parse_url(self._url).copy_set_param(config.page_param, config.first_page + page_number - 1)
         return parse_url(self._url).copy_set_param(config.offset_param, offset) if config.offset_param else None
 
-    def _following(self, page: Page, pages: int, count: int) -> httpx.URL | None:
+    def _next_url(self, page: Page, pages: int, count: int) -> httpx.URL | None:
         config = self._config
-        if url := self._counted(pages + 1, count):
+        if url := self._counted_url(pages + 1, count):
             return url
-        onward = pick(page.body, config.next) if config.next else page.next_link
+        link_or_cursor = pick(page.body, config.next) if config.next else page.next_link
         flags = {key: value for key, value in _envelope(page.body) if _MORE.fullmatch(key)}
-        if onward is MISSING or onward is None or onward is False or onward == "":
+        if link_or_cursor is False or link_or_cursor in (MISSING, None, ""):
             self._refuse_early_end(page, flags, first=pages == 1)
             return None
-        if not isinstance(onward, str | int):
+        if not isinstance(link_or_cursor, str | int):
             raise SourceError(f"{quoted(config.next)} holds neither a link nor a cursor")
         if not config.cursor_param:
-            return parse_url(str(onward), page.url)
-        # Some APIs give a cursor on their last page too, for changes to come.
+            return parse_url(str(link_or_cursor), page.url)
+        # Some APIs give a cursor on their last page too, for fetching later changes.
         if flags and not any(flags.values()):
             return None
-        return parse_url(self._url).copy_set_param(config.cursor_param, onward)
+        return parse_url(self._url).copy_set_param(config.cursor_param, link_or_cursor)
 
     def _refuse_early_end(self, page: Page, flags: dict[str, Any], *, first: bool) -> None:
-        """Paging that is mistyped or not set would pass the first page off as the whole."""
+        """If `next` is mistyped or not set, the first page must not count as the complete listing."""
         signs = [key for key, value in flags.items() if value is True]
         if first:
             signs += [key for key, value in _envelope(page.body) if value and _NEXT.fullmatch(key)]
@@ -101,7 +103,7 @@ class HttpOrigin(Origin):
 
 
 def is_live(fetcher: Fetcher, url: httpx.URL, shape: Shape, path: str | None = None) -> bool | SourceError:
-    """Whether a URL gives a record that does not count as deleted. Trouble with the server as a whole is raised."""
+    """Whether a URL gives a record that does not count as deleted. Errors that affect every id are raised."""
     try:
         body = fetcher.get(url).body
     except Refusal as refusal:

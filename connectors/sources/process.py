@@ -1,4 +1,4 @@
-"""A program's output, line by line, with an end only if the program succeeds."""
+"""A program's output, line by line, which ends in a `SourceError` unless the program exits with 0."""
 
 import os
 import selectors
@@ -38,7 +38,7 @@ def output_of(
         try:
             yield _lines(process, command, silence_s, stopping)
         finally:
-            # Its whole session, since a tap is often a wrapper around another program.
+            # Kill the process group, since a tap is often a wrapper around another program.
             if process.returncode is None:
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
@@ -52,10 +52,10 @@ def _lines(
     with selectors.DefaultSelector() as pipes:
         pipes.register(process.stdout, selectors.EVENT_READ)
         pipes.register(process.stderr, selectors.EVENT_READ)
-        heard = time.monotonic()
+        last_output_s = time.monotonic()
         while pipes.get_map() or process.poll() is None:
             check_running(stopping)
-            if time.monotonic() - heard > silence_s:
+            if time.monotonic() - last_output_s > silence_s:
                 raise SourceError(f"it gave no output for {silence_s:g} s")
             for pipe, _ in pipes.select(_POLL_S if pipes.get_map() else _POLL_S / 20):
                 if not (chunk := os.read(pipe.fd, 256 * 1024)):
@@ -67,16 +67,16 @@ def _lines(
                     if len(rest) > MAX_LINE_BYTES:
                         raise SourceError(f"a line of its output is longer than {MAX_LINE_BYTES} bytes")
                     yield from lines
-                    heard = time.monotonic()
+                    last_output_s = time.monotonic()
     if code := process.returncode:
         ending = f"was ended by signal {-code}" if code < 0 else f"exited with status {code}"
-        raise SourceError(f"it {ending}{_last_words(tail, command)}")
+        raise SourceError(f"it {ending}{_last_error_line(tail, command)}")
     if rest:
         yield rest
 
 
-def _last_words(stderr: bytes, command: Sequence[str]) -> str:
-    """Its last line, without what `${NAME}` put into its arguments."""
+def _last_error_line(stderr: bytes, command: Sequence[str]) -> str:
+    """With any environment value in the arguments masked, since `${NAME}` may have put a secret there."""
     text = stderr.decode(errors="replace").strip().rpartition("\n")[2]
     for value in sorted(os.environ.values(), key=len, reverse=True):
         if len(value) >= 4 and any(value in word for word in command[1:]):

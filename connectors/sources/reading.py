@@ -21,7 +21,7 @@ Event = dict[str, Any]
 PAGE_ENTRIES: Final = 2000
 MAX_PROBLEMS: Final = 20
 ADOPTION_PREFIX: Final = "adoption-"
-"""Begins the name of a listing that a target made of its own rows, which is no read of the source."""
+"""Begins the name of a listing that a target made from its own rows, and not from the source."""
 
 PAGE_BYTES: Final = MAX_EVENT_BYTES - 16 * 1024
 # A page puts an entry's data inside an object, a list and an object.
@@ -63,7 +63,7 @@ class Reading:
         self._export: Export | None = None
         self._page: list[dict[str, Any]] = []
         self._page_bytes = 0
-        # For each id, a hash of what its first row said, with that row's number in the low bits.
+        # For each id, a hash of its first row's data, with that row's number in the low bits.
         self._seen: dict[str, int] = {}
 
     def __iter__(self) -> Generator[Event, None, None]:
@@ -85,7 +85,7 @@ class Reading:
             yield self._event("listing.end", listing=summary.listing, count=summary.count, complete=summary.complete)
 
     def acknowledge(self) -> None:
-        """Say that every event is durable, so that an incremental source may move on. Not for a dry run."""
+        """Call once every event is durable, so that an incremental source saves its position. Not for a dry run."""
         if self.summary.complete and self._export and self._export.acknowledge:
             self._export.acknowledge()
 
@@ -108,7 +108,7 @@ class Reading:
             try:
                 if isinstance(row, SourceError):
                     raise row
-                yield from self._take(export, number, row)
+                yield from self._row_events(export, number, row)
             except (SourceError, UnicodeEncodeError) as error:
                 cause = error if isinstance(error, SourceError) else "it holds bytes that are not text in its encoding"
                 summary.problems.append(f"{self._name}: {export.unit} {number}: {cause}")
@@ -118,11 +118,11 @@ class Reading:
             raise SourceError(f"it states a total of {export.total}, but gave {len(self._seen)} distinct ids")
         summary.fraction = 1.0
 
-    def _take(self, export: Export, number: int, row: Row) -> Iterator[Event]:
+    def _row_events(self, export: Export, number: int, row: Row) -> Iterator[Event]:
         shape, summary = export.shape, self.summary
         record_id = shape.id(row)
         entry: dict[str, Any] = {"id": record_id}
-        listed, deleted = self._lists(export, record_id), shape.is_deleted(row)
+        listed, deleted = self._belongs_in_listing(export, record_id), shape.is_deleted(row)
         # A listing leaves out a row that counts as deleted. Sent as a deletion, it would count against the limit even
         # if the target never held the record, and again after every purge.
         is_deletion = not listed if deleted else bool(export.is_deletion and export.is_deletion(row))
@@ -142,13 +142,13 @@ class Reading:
             self._seen[record_id] = 0
             yield self._event("change", **entry)
             return
-        said = hash((deleted, dumps_sorted(data)))
+        digest = hash((deleted, dumps_sorted(data)))
         if (first := self._seen.get(record_id)) is not None:
-            if first >> _ROW_BITS != said:
+            if first >> _ROW_BITS != digest:
                 earlier = f"{export.unit} {first % (1 << _ROW_BITS)}"
                 raise SourceError(f"the id {quoted(record_id)} is also on {earlier}, with different data")
             return
-        self._seen[record_id] = said << _ROW_BITS | number
+        self._seen[record_id] = digest << _ROW_BITS | number
         if deleted:
             summary.deleted += 1
             return
@@ -159,8 +159,8 @@ class Reading:
         self._page_bytes += size
         summary.count += 1
 
-    def _lists(self, export: Export, record_id: str) -> bool:
-        """Whether a row belongs in the listing. In a history, what follows a record's first row is news about it."""
+    def _belongs_in_listing(self, export: Export, record_id: str) -> bool:
+        """Whether a row belongs in the listing. In a changelog, an id's later rows are changes or deletions."""
         return export.is_listing and not (export.is_deletion and record_id in self._seen)
 
     def _flush(self) -> Iterator[Event]:

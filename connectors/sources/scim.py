@@ -8,13 +8,13 @@ from typing import Any
 import httpx
 
 from ...schemas.jsontext import dumps
-from .base import Export, Found, Origin, stamp
+from .base import Export, Found, Origin, Row, stamp
 from .config import ScimConfig
 from .errors import SourceError
 from .fetch import Fetcher, Page, Refusal, parse_url, public_name
 from .jsonrows import as_row
 from .paged import is_live, path_segment
-from .pages import Paging, read_total, walk
+from .pages import read_total, walk
 from .shape import MISSING, Shape, pick
 
 _CANNOT_FILTER = (400, 403, 501)
@@ -46,14 +46,14 @@ class ScimUsers(_Scim):
     def open(self, stopping: threading.Event) -> Iterator[Export]:
         config, made = self._config, stamp()
 
-        def after(count: int) -> httpx.URL:
+        def next_url(page: Page | None, pages: int, count: int) -> httpx.URL:
             return self._url("Users", filter=config.filter, startIndex=count + 1, count=config.page_size)
 
         fetcher = self._fetcher(stopping)
-        first = fetcher.get(after(0))
+        first = fetcher.get(next_url(None, 0, 0))
         total = _total(first)
-        paging = Paging(_resources, lambda page, pages, count: after(count), True, config.max_pages, total)
-        yield Export(walk(fetcher, first, paging), *made, self.shape, "user", total)
+        rows = walk(fetcher, first, _resources, next_url, counted=True, max_pages=config.max_pages, total=total)
+        yield Export(rows, *made, self.shape, "user", total)
 
     def look_up(self, ids: Collection[str], stopping: threading.Event) -> Iterator[Found]:
         addressable, scoped = self._config.id == ["id"], self._config.filter is not None
@@ -87,27 +87,25 @@ class ScimMembers(_Scim):
     @contextmanager
     def open(self, stopping: threading.Event) -> Iterator[Export]:
         made = stamp()
-        fetcher = self._fetcher(stopping)
-        group = fetcher.get(self._url("Groups", self._config.group or "", attributes="members")).body
+        group = self._fetcher(stopping).get(self._url("Groups", self._config.group or "", attributes="members")).body
         if pick(group, "id") is MISSING:
             raise SourceError("the response is not a SCIM group: it has no id")
-        members = _many(group, "members")
-        rows = ((number, as_row(_as_member(member))) for number, member in enumerate(members, 1))
+        rows = enumerate(map(_member_row, _multi_valued(group, "members")), 1)
         yield Export(rows, *made, self.shape, "member")
 
     def look_up(self, ids: Collection[str], stopping: threading.Event) -> Iterator[Found]:
-        """Membership is the question, and not whether the user exists.
+        """Checks whether each user is a member, not whether the user exists.
 
-        Servers cut long lists of members short, so one whom the group lacks is asked for their own `groups`.
+        Servers truncate long lists of members, so for a user who is not listed, the user's own `groups` decides.
         """
         answers = list(self.scan_for(ids, stopping))
         yield from (found for found in answers if found.present)
         fetcher = self._fetcher(stopping)
         for found in answers:
             if not found.present:
-                yield Found(found.id, self._claims_group(fetcher, found.id), in_scope=True)
+                yield Found(found.id, self._user_has_group(fetcher, found.id), in_scope=True)
 
-    def _claims_group(self, fetcher: Fetcher, user_id: str) -> bool:
+    def _user_has_group(self, fetcher: Fetcher, user_id: str) -> bool:
         try:
             user = fetcher.get(self._url("Users", user_id, attributes="groups")).body
         except Refusal as refusal:
@@ -116,7 +114,7 @@ class ScimMembers(_Scim):
             raise
         return any(
             str(pick(group, "value")) == self._config.group and pick(group, "type") != "indirect"
-            for group in _many(user, "groups")
+            for group in _multi_valued(user, "groups")
         )
 
 
@@ -128,10 +126,10 @@ def _total(page: Page) -> int:
 
 def _resources(page: Page) -> list[Any]:
     _total(page)
-    return _many(page.body, "Resources")
+    return _multi_valued(page.body, "Resources")
 
 
-def _many(resource: object, name: str) -> list[Any]:
+def _multi_valued(resource: object, name: str) -> list[Any]:
     """To SCIM, an attribute that is left out, null or an empty list is the same thing."""
     if (values := pick(resource, name)) is MISSING or values is None:
         return []
@@ -140,7 +138,7 @@ def _many(resource: object, name: str) -> list[Any]:
     return values
 
 
-def _as_member(member: object) -> object:
+def _member_row(member: object) -> Row | SourceError:
     if isinstance(member, dict) and (value := pick(member, "value")) is not MISSING:
         return {"id": value} | member
-    return member
+    return as_row(member)

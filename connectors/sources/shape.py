@@ -85,7 +85,7 @@ class Shape:
         _require([*named, options.version] if options.version else named, columns)
 
     def require_condition(self, columns: Collection[str]) -> None:
-        """Refuse columns from which `is_deleted` cannot be told."""
+        """Refuse a result that lacks a column of `deleted_when`."""
         _require(self._deleting, columns)
 
     def id(self, row: Mapping[str, Any]) -> str:
@@ -105,7 +105,7 @@ class Shape:
         return text
 
     def parts(self, record_id: str) -> dict[str, str]:
-        """What `id` joined, under each field's name, and the whole under `id` unless that is one of them."""
+        """Split a composite id into its fields, by name. The key `id` has the whole id, unless a field is named so."""
         parts = [record_id]
         if len(self.id_fields) > 1:
             parts = [re.sub(r"\\(.)", r"\1", part, flags=re.DOTALL) for part in _PART.findall(record_id + "|")]

@@ -9,7 +9,7 @@ from .errors import SourceError
 
 MAX_LINE_CHARS: Final = 2 * 1024 * 1024
 
-_MARKS = (
+_BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF8, "utf-8"),
@@ -22,8 +22,8 @@ codecs.register_error("holdback.damaged", lambda error: ("\udcff", error.end))
 
 def lines_of(file: "io.BufferedReader[Any]", encoding: str | None) -> Iterator[str]:
     """Each line with its own line end, which the last may lack."""
-    marked = next((name for mark, name in _MARKS if file.peek(4).startswith(mark)), None)
-    text = io.TextIOWrapper(file, marked or encoding or _guess(file), "holdback.damaged", newline="")
+    marked = next((name for mark, name in _BYTE_ORDER_MARKS if file.peek(4).startswith(mark)), None)
+    text = io.TextIOWrapper(file, marked or encoding or _detect_encoding(file), "holdback.damaged", newline="")
     number = 0
     try:
         while line := text.readline(MAX_LINE_CHARS):
@@ -41,19 +41,20 @@ def lines_of(file: "io.BufferedReader[Any]", encoding: str | None) -> Iterator[s
             text.detach()
 
 
-def _guess(file: "io.BufferedReader[Any]") -> str:
-    """A statistical detector would let one damaged byte, or one new name, respell every record that has an accent.
+def _detect_encoding(file: "io.BufferedReader[Any]") -> str:
+    """UTF-16 by its zero bytes, or else UTF-8 unless most of the whole file's non-ASCII bytes are invalid in it.
 
-    So this chooses among few encodings, by the whole file, and UTF-8 with some damage is still UTF-8.
+    A statistical detector such as charset-normalizer misreads short files, and needs the whole file in memory. One
+    damaged byte or one new name could also change its choice, and with it every record that has an accent.
     """
     if (first := file.peek(2)[:2]).count(0) == 1:
         return "utf-16-le" if first[0] else "utf-16-be"
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
-    sound = damaged = 0
+    valid = damaged = 0
     while chunk := file.read(1024 * 1024):
         text = decoder.decode(chunk)
         replaced = text.count("\ufffd") - chunk.count("\ufffd".encode())
         damaged += replaced
-        sound += len(text) - len(text.encode("ascii", "ignore")) - replaced
+        valid += len(text) - len(text.encode("ascii", "ignore")) - replaced
     file.seek(0)
-    return "cp1252" if damaged > sound else "utf-8"
+    return "cp1252" if damaged > valid else "utf-8"

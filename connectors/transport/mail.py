@@ -100,13 +100,13 @@ class Mailer:
 
 
 def _mailbox(address: Address) -> str:
-    """The library would drop a long name's quotes as it folds the line, and a comma in it would then add an address."""
+    """`email` drops a long name's quotes as it folds the line, and a comma in the name would then add an address."""
     name = _header_text(address.display_name)
     return str(address) if name == address.display_name else f"{name}\n <{address.addr_spec}>"
 
 
 def _header_text(text: str) -> str:
-    """The library would decode what looks like an encoded word, line breaks and all."""
+    """Encoded here, because `email` would decode text that looks like an encoded word, which can hold line breaks."""
     if text.isascii() and "=?" not in text:
         return text
     return "\n ".join(filter(None, Charset("utf-8").header_encode_lines(text, repeat(_ENCODED_WORD_CHARS))))

@@ -12,17 +12,17 @@ from tests.support.sources import read_bytes
 
 def workbook(**sheets):
     """A cell is a value, or a value with its number format. A sheet named `hidden` is."""
-    book = openpyxl.Workbook()
-    book.remove(book.active)
+    xlsx = openpyxl.Workbook()
+    xlsx.remove(xlsx.active)
     for title, rows in sheets.items():
-        sheet = book.create_sheet(title)
+        sheet = xlsx.create_sheet(title)
         sheet.sheet_state = "hidden" if title == "hidden" else "visible"
         for row, cells in enumerate(rows, 1):
             for column, cell in enumerate(cells, 1):
                 value, number_format = cell if isinstance(cell, tuple) else (cell, None)
                 written = sheet.cell(row, column, value)
                 written.number_format = number_format or written.number_format
-    book.save(file := io.BytesIO())
+    xlsx.save(file := io.BytesIO())
     return file.getvalue()
 
 
@@ -86,7 +86,7 @@ def test_a_sheet_that_understates_its_size_is_read_whole(tmp_path):
     assert read_bytes(tmp_path, edited(workbook(Sheet=PEOPLE), shrink)).ids == ["1", "2", "3"]
 
 
-@pytest.mark.parametrize("cut", [lambda book: book[:-200], lambda book: edited(book, lambda xml: xml[:-160])])
+@pytest.mark.parametrize("cut", [lambda xlsx: xlsx[:-200], lambda xlsx: edited(xlsx, lambda xml: xml[:-160])])
 def test_a_workbook_that_is_cut_short_is_not_complete(tmp_path, cut):
     assert "cut short, damaged" in read_bytes(tmp_path, cut(workbook(Sheet=PEOPLE))).problem
 
