@@ -1,47 +1,38 @@
 """Which connectors a configuration declares, and where each of them runs."""
 
-from functools import partial
-
-from ...connectors.runtime.connector import Connector
-from ...connectors.runtime.supervisor import Makers
+from ...connectors import registry
+from ...connectors.runtime.sink import SinkTask
+from ...connectors.runtime.supervisor import Connectors
 from ...schemas.topics import partition_for
-from ..config import Config, RuleConfig
+from ..config import Config
 from ..errors import ConfigError
 
 
-def on_every_worker(config: Config) -> Makers:
-    """These share their work with their twins on other workers."""
-    makers: Makers = {f"senders.{name}": partial(sender.connector, name) for name, sender in config.senders.items()}
-    if config.outbox is not None:
-        makers["outbox"] = config.outbox.connector
-    return makers
+def on_every_worker(config: Config) -> Connectors:
+    """These share their work with the same connectors on other workers."""
+    connectors = {f"senders.{name}": [registry.sender(name, sender)] for name, sender in config.senders.items()}
+    return connectors if config.outbox is None else connectors | {"outbox": [registry.relay(config.outbox)]}
 
 
-def with_partition(config: Config, partition: int, partitions: int, panel_url: str) -> Makers:
+def with_partition(config: Config, partition: int, partitions: int, panel_url: str) -> Connectors:
     """These must run once, so they follow the records task that owns their rule."""
-    makers: Makers = {
-        f"alerts.{name}": partial(alert.connector, name, partition, panel_url) for name, alert in config.alerts.items()
+    connectors = {
+        f"alerts.{name}": [registry.alerter(name, alert, partition, panel_url)] for name, alert in config.alerts.items()
     }
     for name, rule in config.rules.items():
         if partition_for(name, partitions) != partition:
             continue
+        target = None if rule.target is None else registry.target(name, rule.target)
         if rule.source is not None:
-            makers[f"rules.{name}.source"] = partial(_source, name, rule)
-        if rule.target is not None:
-            makers[f"rules.{name}.target"] = partial(rule.target.connector, name)
+            connectors[f"rules.{name}.source"] = registry.source(name, rule.source, rule.settings(), target)
+        if target is not None:
+            connectors[f"rules.{name}.target"] = [SinkTask(target)]
         if rule.debezium is not None:
-            makers[f"rules.{name}.debezium"] = partial(rule.debezium.connector, name)
-    return makers
+            connectors[f"rules.{name}.debezium"] = registry.gate(name, rule.debezium)
+    return connectors
 
 
 def refuse_gates_without_kafka(config: Config) -> None:
     for name, rule in config.rules.items():
         if rule.debezium is not None and config.kafka.brokers is None:
             raise ConfigError(f"rules.{name}.debezium: needs Kafka, so start with --brokers")
-
-
-def _source(name: str, rule: RuleConfig) -> Connector:
-    assert rule.source is not None
-    source = rule.source.connector(name, rule.settings())
-    # A target that adopts its table sends a listing too, and two open listings would abandon each other.
-    return source if rule.target is None else rule.target.connector(name).ahead_of(source)

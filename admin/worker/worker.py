@@ -3,14 +3,13 @@
 import logging
 import signal
 import threading
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from queue import Empty, SimpleQueue
 from types import TracebackType
 from typing import Self
 
-from ...client.client import Client
-from ...connectors.runtime.rule_states import RuleStateTable
-from ...connectors.runtime.supervisor import Supervisor
+from ...connectors.runtime.context import open_context
+from ...connectors.runtime.supervisor import Connectors, Supervisor
 from ...schemas.topics import Side
 from ...streams.messages import Batch
 from ...streams.runtime import Observer, Runtime
@@ -36,16 +35,16 @@ class Worker(Observer):
         self.stopping = threading.Event()
         # Of all the ways to wake a thread, only this queue's `put` is safe in a signal handler.
         self._stop_requests: SimpleQueue[None] = SimpleQueue()
+        self._connectors: dict[int, Connectors] = {}
         with ExitStack() as held:
             self._http = HttpServer(config.server.host, config.server.port, loopback_only=not config.tokens)
             held.callback(self._http.close)
             self.url = config.server.advertise_url or self._http.url
             self.runtime = self._open_runtime(held)
             held.enter_context(endpoint_file(config.server.data, self._http.url))
-            self.states = held.enter_context(closing(RuleStateTable(self.runtime.bus)))
             self.access = Access.open(config.tokens, config.server.data)
-            self.client = Client(self.runtime.bus)
-            self.supervisor = Supervisor(self.client)
+            context = held.enter_context(open_context(self.runtime.bus))
+            self.client, self.states, self.supervisor = context.client, context.states, Supervisor(context)
             self._held = held.pop_all()
 
     def run(self) -> None:
@@ -54,13 +53,13 @@ class Worker(Observer):
             for number in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(number, lambda *_: self.stop())
         self._http.start(create_app(self.runtime, self.access, self.states, self.stopping, self._render_metrics))
-        overseer = threading.Thread(target=self._oversee, name="overseer", daemon=True)
-        overseer.start()
+        lifecycle = threading.Thread(target=self._start_and_stop, name="lifecycle", daemon=True)
+        lifecycle.start()
         try:
             self.runtime.run()
         finally:
             self.stop()
-            overseer.join()
+            lifecycle.join()
 
     def stop(self) -> None:
         """Make `run` return soon. Safe from any thread, and from a signal handler."""
@@ -72,8 +71,11 @@ class Worker(Observer):
     def task_started(self, side: Side, partition: int) -> None:
         if side is Side.RECORDS:
             panel_url = self.config.server.public_url or self.url
-            makers = wiring.with_partition(self.config, partition, self.client.bus.partitions, panel_url)
-            self.supervisor.start(partition, makers)
+            # The same objects serve each time, by which the supervisor keeps two runs of one from overlapping.
+            if partition not in self._connectors:
+                partitions = self.client.bus.partitions
+                self._connectors[partition] = wiring.with_partition(self.config, partition, partitions, panel_url)
+            self.supervisor.start(partition, self._connectors[partition])
 
     def task_stopped(self, side: Side, partition: int) -> None:
         if side is Side.RECORDS:
@@ -120,7 +122,7 @@ class Worker(Observer):
         held.callback(runtime.close)
         return runtime
 
-    def _oversee(self) -> None:
+    def _start_and_stop(self) -> None:
         """Start the worker's own connectors once it is ready. At the end, stop its clients while tasks still answer."""
         started = False
         while not self._stop_requested(None if started else 0.02):

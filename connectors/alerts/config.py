@@ -1,17 +1,12 @@
 """`[alerts.NAME]` in `holdback.toml`."""
 
-from abc import abstractmethod
 from datetime import timedelta
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from pydantic import Field, field_validator
 
 from ...schemas.fields import Duration, Name
-from ..runtime.connector import Connector
 from ..transport.config import MailAddress, ProviderSection, SlackSection, SmtpSection, WebhookSection
-
-if TYPE_CHECKING:
-    from .destinations import Destination
 
 
 class _AlertSection(ProviderSection):
@@ -27,28 +22,9 @@ class _AlertSection(ProviderSection):
             raise ValueError("must be at least 1s, or 0 for no reminders")
         return value
 
-    def connector(self, name: str, partition: int, panel_url: str) -> Connector:
-        from .alerter import Alerter
-
-        return Alerter(
-            name,
-            partition,
-            panel_url,
-            self.destination,
-            rules=self.rules,
-            remind_every=self.remind_every,
-            timeout_s=self.timeout_s,
-        )
-
-    @abstractmethod
-    def destination(self) -> "Destination": ...
-
 
 class WebhookAlertConfig(WebhookSection, _AlertSection):
-    def destination(self) -> "Destination":
-        from .destinations import WebhookDestination
-
-        return WebhookDestination(self)
+    pass
 
 
 class SmtpAlertConfig(SmtpSection, _AlertSection):
@@ -60,20 +36,10 @@ class SmtpAlertConfig(SmtpSection, _AlertSection):
     def _one_or_many(cls, value: object) -> object:
         return [value] if isinstance(value, str) else value
 
-    def destination(self) -> "Destination":
-        from .destinations import MailDestination
-
-        return MailDestination(self, self.to)
-
 
 class SlackAlertConfig(SlackSection, _AlertSection):
     channel: Name
     """A channel or a user id."""
-
-    def destination(self) -> "Destination":
-        from .destinations import SlackDestination
-
-        return SlackDestination(self, self.channel)
 
 
 AlertConfig = Annotated[WebhookAlertConfig | SmtpAlertConfig | SlackAlertConfig, Field(discriminator="kind")]

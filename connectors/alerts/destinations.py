@@ -11,6 +11,7 @@ from ..transport.deadline import Deadline
 from ..transport.mail import Mailer
 from ..transport.slack import Slack
 from ..transport.webhook import Webhook
+from .config import AlertConfig, SlackAlertConfig, SmtpAlertConfig
 from .reports import Report
 
 log = logging.getLogger(__name__)
@@ -19,8 +20,6 @@ log = logging.getLogger(__name__)
 class Destination(Protocol):
     def send(self, report: Report, deadline: Deadline) -> None:
         """Make one attempt, or raise `SendError`."""
-
-    def close(self) -> None: ...
 
 
 class WebhookDestination:
@@ -31,9 +30,6 @@ class WebhookDestination:
         data = {**report.fields, **report.wording._asdict(), "link": report.link}
         payload = {"type": data.pop("type"), "timestamp": data.pop("at"), "data": data}
         self._webhook.post(report.id, dumps(payload), deadline)
-
-    def close(self) -> None:
-        self._webhook.close()
 
 
 class MailDestination:
@@ -47,9 +43,6 @@ class MailDestination:
         if refused:
             log.error("the alert %r was refused for %s, and taken for the others", headline, ", ".join(refused))
 
-    def close(self) -> None:
-        pass
-
 
 class SlackDestination:
     def __init__(self, config: SlackSection, channel: str) -> None:
@@ -59,5 +52,10 @@ class SlackDestination:
     def send(self, report: Report, deadline: Deadline) -> None:
         self._slack.post(self._channel, ".\n".join(report.wording), deadline, link=report.link)
 
-    def close(self) -> None:
-        self._slack.close()
+
+def open_destination(config: AlertConfig) -> Destination:
+    if isinstance(config, SmtpAlertConfig):
+        return MailDestination(config, config.to)
+    return (
+        SlackDestination(config, config.channel) if isinstance(config, SlackAlertConfig) else WebhookDestination(config)
+    )

@@ -8,7 +8,6 @@ from pydantic import AfterValidator, Field, model_validator
 
 from ...schemas.fields import Duration
 from ..config import Secret, Section
-from ..runtime.connector import Connector
 
 
 def _topic(name: str) -> str:
@@ -60,8 +59,3 @@ class DebeziumConfig(Format):
     def settings(self) -> dict[str, Any]:
         """The rule settings that a gate implies, unless the file says otherwise."""
         return {"allow_moves": True}
-
-    def connector(self, rule: str) -> Connector:
-        from .gate import Gate
-
-        return Gate(rule, self)

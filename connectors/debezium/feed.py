@@ -1,4 +1,4 @@
-"""A Debezium topic as one stream of understood records, in the order in which they were written."""
+"""A Debezium topic as one stream of interpreted records, in the order in which they were written."""
 
 import time
 from collections import deque
@@ -8,7 +8,7 @@ from ...schemas.rejections import InputError
 from .meaning import Meaning
 from .merge import Item, Merge, order_of
 from .payload import Record
-from .reader import Fetched, RawReader
+from .reader import RawReader, RawRecord
 
 _BATCH_BYTES = 16 * 1024 * 1024
 _HELD_BYTES = 128 * 1024 * 1024
@@ -18,12 +18,12 @@ _LOOK_EVERY_S = 0.1
 Offsets = Mapping[int, int]
 
 
-class Horizon:
-    """Two sightings of where the partitions end, `skew_s` apart: what precedes the first has arrived by the second."""
+class Watermark:
+    """The partitions' end offsets `skew_s` ago and now. Whatever was written before the first lies below the second."""
 
     def __init__(self, look: Callable[[], Offsets], skew_s: float, clock: Callable[[], float] = time.monotonic) -> None:
         self._look, self._skew_s, self._clock = look, skew_s, clock
-        self._sightings: deque[tuple[float, Offsets]] = deque()
+        self._samples: deque[tuple[float, Offsets]] = deque()
         self._settled: Offsets = {}
         self._ends: Offsets = {}
         self._next_s = 0.0
@@ -31,22 +31,22 @@ class Horizon:
     def __call__(self) -> tuple[Offsets, Offsets]:
         if (asked_s := self._clock()) >= self._next_s:
             self._ends = self._look()
-            self._sightings.append((self._clock() if self._skew_s else asked_s, self._ends))
+            self._samples.append((self._clock() if self._skew_s else asked_s, self._ends))
             self._next_s = self._clock() + _LOOK_EVERY_S
-            while self._sightings and self._sightings[0][0] <= asked_s - self._skew_s:
-                self._settled = self._sightings.popleft()[1]
+            while self._samples and self._samples[0][0] <= asked_s - self._skew_s:
+                self._settled = self._samples.popleft()[1]
         return self._settled, self._ends
 
 
-class Feed:
+class OrderedStream:
     def __init__(
         self,
         reader: RawReader,
         starts: Offsets,
         interpret: Callable[[Record, int], Meaning],
-        horizon: Callable[[], tuple[Offsets, Offsets]],
+        watermark: Callable[[], tuple[Offsets, Offsets]],
     ) -> None:
-        self._reader, self._interpret, self._horizon = reader, interpret, horizon
+        self._reader, self._interpret, self._watermark = reader, interpret, watermark
         self._merge = Merge(starts)
         self._share_bytes = max(_HELD_BYTES // len(starts), 2 * 1024 * 1024)
         self._paused: set[int] = set()
@@ -54,15 +54,15 @@ class Feed:
         self.positions = self._merge.positions
         reader.assign(starts)
 
-    def poll(self) -> list[Item]:
+    def poll(self, timeout_s: float = _LOOK_EVERY_S) -> list[Item]:
         merge = self._merge
-        for fetched in self._reader.fetch(0 if self._more else _LOOK_EVERY_S):
+        for fetched in self._reader.fetch(0 if self._more else timeout_s):
             merge.add(self._item(fetched))
         for partition, end in self._reader.ends.items():
             merge.fetched[partition] = max(end, merge.fetched[partition])
         items, size_bytes = [], 0
         if merge:
-            for item in merge.take(*(self._horizon() if len(merge.fetched) > 1 else ({}, {}))):
+            for item in merge.take(*(self._watermark() if len(merge.fetched) > 1 else ({}, {}))):
                 items.append(item)
                 size_bytes += item.size_bytes
                 if size_bytes >= _BATCH_BYTES:
@@ -71,7 +71,7 @@ class Feed:
         self._bound_memory()
         return items
 
-    def _item(self, fetched: Fetched) -> Item:
+    def _item(self, fetched: RawRecord) -> Item:
         offset, record, stamped_by_broker, whole = fetched
         meaning: Meaning | InputError
         try:

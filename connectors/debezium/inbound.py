@@ -1,51 +1,59 @@
 """From Debezium's topic to `records`."""
 
 import contextlib
-import threading
 import time
 
 from ...schemas.rejections import InputError
 from ...schemas.times import to_ms
 from ...schemas.topics import Topic
 from ...streams.bus import PositionLost
-from ...streams.kafka.bus import KafkaBus
-from ..runtime.groups import group_name
+from ..runtime.connector import Connector
+from ..runtime.context import Context
+from ..runtime.offsets import group_name
 from .config import DebeziumConfig
-from .copier import Copier, Write
-from .errors import GateError, patiently
-from .feed import Feed, Horizon
-from .meaning import Interpreter, Meaning
+from .errors import GateError
+from .feed import OrderedStream, Watermark
+from .meaning import Interpreter
 from .merge import Item
-from .payload import Record, pack
+from .payload import pack
 from .reader import RawReader
-from .topics import Shape, partition_count
+from .topics import ensure_pair, partition_count
+from .writer import TransactionalWriter, Write, require_kafka
 
 _RECOUNT_S = 30
+_IDLE_POLL_S = 0.02
 
 
-class Inbound:
-    def __init__(self, bus: KafkaBus, rule: str, config: DebeziumConfig, shape: Shape) -> None:
-        self._bus, self._rule, self._topic, self._name = bus, rule, config.raw, group_name("gate-in", rule)
-        self._partitions = range(shape.partitions)
-        self._interpreter = Interpreter(config)
-        self._horizon = Horizon(lambda: self._edge(1), to_ms(config.max_skew) / 1000)
+class Inbound(Connector):
+    pool = "targets"
 
-    def run(self, stopping: threading.Event) -> None:
-        def interpret(record: Record, offset: int) -> Meaning:
-            return patiently(stopping, self._interpreter.read, record, offset)
+    def __init__(self, rule: str, config: DebeziumConfig) -> None:
+        self._rule, self._config, self._topic, self._name = rule, config, config.raw, group_name("gate-in", rule)
+        self._held = contextlib.ExitStack()
 
-        copier = Copier(self._bus, self._rule, self._name, {})
-        with contextlib.closing(RawReader(self._bus.cluster, self._topic, self._name)) as reader:
-            feed = Feed(reader, self._edge(0) | reader.committed(self._partitions), interpret, self._horizon)
-            copier.commit([], reader.consumer, self._topic, feed.positions())
-            recount_s = time.monotonic() + _RECOUNT_S
-            while not stopping.is_set():
-                writes = [write for item in self._poll(feed) if (write := self._translate(item, copier))]
-                copier.commit(writes, reader.consumer, self._topic, feed.positions())
-                if time.monotonic() > recount_s:
-                    recount_s = time.monotonic() + _RECOUNT_S
-                    if (count := partition_count(self._bus.cluster, self._topic)) != len(self._partitions):
-                        raise GateError(f"{self._topic} now has {count} partitions, not {len(self._partitions)}")
+    def open(self, context: Context) -> None:
+        self._bus = bus = require_kafka(context.bus)
+        self._partitions = range(ensure_pair(bus.cluster, self._topic, self._config.to).partitions)
+        self._writer = TransactionalWriter(bus, self._rule, self._name, self._topic, {})
+        self._held.callback(delattr, self, "_writer")
+        reader = self._held.enter_context(contextlib.closing(RawReader(bus.cluster, self._topic, self._name)))
+        starts = self._edge(0) | reader.committed(self._partitions)
+        watermark = Watermark(lambda: self._edge(1), to_ms(self._config.max_skew) / 1000)
+        self._stream = OrderedStream(reader, starts, Interpreter(self._config).read, watermark)
+        self._writer.commit([], self._stream.positions())
+        self._recount_s = time.monotonic() + _RECOUNT_S
+
+    def poll(self) -> float:
+        items = self._next_items()
+        self._writer.commit([write for item in items if (write := self._translate(item))], self._stream.positions())
+        if time.monotonic() > self._recount_s:
+            self._recount_s = time.monotonic() + _RECOUNT_S
+            if (count := partition_count(self._bus.cluster, self._topic)) != len(self._partitions):
+                raise GateError(f"{self._topic} now has {count} partitions, not {len(self._partitions)}")
+        return 0 if items else _IDLE_POLL_S
+
+    def close(self) -> None:
+        self._held.close()
 
     def _edge(self, side: int) -> dict[int, int]:
         """Where the partitions begin (0) or end (1)."""
@@ -53,9 +61,9 @@ class Inbound:
             at: span[side] for at, span in self._bus.cluster.watermark_offsets(self._topic, self._partitions).items()
         }
 
-    def _poll(self, feed: Feed) -> list[Item]:
+    def _next_items(self) -> list[Item]:
         try:
-            return feed.poll()
+            return self._stream.poll(0)
         except PositionLost as error:
             raise GateError(
                 f"{error}. The sink would miss changes, so the gate has stopped. To go on without them, stop the "
@@ -64,10 +72,10 @@ class Inbound:
                 "--execute`; then have Debezium take a new snapshot"
             ) from None
 
-    def _translate(self, item: Item, copier: Copier) -> Write | None:
+    def _translate(self, item: Item) -> Write | None:
         record, meaning = item.record, item.meaning
         if isinstance(meaning, InputError):
-            return copier.rejection(meaning, record.value, self._topic, record.partition, item.offset)
+            return self._writer.rejection(meaning, record.value, self._topic, record.partition, item.offset)
         if meaning.kind == "nothing":
             return None
         event = meaning.event(self._rule)
@@ -75,4 +83,4 @@ class Inbound:
             event["payload"] = pack(record, self._topic, item.offset)
         if meaning.data is not None:
             event["data"] = meaning.data
-        return copier.for_rule(Topic.RECORDS, event)
+        return self._writer.for_rule(Topic.RECORDS, event)

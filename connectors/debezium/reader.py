@@ -15,7 +15,7 @@ _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE)
 _PASSING = (KafkaError._TRANSPORT, KafkaError._TIMED_OUT)
 
 
-class Fetched(NamedTuple):
+class RawRecord(NamedTuple):
     offset: int
     record: Record
     stamped_by_broker: bool
@@ -32,10 +32,12 @@ class RawReader:
         """Where each partition was last seen to end, which may be past offsets that hold no record."""
 
     def committed(self, partitions: Iterable[int]) -> dict[int, int]:
-        saved = self.consumer.committed(self._named(partitions), REQUEST_S)
-        for at in saved:
-            if at.error:
-                raise self.cluster.failure(f"find the position of group {self._group}", at.error)
+        try:
+            saved = self.consumer.committed(self._named(partitions), REQUEST_S)
+            if errors := [at.error for at in saved if at.error]:
+                raise KafkaException(errors[0])
+        except KafkaException as error:
+            raise self.cluster.failure(f"find the position of group {self._group}", error.args[0]) from error
         return {at.partition: at.offset for at in saved if at.offset >= 0}
 
     def assign(self, starts: Mapping[int, int]) -> None:
@@ -45,7 +47,7 @@ class RawReader:
     def set_paused(self, partition: int, paused: bool) -> None:
         (self.consumer.pause if paused else self.consumer.resume)(self._named([partition]))
 
-    def fetch(self, timeout_s: float) -> list[Fetched]:
+    def fetch(self, timeout_s: float) -> list[RawRecord]:
         try:
             messages = self.consumer.consume(_FETCH_RECORDS, 0) or self.consumer.consume(1, timeout_s)
         except KafkaException as error:
@@ -93,11 +95,11 @@ class RawReader:
             raise self.cluster.failure(f"read {self.topic}", error)
 
 
-def _whole(message: Any) -> Fetched:
+def _whole(message: Any) -> RawRecord:
     clock, time_ms = message.timestamp()
     try:
         headers, whole = message.headers() or [], True
     except (UnicodeDecodeError, SystemError):  # a name that is not UTF-8, which Kafka's protocol forbids
         headers, whole = [], False
     record = Record(message.partition(), max(time_ms, 0), message.key(), message.value(), headers)
-    return Fetched(message.offset(), record, clock == TIMESTAMP_LOG_APPEND_TIME, whole)
+    return RawRecord(message.offset(), record, clock == TIMESTAMP_LOG_APPEND_TIME, whole)

@@ -20,7 +20,7 @@ _KEEPING = ("cleanup.policy", "retention.ms", "retention.bytes", "delete.retenti
 
 
 @dataclass(frozen=True)
-class Shape:
+class TopicLimits:
     partitions: int
     max_bytes: int
     """The largest batch that the sink's topic takes."""
@@ -39,7 +39,7 @@ def partition_count(cluster: Cluster, topic: str) -> int:
     raise GateError(f"cannot use the topic {topic}: {found.error.str()}")
 
 
-def ensure_pair(cluster: Cluster, raw: str, to: str) -> Shape:
+def ensure_pair(cluster: Cluster, raw: str, to: str) -> TopicLimits:
     """Create whichever topic is missing after the pattern of the other, and refuse two that differ."""
     for name in (raw, to):
         if name in wanted_settings(cluster.prefix):
@@ -60,7 +60,7 @@ def ensure_pair(cluster: Cluster, raw: str, to: str) -> Shape:
     raw_bytes, to_bytes = (int(_settings(cluster, name, _SIZE)[_SIZE]) for name in (raw, to))
     if to_bytes < raw_bytes:
         raise GateError(f"{raw} takes larger records than {to}: set {_SIZE}={raw_bytes} on {to}")
-    return Shape(raw_count, to_bytes, _max_age_ms(cluster, to))
+    return TopicLimits(raw_count, to_bytes, _max_age_ms(cluster, to))
 
 
 def _max_age_ms(cluster: Cluster, topic: str) -> int | None:

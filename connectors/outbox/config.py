@@ -2,16 +2,12 @@
 
 import re
 from datetime import timedelta
-from typing import TYPE_CHECKING
 
 from pydantic import Field, SecretStr, field_validator
 
 from ...client.outbox import DEFAULT_TABLE
 from ...schemas.fields import Duration
 from ..config import PlacedSection, Secret
-
-if TYPE_CHECKING:
-    from .relay import Relay
 
 
 class OutboxConfig(PlacedSection):
@@ -37,10 +33,3 @@ class OutboxConfig(PlacedSection):
         if interval < timedelta(milliseconds=10):
             raise ValueError("must be at least 10ms")
         return interval
-
-    def connector(self) -> "Relay":
-        from .relay import Relay
-
-        return Relay(
-            self.url.get_secret_value(), table=self.table, interval_s=self.interval.total_seconds(), folder=self.folder
-        )

@@ -9,7 +9,7 @@ from typing import Final
 import sqlalchemy as sa
 
 from ...client.outbox.table import OutboxError, outbox_table
-from ..transport.database import PSYCOPG, UrlError, cause_of, create_engine, parse_url, postgres_or_sqlite, sqlite_file
+from ..transport.database import PSYCOPG, UrlError, cause_of, parse_url, postgres_or_sqlite, shared_engine, sqlite_file
 
 _LOCK_CLASS: Final = 0x686F6C64
 """The first half of the advisory lock's key, "hold" in ASCII. The second is the table's oid."""
@@ -19,23 +19,23 @@ _LOCK_CLASS: Final = 0x686F6C64
 def opened(url_text: str, folder: Path = Path(), *, create: bool = False) -> Iterator[sa.Engine]:
     """An engine whose errors surface as `OutboxError`. Only with `create` may an SQLite file be missing."""
     try:
-        engine = _engine(postgres_or_sqlite(parse_url(url_text)), folder, create)
+        url = postgres_or_sqlite(parse_url(url_text))
+        if url.drivername != PSYCOPG:
+            path = sqlite_file(url, folder, must_exist=not create)
+            url = url.set(database=str(path), query={"timeout": "30", **url.query})
+        with shared_engine(url) as engine, explaining(engine):
+            # Under a stricter level, a relay's snapshot could be older than its lock.
+            yield engine.execution_options(isolation_level="READ COMMITTED") if url.drivername == PSYCOPG else engine
     except UrlError as error:
         raise OutboxError(str(error)) from None
+
+
+@contextmanager
+def explaining(engine: sa.Engine) -> Iterator[None]:
     try:
-        yield engine
+        yield
     except sa.exc.DBAPIError as error:
         raise OutboxError(f"the outbox's database cannot be used: {cause_of(error, engine.url)}") from None
-    finally:
-        engine.dispose()
-
-
-def _engine(url: sa.URL, folder: Path, create: bool) -> sa.Engine:
-    if url.drivername == PSYCOPG:
-        # Under a stricter level, a relay's snapshot could be older than its lock.
-        return create_engine(url, isolation_level="READ COMMITTED")
-    path = sqlite_file(url, folder, must_exist=not create)
-    return create_engine(url.set(database=str(path), query={"timeout": "30", **url.query}))
 
 
 def existing_table(engine: sa.Engine, name: str) -> sa.Table:
@@ -46,7 +46,7 @@ def existing_table(engine: sa.Engine, name: str) -> sa.Table:
 
 
 @contextmanager
-def turn(engine: sa.Engine, table: sa.Table) -> Iterator[sa.Connection | None]:
+def exclusive_transaction(engine: sa.Engine, table: sa.Table) -> Iterator[sa.Connection | None]:
     """A transaction during which no other relay works on the table, or None if one does. Producers are not held up."""
     if engine.dialect.name == "sqlite":
         # SQLite's own write lock would stop every producer for as long as the log takes to answer.

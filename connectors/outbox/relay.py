@@ -1,44 +1,52 @@
 """Publishes the outbox's rows in order, and deletes each once the log has it."""
 
 import logging
-import threading
 from collections import defaultdict
-from pathlib import Path
+from contextlib import ExitStack
 
 import sqlalchemy as sa
 
 from ...client.client import Client
-from ...client.outbox import DEFAULT_TABLE
 from ...client.outbox.events import admit, stamped
 from ...schemas.catalog import route
 from ...schemas.limits import MAX_EVENT_BYTES
 from ...schemas.rejections import InputError
 from ...schemas.topics import Topic
 from ...streams.clock import wall_ms
-from .database import existing_table, opened, turn
+from ..runtime.connector import Connector
+from ..runtime.context import Context
+from .config import OutboxConfig
+from .database import exclusive_transaction, existing_table, explaining, opened
 from .rows import Row, waiting
 
 logger = logging.getLogger(__name__)
 
 
-class Relay:
+class Relay(Connector):
     """Any number may run against one table: they take turns, a batch at a time."""
 
-    def __init__(self, url: str, *, table: str = DEFAULT_TABLE, interval_s: float = 0.2, folder: Path = Path()) -> None:
-        """A relative SQLite path in `url` starts at `folder`."""
-        self._url, self._table, self._folder, self._interval_s = url, table, folder, interval_s
+    pool = "notices"
 
-    def run(self, client: Client, stopping: threading.Event) -> None:
-        with opened(self._url, self._folder) as engine:
-            table = existing_table(engine, self._table)
-            while not stopping.is_set():
-                if not relay_batch(engine, table, client):
-                    stopping.wait(self._interval_s)
+    def __init__(self, config: OutboxConfig) -> None:
+        self._config, self._held = config, ExitStack()
+
+    def open(self, context: Context) -> None:
+        self._client = context.client
+        self._engine = self._held.enter_context(opened(self._config.url.get_secret_value(), self._config.folder))
+        with explaining(self._engine):
+            self._table = existing_table(self._engine, self._config.table)
+
+    def poll(self) -> float:
+        with explaining(self._engine):
+            return 0 if relay_batch(self._engine, self._table, self._client) else self._config.interval.total_seconds()
+
+    def close(self) -> None:
+        self._held.close()
 
 
 def relay_batch(engine: sa.Engine, table: sa.Table, client: Client) -> int:
     """How many rows it published or set aside. After an exception they are all still there, and may be repeated."""
-    with turn(engine, table) as connection:
+    with exclusive_transaction(engine, table) as connection:
         if connection is None or not (rows := waiting(connection, table)):
             return 0
         messages: dict[Topic, list[tuple[bytes, bytes]]] = defaultdict(list)

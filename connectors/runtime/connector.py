@@ -1,16 +1,39 @@
-"""What a connector is."""
+"""What a connector is: a class that opens, does a bounded piece of work each time that it is called, and closes."""
 
-import threading
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from typing import Literal, NamedTuple
 
-from ...client.client import Client
+from .context import Context
+
+PoolName = Literal["sources", "checks", "targets", "alerts", "notices"]
 
 
-class Connector(Protocol):
-    """A client of the topics that a worker runs in a thread of its own."""
+class Lane(NamedTuple):
+    """Connectors that use the same system, and how many of them may do so at once."""
 
-    def run(self, client: Client, stopping: threading.Event) -> None:
-        """Work until `stopping` is set, and then return within a few seconds.
+    key: Hashable
+    width: int
 
-        After an exception the worker logs it, waits, and calls `run` again: so start from what was durably saved.
-        """
+
+class Connector(ABC):
+    """Its calls never overlap, but may come from different threads. The constructor must do no I/O.
+
+    After an exception the runtime closes it, waits, and opens it again, so `open` starts from what was durably saved.
+    """
+
+    pool: PoolName
+    lane: Lane | None = None
+    progress = 0
+    """Changes when work gets done. A failure after that starts the back-off afresh."""
+
+    @abstractmethod
+    def open(self, context: Context) -> None: ...
+
+    @abstractmethod
+    def poll(self) -> float | None:
+        """Returns the seconds until the next call, or None to wait for `Context.wake`."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Also called after an `open` that failed."""

@@ -1,100 +1,190 @@
-"""Runs each connector in a thread of its own, for as long as this worker is the one that should."""
+"""Starts and stops connectors, polls each when it is due, and retries those that fail."""
 
 import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Final
 
-from ...client.client import Client
-from ...streams.backoff import backoff_s
-from ..runtime.connector import Connector
+from sortedcontainers import SortedKeyList
+
+from .connector import Connector, PoolName
+from .context import Context
+from .errors import LONGEST_RETRY_S, Outage, retry_wait_s
+from .pool import Pool
 
 logger = logging.getLogger(__name__)
 
-_FIRST_BACKOFF_S = 0.5
-_LONGEST_BACKOFF_S = 60
+THREADS: Final[Mapping[PoolName, int]] = {"sources": 16, "checks": 8, "targets": 32, "alerts": 8, "notices": 16}
+_SLOW_S = 1
 
-Makers = dict[str, Callable[[], Connector]]
-"""By the connector's key in the configuration file."""
+Connectors = Mapping[str, Sequence[Connector]]
+"""By their table's key in the configuration file. A source and a Debezium gate each run as two."""
 
 
-class _Run(NamedTuple):
-    thread: threading.Thread
-    stopping: threading.Event
+class _Run:
+    """One connector, from a start to a stop."""
+
+    def __init__(self, name: str, connector: Connector) -> None:
+        self.name, self.connector = name, connector
+        self.stopping = threading.Event()
+        self.opened_s: float | None = None
+        self.due_s: float | None = None
+        self.queued = self.running = self.woken = self.slow = False
+        self.failures = self.progress = 0
+        self.last_cause: str | None = None
+        self.successor: _Run | None = None
+        """A later run of the same connector, which must not begin until this one has ended."""
 
 
 class Supervisor:
     """Connectors start and stop in sets: that of a partition, and that of the worker itself, whose owner is None."""
 
-    def __init__(self, client: Client) -> None:
-        self._client = client
-        self._lock = threading.Lock()
-        self._runs: dict[tuple[int | None, str], _Run] = {}
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._pools = {name: Pool(name, size) for name, size in THREADS.items()}
+        self._changed = threading.Condition()
+        self._owned: dict[int | None, list[_Run]] = {}
+        self._current: dict[Connector, _Run] = {}
+        self._timers: SortedKeyList[_Run, tuple[float, int]] = SortedKeyList(key=lambda run: (run.due_s or 0, id(run)))
         self._failures: Counter[str] = Counter()
         self._closed = False
+        threading.Thread(target=self._fire_timers, name="connector-timers", daemon=True).start()
 
-    def start(self, owner: int | None, makers: Makers) -> None:
+    def start(self, owner: int | None, connectors: Connectors) -> None:
         """Does not block."""
-        with self._lock:
-            for name, make in makers.items():
-                last = self._runs.get((owner, name))
-                if self._closed or (last and not last.stopping.is_set()):
-                    continue
-                stopping = threading.Event()
-                arguments = (name, make, stopping, last and last.thread)
-                thread = threading.Thread(target=self._keep_running, args=arguments, name=name, daemon=True)
-                self._runs[owner, name] = _Run(thread, stopping)
-                self._failures[name] += 0
-                thread.start()
+        with self._changed:
+            if self._closed or owner in self._owned:
+                return
+            self._owned[owner] = [_Run(name, each) for name, parts in connectors.items() for each in parts]
+            for run in self._owned[owner]:
+                if (earlier := self._current.setdefault(run.connector, run)) is run:
+                    self._submit(run)
+                else:
+                    earlier.successor = run
+            self._failures.update(dict.fromkeys(connectors, 0))
+        for name in connectors:
+            logger.info("Started %s.", name)
 
     def stop(self, owner: int | None) -> None:
         """Does not block."""
-        with self._lock:
-            for (run_owner, _), run in self._runs.items():
-                if run_owner == owner:
-                    run.stopping.set()
+        with self._changed:
+            for run in self._owned.pop(owner, ()):
+                run.stopping.set()
+                if self._current.get(run.connector) is run and not run.running:
+                    # In no lane, so that closing does not wait behind other connectors' slow calls.
+                    self._cancel_timer(run)
+                    run.running = True
+                    self._pools[run.connector.pool].submit(partial(self._end, run))
 
     def close(self, timeout_s: float) -> None:
         """Stop them all, and wait for them to finish what they have in hand."""
-        with self._lock:
+        with self._changed:
             self._closed = True
-        deadline = time.monotonic() + timeout_s
-        for run in self._runs.values():
-            run.stopping.set()
-        for run in self._runs.values():
-            run.thread.join(max(0, deadline - time.monotonic()))
-            if run.thread.is_alive():
-                logger.warning("%s did not stop in time. It will carry on from what it last saved.", run.thread.name)
+            for owner in list(self._owned):
+                self.stop(owner)
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: not self._current, timeout_s)
+            for name in dict.fromkeys(run.name for run in self._current.values()):
+                logger.warning("%s did not stop in time. It will carry on from what it last saved.", name)
 
     def failures(self) -> dict[str, int]:
-        with self._lock:
+        """How often each has failed, not counting outages."""
+        with self._changed:
             return dict(self._failures)
 
-    def _keep_running(
-        self, name: str, make: Callable[[], Connector], stopping: threading.Event, last: threading.Thread | None
-    ) -> None:
-        if last is not None:
-            # A partition can come straight back, and two runs of one connector must not overlap.
-            last.join()
-        connector, in_a_row, wait_s, last_cause = None, 0, 0.0, None
-        while not stopping.wait(wait_s):
-            began = time.monotonic()
-            try:
-                if connector is None:
-                    connector = make()
-                    logger.info("Started %s.", name)
-                connector.run(self._client, stopping)
+    def _wake(self, run: _Run) -> None:
+        with self._changed:
+            run.woken = True
+            # One that is not open is waiting out its back-off.
+            if run.opened_s is not None and not (run.queued or run.running):
+                self._submit(run)
+
+    def _submit(self, run: _Run) -> None:
+        self._cancel_timer(run)
+        run.queued = True
+        self._pools[run.connector.pool].submit(partial(self._take_turn, run), run.connector.lane, slow=run.slow)
+
+    def _take_turn(self, run: _Run) -> None:
+        with self._changed:
+            if run.stopping.is_set():
                 return
+            run.queued, run.running, run.woken = False, True, False
+        began_s = time.monotonic()
+        try:
+            if run.opened_s is None:
+                run.opened_s = began_s
+                run.connector.open(replace(self._context, stopping=run.stopping, wake=partial(self._wake, run)))
+            wait_s = run.connector.poll()
+        except Exception as error:
+            wait_s = self._fail(run, error)
+        # A connector that was reopened after a failure may well hang again, so it counts as slow until it progresses.
+        failing = run.failures > 0 and run.connector.progress == run.progress and not self._has_recovered(run)
+        run.slow = failing or time.monotonic() - began_s > _SLOW_S
+        with self._changed:
+            if not run.stopping.is_set():
+                run.running = False
+                if wait_s == 0 or (run.woken and run.opened_s is not None):
+                    self._submit(run)
+                elif wait_s is not None:
+                    run.due_s = time.monotonic() + wait_s
+                    self._timers.add(run)
+                    self._changed.notify_all()
+                return
+        self._end(run)
+
+    def _has_recovered(self, run: _Run) -> bool:
+        return run.opened_s is not None and time.monotonic() - run.opened_s > LONGEST_RETRY_S
+
+    def _fail(self, run: _Run, error: Exception) -> float:
+        """Close the connector, and return how long to wait before opening it again."""
+        afresh = run.connector.progress != run.progress or self._has_recovered(run)
+        run.failures, run.progress = 1 if afresh else run.failures + 1, run.connector.progress
+        self._close(run)
+        wait_s, cause = retry_wait_s(run.failures, error), f"{type(error).__name__}: {error}"
+        if isinstance(error, Outage):
+            if not run.stopping.is_set():
+                logger.warning("%s is unavailable, and is tried again in %g s: %s", run.name, wait_s, error)
+            return wait_s
+        with self._changed:
+            self._failures[run.name] += 1
+        # Holdback's own errors say what to do, and one traceback is enough for a failure that repeats.
+        explained = isinstance(error, OSError) or type(error).__module__.startswith("holdback.")
+        trace = error if not explained and cause != run.last_cause else None
+        logger.error("%s failed, and starts again in %g s. %s", run.name, wait_s, cause, exc_info=trace)
+        run.last_cause = cause
+        return wait_s
+
+    def _close(self, run: _Run) -> None:
+        if run.opened_s is not None:
+            run.opened_s = None
+            try:
+                run.connector.close()
             except Exception as error:
-                in_a_row = 1 if time.monotonic() - began > _LONGEST_BACKOFF_S else in_a_row + 1
-                wait_s = backoff_s(in_a_row, _FIRST_BACKOFF_S, _LONGEST_BACKOFF_S)
-                with self._lock:
-                    self._failures[name] += 1
-                cause = f"{type(error).__name__}: {error}"
-                # Holdback's own errors say what to do, and one traceback is enough for a failure that repeats.
-                explained = isinstance(error, OSError) or type(error).__module__.startswith("holdback.")
-                traced = not explained and cause != last_cause
-                logger.error("%s failed, and starts again in %g s. %s", name, wait_s, cause, exc_info=traced)
-                last_cause = cause
+                logger.warning("%s did not close in good order: %s", run.name, error)
+
+    def _end(self, run: _Run) -> None:
+        self._close(run)
+        with self._changed:
+            del self._current[run.connector]
+            if (successor := run.successor) and not successor.stopping.is_set():
+                self._current[run.connector] = successor
+                self._submit(successor)
+            self._changed.notify_all()
+
+    def _cancel_timer(self, run: _Run) -> None:
+        if run.due_s is not None:
+            self._timers.remove(run)
+            run.due_s = None
+
+    def _fire_timers(self) -> None:
+        with self._changed:
+            while not self._closed:
+                wait_s = (self._timers[0].due_s or 0) - time.monotonic() if self._timers else None
+                if wait_s is not None and wait_s <= 0:
+                    self._submit(self._timers[0])
+                else:
+                    self._changed.wait(wait_s and min(wait_s, LONGEST_RETRY_S))

@@ -12,9 +12,9 @@ from ...schemas.notice_outcomes import DeliveryRecall
 from ...schemas.topics import Topic
 from ...streams.bus import Bus
 from ...streams.messages import Message
-from ..catching_up import poll_group
-from ..runtime.groups import group_name
-from .glance import Key, glance
+from ..runtime.offsets import group_name
+from ..runtime.sink import poll_group
+from .envelope import Key, read_envelope
 
 MAX_ENTRIES = 50_000
 
@@ -49,9 +49,9 @@ class Backlog:
         self._polled_s = self._committed_s = 0.0
 
     def read(self, timeout_s: float) -> bool:
-        """Read ahead, which also weeds out what has since been sent or cancelled. True if there may be more."""
+        """Read ahead, which also drops what has since been sent or cancelled. True if there may be more."""
         room = MAX_ENTRIES - len(self._queued) - len(self._recalls)
-        # A member that never polls loses its partitions, so a full backlog goes on at a trickle, within a second bound.
+        # A member that never polls loses its partitions, so when full it reads a message a second, up to a limit.
         if room <= -MAX_ENTRIES or (room <= 0 and time.monotonic() < self._polled_s + _HEARTBEAT_S):
             time.sleep(timeout_s)
             return False
@@ -108,17 +108,17 @@ class Backlog:
         self._reader.close()
 
     def _note(self, message: Message) -> None:
-        seen = glance(message.value)
-        if seen.channel != self._channel:
+        envelope = read_envelope(message.value)
+        if envelope.channel != self._channel:
             return
-        if seen.type == "delivery.queued":
-            self._queued.setdefault(seen.key, Entry(message.partition, message.offset))
-        elif seen.type in _LEFT_THE_QUEUE:
-            self._queued.pop(seen.key, None)
-        elif seen.type == "delivery.recall":
+        if envelope.type == "delivery.queued":
+            self._queued.setdefault(envelope.key, Entry(message.partition, message.offset))
+        elif envelope.type in _LEFT_THE_QUEUE:
+            self._queued.pop(envelope.key, None)
+        elif envelope.type == "delivery.recall":
             recall = decode_outcome(message.topic, message.value)
             assert isinstance(recall, DeliveryRecall)
-            key = seen.key._replace(recall=True, handle=recall.handle or "")
+            key = envelope.key._replace(recall=True, handle=recall.handle or "")
             if key not in self._recalls:
                 self._recalls[key] = Entry(message.partition, message.offset, recall)
                 self.put_off(key, 0)

@@ -4,7 +4,7 @@ import os
 import socket
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -13,9 +13,9 @@ from ...schemas.codec import decode_outcome
 from ...schemas.notice_events import DeliveryClaim
 from ...schemas.notice_outcomes import DeliveryGranted, NoticeUpdate
 from ...schemas.topics import Topic
-from ..catching_up import drain
+from ...streams.messages import Message
 from ..transport.deadline import Deadline
-from .glance import Key, glance
+from .envelope import Key, read_envelope
 
 WITHDRAWN = "the notice was withdrawn before it was sent"
 
@@ -32,7 +32,7 @@ class Claim:
     """Set while the send is under way."""
 
     def left_s(self) -> float:
-        """Until the grant expires. The second reckoning holds even if this machine's clock is behind the broker's."""
+        """Until the grant expires. Counting from the claim too covers a machine whose clock is behind the broker's."""
         assert self.grant is not None
         by_clock_s = (self.grant.expires_at - datetime.now(UTC)).total_seconds()
         length_s = (self.grant.expires_at - self.grant.at).total_seconds()
@@ -57,20 +57,23 @@ class Claims:
 
     def read(self, timeout_s: float) -> None:
         """Take in all that has arrived, so that a grant is never acted on with its withdrawal lying unread."""
-        for message in drain(self._reader, timeout_s):
+        for message in self._arrived(timeout_s):
             if not self.open:
                 continue
-            seen = glance(message.value)
-            claim = self.open.get(seen.key)
-            if claim and claim.grant is None and seen.sender == self.name:
+            envelope = read_envelope(message.value)
+            claim = self.open.get(envelope.key)
+            if claim and claim.grant is None and envelope.sender == self.name:
                 answer = decode_outcome(message.topic, message.value)
                 if isinstance(answer, DeliveryGranted):
                     claim.grant = answer
                 else:
-                    del self.open[seen.key]
-            elif seen.type in ("notice.withdrawn", "notice.changed"):
+                    del self.open[envelope.key]
+            elif envelope.type in ("notice.withdrawn", "notice.changed"):
                 for claim in self.open.values():
-                    if claim.grant and (claim.grant.tenant, claim.grant.notice_id) == (seen.tenant, seen.notice_id):
+                    if claim.grant and (claim.grant.tenant, claim.grant.notice_id) == (
+                        envelope.tenant,
+                        envelope.notice_id,
+                    ):
                         update = decode_outcome(message.topic, message.value)
                         assert isinstance(update, NoticeUpdate)
                         _follow(claim, claim.grant, update)
@@ -79,6 +82,11 @@ class Claims:
 
     def close(self) -> None:
         self._reader.close()
+
+    def _arrived(self, timeout_s: float) -> Iterator[Message]:
+        while messages := self._reader.poll(timeout_s):
+            yield from messages
+            timeout_s = 0
 
 
 def _follow(claim: Claim, grant: DeliveryGranted, update: NoticeUpdate) -> None:

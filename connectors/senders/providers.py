@@ -14,6 +14,7 @@ from ..transport.mail import Mailer
 from ..transport.signing import message_id
 from ..transport.slack import Slack
 from ..transport.webhook import Webhook
+from .config import SenderConfig, SlackSenderConfig, SmtpSenderConfig
 
 _MESSAGE_ID = re.compile(r"<[!-;=?-~]{3,900}>")
 _NOT_IN_PAYLOAD = {"type", "at", "seq", "sender", "expires_at", "handle"}
@@ -26,8 +27,6 @@ class Provider(Protocol):
         """Returns the handle that a recall will carry. It is stored past a `redact`, so it must hold no wording."""
 
     def recall(self, recall: DeliveryRecall, deadline: Deadline) -> None: ...
-
-    def close(self) -> None: ...
 
 
 def idempotency_id(delivery: DeliveryOutcome) -> str:
@@ -67,9 +66,6 @@ class WebhookProvider:
         body = self._payload("notice.recalled", recall, recalls=idempotency_id(recall))
         self._webhook.post(_recall_id(recall), body, deadline)
 
-    def close(self) -> None:
-        self._webhook.close()
-
     @staticmethod
     def _payload(type: str, outcome: DeliveryOutcome, **more: str) -> bytes:
         fields = outcome.model_dump()
@@ -91,9 +87,6 @@ class MailProvider:
         follows = recall.handle if _MESSAGE_ID.fullmatch(recall.handle or "") else None
         subject, text = f"Re: {_title(recall)}", _recall_text(recall)
         self._mailer.send(_recall_id(recall), [self._address(recall)], subject, text, deadline, follows=follows)
-
-    def close(self) -> None:
-        pass
 
     @staticmethod
     def _address(outcome: DeliveryGranted | DeliveryRecall) -> Address:
@@ -119,5 +112,8 @@ class SlackProvider:
             raise SendError("the message was reported with no handle, so it cannot be edited", permanent=True)
         self._slack.update(recall.handle, _recall_text(recall), deadline)
 
-    def close(self) -> None:
-        self._slack.close()
+
+def open_provider(config: SenderConfig) -> Provider:
+    if isinstance(config, SmtpSenderConfig):
+        return MailProvider(config)
+    return SlackProvider(config, config.channel) if isinstance(config, SlackSenderConfig) else WebhookProvider(config)

@@ -1,24 +1,24 @@
 """The loop that claims deliveries, sends what is granted, reports, and carries out recalls."""
 
 import logging
-import threading
 import time
 from collections.abc import Callable
 from concurrent import futures
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from ...client.client import Client
 from ...schemas.notice_events import DeliveryResult
 from ...schemas.notice_outcomes import DeliveryGranted, DeliveryRecall
+from ..runtime.connector import Connector
+from ..runtime.context import Context
 from ..transport.deadline import Deadline
 from ..transport.failures import SendError
 from .backlog import Backlog
 from .claims import WITHDRAWN, Claim, Claims
-from .glance import Key
-from .providers import Provider
+from .config import SenderConfig
+from .envelope import Key
+from .providers import open_provider
 
 log = logging.getLogger(__name__)
 
@@ -27,22 +27,12 @@ RECALL_FOR = timedelta(days=1)
 _IDLE_POLL_S = 0.2
 _BUSY_POLL_S = 0.01
 _FINISH_WITHIN_S = 2
-_LAST_WORD_S = 0.4
+_LAST_ANSWER_S = 0.4
 _LONGEST_PAUSE_S = 3600
 _LONGEST_RECALL_WAIT_S = 900
 # A send that is cut off may have arrived all the same, so none starts on the last seconds of a grant.
 _LEAST_LEFT_S = 5
 _STOPPING = "the sender was stopped"
-
-
-@dataclass
-class _Kept:
-    """What outlives a failed run, since losing it would send a message twice or too soon."""
-
-    results: list[DeliveryResult] = field(default_factory=list)
-    paused_until_s: float = 0
-    probing: bool = False
-    """After a pause, one message goes at a time until one is taken: each that is refused uses up an attempt."""
 
 
 class _Attempt(NamedTuple):
@@ -51,62 +41,63 @@ class _Attempt(NamedTuple):
     future: "futures.Future[str | None]"
 
 
-class Sender:
-    def __init__(self, channel: str, provider: Callable[[], Provider], *, concurrency: int, timeout_s: float) -> None:
-        self.channel, self.concurrency, self.timeout_s = channel, concurrency, timeout_s
-        self._provider = provider
-        self._kept = _Kept()
+class Sender(Connector):
+    """Every decision is made in `poll`. Its own threads only talk to the provider."""
 
-    def run(self, client: Client, stopping: threading.Event) -> None:
-        with ExitStack() as stack:
-            provider = stack.enter_context(closing(self._provider()))
-            claims = stack.enter_context(closing(Claims(client)))
-            backlog = stack.enter_context(closing(Backlog(client.bus, self.channel)))
-            run = stack.enter_context(closing(_Run(self, self._kept, client, provider, claims, backlog)))
-            while not stopping.is_set():
-                run.step()
-            run.finish()
+    pool = "notices"
 
-
-class _Run:
-    """Every decision is made in one thread. The pool only talks to the provider."""
-
-    def __init__(
-        self, sender: Sender, kept: _Kept, client: Client, provider: Provider, claims: Claims, backlog: Backlog
-    ) -> None:
-        self._sender, self._kept, self._client = sender, kept, client
-        self._provider, self._claims, self._backlog = provider, claims, backlog
-        self._pool = futures.ThreadPoolExecutor(sender.concurrency, f"sender-{sender.channel}")
+    def __init__(self, channel: str, config: SenderConfig) -> None:
+        self._channel, self._config, self._held = channel, config, ExitStack()
         self._attempts: dict[Key, _Attempt] = {}
+        # These three outlive a failure, since losing them would send a message twice or too soon.
+        self._results: list[DeliveryResult] = []
+        self._paused_until_s = 0.0
+        self._probing = False
+        """After a pause, one message goes at a time until one is taken: each that is refused uses up an attempt."""
+
+    def open(self, context: Context) -> None:
+        self._client, self._stopping, self._provider = context.client, context.stopping, open_provider(self._config)
+        self._claims = self._held.enter_context(closing(Claims(context.client)))
+        self._backlog = self._held.enter_context(closing(Backlog(context.bus, self._channel)))
+        self._threads = futures.ThreadPoolExecutor(self._config.concurrency, f"sender-{self._channel}")
+        self._held.callback(self._finish)
         self._behind = False
 
-    def step(self) -> None:
+    def poll(self) -> float:
         idle = not self._claims.open and not self._attempts
         self._behind = self._backlog.read(_IDLE_POLL_S if idle and not self._behind else 0)
         self._advance(0 if idle or self._behind else _BUSY_POLL_S)
         self._take_on_work()
         self._backlog.commit()
-
-    def finish(self) -> None:
-        """See open claims through if that is quick: one that is left waits out its grant."""
-        until_s = time.monotonic() + _FINISH_WITHIN_S
-        while (self._claims.open or self._attempts) and time.monotonic() < until_s:
-            self._advance(_BUSY_POLL_S)
-        self.close()
-        self._report()
-        self._backlog.commit(now=True)
+        return 0
 
     def close(self) -> None:
-        """Keeps what the sends under way came to, for the next report."""
+        self._held.close()
+
+    def _finish(self) -> None:
+        """At a stop, give open claims a moment to end: one that is left open waits out its grant."""
+        until_s = time.monotonic() + _FINISH_WITHIN_S
+        try:
+            while self._stopping.is_set() and (self._claims.open or self._attempts) and time.monotonic() < until_s:
+                self._advance(_BUSY_POLL_S)
+        finally:
+            self._end_attempts()
+        if self._stopping.is_set():
+            self._report()
+            self._backlog.commit(now=True)
+
+    def _end_attempts(self) -> None:
+        """Their results are kept for the next report."""
         running = [attempt.future for attempt in self._attempts.values()]
         for attempt in self._attempts.values():
             attempt.deadline.call_off(_STOPPING)
-        futures.wait(running, _LAST_WORD_S)
+        futures.wait(running, _LAST_ANSWER_S)
         for attempt in self._attempts.values():
             attempt.deadline.cut()
-        futures.wait(running, _LAST_WORD_S)
-        self._pool.shutdown(wait=False)
+        futures.wait(running, _LAST_ANSWER_S)
+        self._threads.shutdown(wait=False)
         self._collect()
+        self._attempts.clear()
 
     def _advance(self, timeout_s: float) -> None:
         self._claims.read(timeout_s)
@@ -124,9 +115,9 @@ class _Run:
         if self._pause_left_s() > 0:
             return
         busy = self._claims.open.keys() | self._attempts.keys()
-        free = (1 if self._kept.probing else self._sender.concurrency) - len(busy)
+        free = (1 if self._probing else self._config.concurrency) - len(busy)
         while free > 0 and (due := self._backlog.next_recall(self._attempts)):
-            self._start(*due, self._provider.recall, self._sender.timeout_s)
+            self._start(*due, self._provider.recall, self._config.timeout_s)
             free -= 1
         if free > 0 and (keys := self._backlog.queued(free, busy)):
             self._claims.make(keys)
@@ -134,7 +125,7 @@ class _Run:
                 self._backlog.done(key)
 
     def _use_grant(self, key: Key, claim: Claim, grant: DeliveryGranted) -> None:
-        timeout_s, left_s = self._sender.timeout_s, claim.left_s()
+        timeout_s, left_s = self._config.timeout_s, claim.left_s()
         if claim.withdrawn:
             self._fail(key, grant, SendError(WITHDRAWN))
         elif (pause_s := self._pause_left_s()) > 0:
@@ -153,7 +144,7 @@ class _Run:
         timeout_s: float,
     ) -> Deadline:
         deadline = Deadline(timeout_s)
-        self._attempts[key] = _Attempt(outcome, deadline, self._pool.submit(call, outcome, deadline))
+        self._attempts[key] = _Attempt(outcome, deadline, self._threads.submit(call, outcome, deadline))
         return deadline
 
     def _collect(self) -> bool:
@@ -163,7 +154,7 @@ class _Run:
             outcome, _, future = self._attempts.pop(key)
             error = future.exception()
             if error is None:
-                self._kept.probing = self._pause_left_s() > 0
+                self._probing = self._pause_left_s() > 0
                 if key.recall:
                     self._backlog.done(key)
                 else:
@@ -171,18 +162,18 @@ class _Run:
                 continue
             if not isinstance(error, SendError):
                 # One message that trips a fault must not stop the others.
-                log.error("sender %s: unexpected failure", self._sender.channel, exc_info=error)
+                log.error("sender %s: unexpected failure", self._channel, exc_info=error)
                 error = SendError(f"the sender failed unexpectedly: {type(error).__name__}")
             if error.retry_after_s is not None:
                 until_s = time.monotonic() + min(error.retry_after_s, _LONGEST_PAUSE_S)
-                self._kept.paused_until_s, self._kept.probing = max(until_s, self._kept.paused_until_s), True
+                self._paused_until_s, self._probing = max(until_s, self._paused_until_s), True
             elif self._pause_left_s() <= 0:
-                self._kept.probing = False
+                self._probing = False
             self._fail(key, outcome, error)
         return any(key.recall for key in ended)
 
     def _fail(self, key: Key, outcome: DeliveryGranted | DeliveryRecall, error: SendError) -> None:
-        what = f"sender {self._sender.channel}: tenant {key.tenant!r}, delivery {key.delivery_id!r}"
+        what = f"sender {self._channel}: tenant {key.tenant!r}, delivery {key.delivery_id!r}"
         if not key.recall:
             log.log(logging.INFO if str(error) == WITHDRAWN else logging.WARNING, "%s was not sent: %s", what, error)
             wait = None if error.retry_after_s is None else timedelta(seconds=error.retry_after_s)
@@ -197,14 +188,12 @@ class _Run:
 
     def _result(self, key: Key, attempt: int, **fields: Any) -> None:
         del self._claims.open[key]
-        self._kept.results.append(
-            DeliveryResult(tenant=key.tenant, delivery_id=key.delivery_id, attempt=attempt, **fields)
-        )
+        self._results.append(DeliveryResult(tenant=key.tenant, delivery_id=key.delivery_id, attempt=attempt, **fields))
 
     def _report(self) -> None:
-        if self._kept.results:
-            self._client.send(*self._kept.results)
-            self._kept.results.clear()
+        if self._results:
+            self._client.send(*self._results)
+            self._results.clear()
 
     def _pause_left_s(self) -> float:
-        return self._kept.paused_until_s - time.monotonic()
+        return self._paused_until_s - time.monotonic()

@@ -7,9 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator, model_validator
 
 from ...schemas.fields import Duration, Name
-from ...schemas.settings import Settings
 from ..config import LocalPath, Secret, Section
-from ..runtime.connector import Connector
 
 
 def _listed(value: object) -> object:
@@ -53,11 +51,6 @@ class SourceOptions(Section):
     """Names the listing's scope. By default, a digest of the options that decide the scope."""
     every: Interval | None = None
     """How often `holdback serve` reads the source. By default, the rule's `refresh`."""
-
-    def connector(self, rule: str, settings: Settings) -> Connector:
-        from .connector import SourceConnector
-
-        return SourceConnector(rule, self, settings)
 
 
 class FileConfig(SourceOptions):

@@ -19,10 +19,16 @@ class Schedule:
         self._last_s = at_s
         self._failures = 0 if succeeded else self._failures + 1
 
-    def is_due(self, now_s: float) -> bool:
+    def recall(self, at_s: float, *, succeeded: bool) -> None:
+        """`note`, for a read that the log remembers, unless a later one is known."""
+        if self._last_s is None or at_s > self._last_s:
+            self.note(at_s, succeeded=succeeded)
+
+    def wait_s(self, now_s: float) -> float:
+        """0 if a read is due."""
         if self._last_s is None:
-            return True
+            return 0
         # A broker whose clock is ahead, or a clock set back, must not put reads off for longer than one wait.
         self._last_s = min(self._last_s, now_s)
         wait_s = backoff_s(self._failures, FIRST_RETRY_S, self._interval_s) if self._failures else self._interval_s
-        return now_s >= self._last_s + wait_s
+        return max(0, self._last_s + wait_s - now_s)

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from ...schemas.jsontext import dumps, loads
 from ...schemas.times import to_ms
-from ..transport.database import PSYCOPG, UrlError, cause_of, create_engine, parse_url, sqlite_file
+from ..transport.database import UrlError, cause_of, parse_url, shared_engine, sqlite_file
 from .base import Export, Found, Origin, Row, stamp
 from .config import SqlConfig
 from .errors import SourceError, check_running, quoted
@@ -79,7 +79,7 @@ class SqlOrigin(Origin):
     def _snapshot(self, stopping: threading.Event) -> Iterator[sa.Connection]:
         """A connection that, on PostgreSQL and SQLite, sees one moment and cannot write."""
         try:
-            with self._engine().connect() as connection:
+            with shared_engine(self._resolved_url()) as engine, engine.connect() as connection:
                 connection.execution_options(no_parameters=True)
                 if connection.dialect.name == "postgresql":
                     connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
@@ -96,12 +96,11 @@ class SqlOrigin(Origin):
     def _url(self) -> sa.URL:
         return parse_url(self._config.url.get_secret_value())
 
-    def _engine(self) -> sa.Engine:
+    def _resolved_url(self) -> sa.URL:
         url = self._url()
         if url.get_backend_name() == "sqlite":
             url = url.set(database=str(sqlite_file(url, self._config.folder, must_exist=True)))
-        options = {"json_deserializer": loads} if url.drivername == PSYCOPG else {}
-        return create_engine(url, poolclass=sa.NullPool, **options)
+        return url
 
     def _explain(self, error: sa.exc.SQLAlchemyError) -> str:
         cause = cause_of(error, self._url())

@@ -1,15 +1,12 @@
 """`[rules.NAME.target]` in `holdback.toml`."""
 
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from ...schemas.fields import Name
 from ..config import PlacedSection, Secret
 from ..transport.config import WebhookSection
-
-if TYPE_CHECKING:
-    from .target import Target
 
 
 def _same_names(value: object) -> object:
@@ -52,22 +49,12 @@ class SqlTargetConfig(PlacedSection):
     def status_column(self) -> str:
         return self.active_column or self.deleted_column
 
-    def connector(self, rule: str) -> "Target":
-        from .sql.target import SqlTarget
-
-        return SqlTarget(rule, self)
-
 
 class WebhookTargetConfig(WebhookSection):
     """A URL that is sent each outcome as a signed POST."""
 
     skip_lost_from: int | None = Field(default=None, ge=0, strict=True)
     """Go on although retention has removed outcomes that were never posted. The target's error gives the number."""
-
-    def connector(self, rule: str) -> "Target":
-        from .webhook import WebhookTarget
-
-        return WebhookTarget(rule, self)
 
 
 TargetConfig = Annotated[SqlTargetConfig | WebhookTargetConfig, Field(discriminator="kind")]

@@ -1,23 +1,25 @@
 """A rule's outcomes as signed POSTs: one at a time, in order, and each at least once."""
 
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import suppress
 
 import msgspec
 
-from ...client.client import Client
 from ...schemas.limits import MAX_NAME_BYTES
 from ...schemas.record_events import Receipt
+from ..runtime.connector import Lane
+from ..runtime.context import Context
+from ..runtime.errors import ConnectorError, Outage
+from ..runtime.sink import Batch
+from ..transport.deadline import Deadline
 from ..transport.failures import SendError
 from ..transport.signing import message_id
 from ..transport.webhook import Webhook
 from .config import WebhookTargetConfig
-from .feed import FOR_TARGETS, Feed, Outcome, TargetError, open_feed
-from .target import Outage, Session, Target
+from .outcomes import FOR_TARGETS, Outcome
+from .target import Target
 
-_BATCH_OUTCOMES = 200
+_REQUESTS_TO_ONE_URL = 16
 _SAVE_EVERY_S = 1
 
 
@@ -28,68 +30,54 @@ class _Answer(msgspec.Struct):
 class WebhookTarget(Target):
     """Its position is a consumer group's, so it lives and dies with the log that it points into."""
 
+    batch_size = 200
+
     def __init__(self, rule: str, config: WebhookTargetConfig) -> None:
         super().__init__(rule)
+        self.lane = Lane(config.url, _REQUESTS_TO_ONE_URL)
         self._config = config
 
-    @contextmanager
-    def open(self, client: Client, stopping: threading.Event, *, dry_run: bool) -> Iterator[Session]:
-        with (
-            closing(Webhook(self._config)) as webhook,
-            open_feed(client.bus, self.rule, self.group, batch=_BATCH_OUTCOMES) as feed,
-        ):
-            if feed.lost_from is not None:
-                self._require_leave_to_skip(feed.lost_from)
+    def open(self, context: Context) -> None:
+        self._context, self._webhook = context, Webhook(self._config)
 
-            def apply(outcomes: list[Outcome]) -> None:
-                if dry_run:
-                    self.count([outcome for outcome in outcomes if outcome.type in FOR_TARGETS], [])
-                    return
-                left = iter(outcomes)
-                while self._post_some(webhook, client, feed, left, stopping):
-                    pass
-
-            yield Session(feed, apply, dry_run)
-
-    def _require_leave_to_skip(self, lost_from: int) -> None:
-        """Leave names the offset, so that a key which is left in the file cannot excuse a later loss."""
+    def on_position_lost(self, offset: int, first: int) -> None:
+        """`skip_lost_from` must equal the lost offset, so that an old setting cannot approve a new loss."""
         loss = "retention has removed outcomes before they were posted, so the receiver may lack changes"
-        if self._config.skip_lost_from != lost_from:
-            raise TargetError(
+        if self._config.skip_lost_from != offset:
+            raise ConnectorError(
                 f"{loss}. Bring it up to date from `holdback record list`, or accept the loss. "
-                f"Then, to go on, set skip_lost_from = {lost_from} in the target of rule {self.rule}"
+                f"Then, to go on, set skip_lost_from = {offset} in the target of rule {self.rule}"
             )
         self.warn(loss)
 
-    def _post_some(
-        self, webhook: Webhook, client: Client, feed: Feed, outcomes: Iterator[Outcome], stopping: threading.Event
-    ) -> bool:
-        """Post for a second or so, and save that. True if some may be left."""
+    def apply(self, batch: Batch) -> None:
+        """Post for a second or so, and save that."""
+        if not self.ready:
+            self.ready = True
+            return
         done: list[Outcome] = []
         receipts: list[Receipt] = []
         save_at = time.monotonic() + _SAVE_EVERY_S
         try:
-            for outcome in outcomes:
-                if stopping.is_set():
+            for outcome in self.outcomes(batch):
+                if self._context.stopping.is_set() or (done and time.monotonic() >= save_at):
                     break
-                if outcome.type in FOR_TARGETS:
-                    receipts.append(self._post(webhook, outcome))
+                if outcome.type in FOR_TARGETS and not self._context.dry_run:
+                    receipts.append(self._post(outcome))
                 done.append(outcome)
-                if time.monotonic() >= save_at:
-                    return True
-            return False
         finally:
             if done:
                 # Receipts first: a crash between the two repeats a POST, and the other order would lose a failure.
-                client.send(*receipts)
-                feed.save(done[-1])
+                self._context.client.send(*receipts)
+                batch.acknowledge(done[-1].offset + 1)
                 self.count([outcome for outcome in done if outcome.type in FOR_TARGETS], receipts)
 
-    def _post(self, webhook: Webhook, outcome: Outcome) -> Receipt:
+    def _post(self, outcome: Outcome) -> Receipt:
         receipt = Receipt(rule=self.rule, id=outcome.id, seq=outcome.seq, ok=True)
+        # In a new log `seq` starts again, and without the time a receiver would take its outcomes for repeats.
+        id = message_id(self.rule, outcome.seq, outcome.at)
         try:
-            # In a new log `seq` starts again, and without the time a receiver would take its outcomes for repeats.
-            answer = webhook.post(message_id(self.rule, outcome.seq, outcome.at), outcome.value)
+            answer = self._webhook.post(id, outcome.value, Deadline(self._config.timeout_s, self._context.stopping))
         except SendError as error:
             if not error.permanent:
                 raise Outage(str(error), error.retry_after_s) from None

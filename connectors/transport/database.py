@@ -1,13 +1,28 @@
-"""From a database's URL to an engine, for the outbox, sources and targets. No message holds the password."""
+"""One pool of connections for each database URL, shared by all connectors. No message holds the password."""
 
+import threading
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, Final, Literal
 
 import sqlalchemy as sa
+
+from ...schemas.jsontext import loads
+from ..runtime.connector import Lane
 
 PSYCOPG: Final = "postgresql+psycopg"
 
 _NOTICING_A_DEAD_SERVER = {"connect_timeout": "10", "tcp_user_timeout": "60000", "keepalives_idle": "30"}
+
+Use = Literal["targets", "sources", "checks", "outbox"]
+CONNECTIONS: Final[Mapping[Use, int]] = {"targets": 4, "sources": 3, "checks": 2, "outbox": 1}
+"""To one database. Each use has its own share, so that slow queries of one cannot starve another."""
+
+_lock = threading.Lock()
+_engines: dict[sa.URL, sa.Engine] = {}
+_users: Counter[sa.URL] = Counter()
 
 
 class UrlError(Exception):
@@ -45,9 +60,42 @@ def sqlite_file(url: sa.URL, folder: Path, *, must_exist: bool) -> Path:
     return path
 
 
-def create_engine(url: sa.URL, **options: Any) -> sa.Engine:
+def database_lane(text: str, folder: Path, use: Use) -> Lane:
+    """The connectors that put one database to the same use. An SQLite file takes one writer at a time."""
+    # A URL that cannot be used is reported when its connector opens.
+    with suppress(UrlError):
+        url = parse_url(text)
+        if url.get_backend_name() == "sqlite":
+            return Lane(sqlite_file(url, folder, must_exist=False), 1 if use == "targets" else CONNECTIONS[use])
+        return Lane(url, CONNECTIONS[use])
+    return Lane(text, 1)
+
+
+@contextmanager
+def shared_engine(url: sa.URL) -> Iterator[sa.Engine]:
+    """The process's one engine for this URL. Its connections are closed when its last user leaves."""
+    with _lock:
+        if url not in _engines:
+            _engines[url] = _create_engine(url)
+        _users[url] += 1
+    try:
+        yield _engines[url]
+    finally:
+        with _lock:
+            _users[url] -= 1
+            if not _users[url]:
+                _engines.pop(url).dispose()
+
+
+def _create_engine(url: sa.URL) -> sa.Engine:
+    options: dict[str, Any] = {"poolclass": sa.NullPool}
+    if url.get_backend_name() != "sqlite":
+        size = sum(CONNECTIONS.values())
+        options = {"poolclass": sa.QueuePool, "pool_size": size, "max_overflow": 0, "pool_pre_ping": True}
     if url.drivername == PSYCOPG:
         url = url.set(query={"application_name": "holdback", **_NOTICING_A_DEAD_SERVER, **url.query})
+        # A plan that was prepared while a table was small would scan all of it, and PgBouncer may not keep one.
+        options |= {"connect_args": {"prepare_threshold": None}, "json_deserializer": loads}
     try:
         return sa.create_engine(url, hide_parameters=True, **options)
     except ImportError as error:

@@ -1,16 +1,15 @@
 """A producer's database, and a log that records what a relay gives it."""
 
-import contextlib
-import threading
-from concurrent.futures import ThreadPoolExecutor
-
 import sqlalchemy as sa
 
 from holdback.client.client import Client
 from holdback.client.outbox.writer import Outbox
+from holdback.connectors import registry
+from holdback.connectors.outbox.config import OutboxConfig
 from holdback.connectors.outbox.database import existing_table, opened
-from holdback.connectors.outbox.relay import Relay, relay_batch
+from holdback.connectors.outbox.relay import relay_batch
 from holdback.schemas.jsontext import dumps, loads
+from tests.support.connectors import supervised
 
 
 def change(number, **fields):
@@ -74,14 +73,6 @@ class Database:
             pass
         return log
 
-    @contextlib.contextmanager
     def relays(self, log, count):
-        stopping = threading.Event()
-        with ThreadPoolExecutor(count) as pool:
-            runs = [pool.submit(Relay(self.url, interval_s=0.01).run, Client(log), stopping) for _ in range(count)]
-            try:
-                yield
-            finally:
-                stopping.set()
-                for run in runs:
-                    run.result(timeout=60)
+        config = OutboxConfig(url=self.url, interval="10ms")
+        return supervised([registry.relay(config) for _ in range(count)], Client(log))

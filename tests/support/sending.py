@@ -1,25 +1,8 @@
 """For tests of senders and alerts."""
 
-import threading
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-
 from holdback.schemas.jsontext import loads
 from holdback.schemas.topics import Topic
 from tests.support.local import eventually
-
-
-@contextmanager
-def in_thread(connector, client):
-    """Run a connector for the length of the block. What it raises is raised at the end."""
-    stopping = threading.Event()
-    with ThreadPoolExecutor(1) as pool:
-        run = pool.submit(connector.run, client, stopping)
-        try:
-            yield run
-        finally:
-            stopping.set()
-            run.result(60)
 
 
 class Tenant:

@@ -5,6 +5,9 @@ from contextlib import contextmanager
 import sqlalchemy as sa
 
 from holdback.client.client import Client
+from holdback.connectors import registry
+from holdback.connectors.runtime.context import open_context
+from holdback.connectors.runtime.foreground import run_sink
 from holdback.connectors.targets.config import SqlTargetConfig
 from holdback.schemas.settings import SettingsPatch
 from holdback.schemas.topics import Topic
@@ -37,7 +40,7 @@ class Database:
         return {row[0] for row in self.run(f"SELECT id FROM {table} WHERE deleted_at IS NOT NULL")}
 
     def target(self, rule=RULE, **options):
-        return SqlTargetConfig(kind="sql", url=self.url, **{"table": "staff", **options}).connector(rule)
+        return registry.target(rule, SqlTargetConfig(kind="sql", url=self.url, **{"table": "staff", **options}))
 
 
 class Rule:
@@ -60,8 +63,9 @@ class Rule:
         )
 
     def apply(self, target, patience_s=0, **options):
-        for _ in target.catch_up(self.client, patience_s=patience_s, **options):
-            pass
+        with open_context(self.runtime.bus, **options) as context:
+            for _ in run_sink(context, target, patience_s):
+                pass
         self.runtime.drain()
         return target.tally
 

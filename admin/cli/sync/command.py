@@ -9,6 +9,7 @@ from pathlib import Path
 
 import click
 
+from ....connectors import registry
 from ....connectors.sources.config import SourceConfig
 from ....connectors.sources.listing import open_source
 from ....connectors.targets.config import TargetConfig
@@ -65,7 +66,7 @@ def sync(rule: str, config: Path | None, data: Path | None, dry_run: bool, as_js
     path = config or _DEFAULT_CONFIG
     loaded = load_config(path)
     source_config, target_config = _connectors(loaded, path, rule)
-    source, target = open_source(source_config, rule), target_config.connector(rule)
+    source, target = open_source(source_config, rule), registry.target(rule, target_config)
     folder, report, wait_s = data or loaded.server.data, Report(rule, dry_run), wait.total_seconds()
     if unsent := [
         f"[alerts.{name}]" for name, each in loaded.alerts.items() if each.rules is None or rule in each.rules

@@ -1,20 +1,22 @@
 """The steps of one run. Each starts from what is stored, so a run that dies anywhere is finished by the next."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from datetime import timedelta
 from itertools import islice
 from typing import TypeVar
 
 from ....agents.records import views
 from ....agents.records.views.snapshot import RuleSnapshot
-from ....client.client import Client
-from ....connectors.runtime.groups import group_name
+from ....connectors.runtime.context import open_context
+from ....connectors.runtime.errors import ConnectorError
+from ....connectors.runtime.foreground import run_sink, unread
+from ....connectors.runtime.offsets import group_name
 from ....connectors.sources.casehint import CaseHint
 from ....connectors.sources.errors import SourceError
 from ....connectors.sources.listing import Source
-from ....connectors.targets.feed import FOR_TARGETS, Feed, Outcome, TargetError, open_feed
+from ....connectors.targets.outcomes import FOR_TARGETS, Outcome, read_outcome
 from ....connectors.targets.target import Target
 from ....schemas.commands import RulePut
 from ....schemas.jsontext import loads
@@ -22,6 +24,7 @@ from ....schemas.settings import SettingsPatch
 from ....schemas.topics import Side, Topic, partition_for
 from ....streams.clock import wall_ms
 from ....streams.embedded.runtime import EmbeddedRuntime
+from ....streams.messages import Message
 from ....tables.store import Store
 from ..progress import Progress
 from .report import Read, Report
@@ -42,34 +45,45 @@ class Sync:
     ) -> None:
         self._runtime, self._source, self._target = runtime, source, target
         self._report, self._show, self._wait_s = report, show, wait_s
-        self._client, self._rule = Client(runtime.bus), source.rule
+        self._rule = source.rule
         self._hint = CaseHint()
         self._withdrawals: dict[str, int] = {}
 
     @contextmanager
     def run(self) -> Iterator[None]:
         """Fill in the report. Print it inside the block: only then do its alerts count as having been seen."""
+        with open_context(self._runtime.bus, dry_run=self._report.dry_run) as self._context:
+            self._client = self._context.client
+            self._work()
+            with unread(self._context, Topic.RULE_OUTCOMES, self._rule, group_name("sync", self._rule)) as messages:
+                self._note_rule_outcomes(messages)
+                yield
+
+    def _work(self) -> None:
         report, target = self._report, self._target
         try:
             self._decide("Catching up")
             self._show("Opening the target")
-            target.prepare(self._client, patience_s=min(self._wait_s, _FIRST_CONTACT_S), dry_run=report.dry_run)
+            self._prepare_target()
             # The source goes first, so that the target never loses a listed record that timers withdrew meanwhile.
             self._read_source()
             self._answer_checks()
             self._apply()
             self._wait_out_delay()
             self._apply()
-        except TargetError as error:
+        except ConnectorError as error:
             report.problems.append(f"target: {error}")
             self._decide()
         report.applied, report.adopted = target.tally.applied, target.tally.adopted
         report.warnings += target.tally.warnings
         self._query(self._take_stock)
-        with open_feed(self._client.bus, self._rule, group_name("sync", self._rule), topic=Topic.RULE_OUTCOMES) as feed:
-            self._note_rule_outcomes(feed)
-            yield
-            feed.save()
+
+    def _prepare_target(self) -> None:
+        """Check the target and apply nothing, so that a mistake shows before the source is read."""
+        with closing(run_sink(self._context, self._target, min(self._wait_s, _FIRST_CONTACT_S))) as batches:
+            for _ in batches:
+                if self._target.ready:
+                    return
 
     def _read_source(self) -> None:
         reading = self._source.read()
@@ -92,8 +106,8 @@ class Sync:
         """The group is the one that a worker's source uses, so either goes on where the other stopped."""
         if self._query(lambda store: RuleSnapshot(store, self._rule).rule.policy.checks) and not self._source.can_check:
             self._report.problems.append("the rule has checks, but its source cannot answer them: no mark can execute")
-        with open_feed(self._client.bus, self._rule, group_name("source", self._rule)) as feed:
-            requests = self._requests(feed)
+        with unread(self._context, Topic.RECORD_OUTCOMES, self._rule, group_name("source", self._rule)) as messages:
+            requests = self._requests(messages)
             # A request is repeated for as long as it is open, and the latest answers for all.
             while latest := {request.id: loads(request.value) for request in islice(requests, _CHECKS_AT_ONCE)}:
                 self._show(f"Checking {len(latest):,} records")
@@ -101,15 +115,13 @@ class Sync:
                 self._client.send_all(results)
                 self._report.checks.update(result.answer for result in results)
                 self._report.problems += [f"a check failed: {problem}" for problem in problems[:_FAILURES_SHOWN]]
-            feed.save()
         self._decide()
 
-    def _requests(self, feed: Feed) -> Iterator[Outcome]:
-        while feed.left:
-            for outcome in feed.poll(0):
-                self._observe(outcome)
-                if outcome.type == "check.requested" and self._source.can_check:
-                    yield outcome
+    def _requests(self, messages: Iterable[Message]) -> Iterator[Outcome]:
+        for outcome in map(read_outcome, messages):
+            self._observe(outcome)
+            if outcome.type == "check.requested" and self._source.can_check:
+                yield outcome
 
     def _observe(self, outcome: Outcome) -> None:
         self._hint.observe({"type": outcome.type, "id": outcome.id})
@@ -124,9 +136,9 @@ class Sync:
 
     def _apply(self) -> None:
         total = 0
-        for feed in self._target.catch_up(self._client, patience_s=self._wait_s, dry_run=self._report.dry_run):
-            total = max(total, feed.left + 1)
-            self._show(f"Applying to the target: {self._target.tally.applied.total():,} changes", 1 - feed.left / total)
+        for left in run_sink(self._context, self._target, self._wait_s):
+            total = max(total, left + 1)
+            self._show(f"Applying to the target: {self._target.tally.applied.total():,} changes", 1 - left / total)
         self._decide()
 
     def _wait_out_delay(self) -> None:
@@ -167,17 +179,16 @@ class Sync:
         report.spike_stands = any(mark.spike for _, mark in tables.marks.scan(self._rule))
         report.failures = {key[1]: error for key, error in islice(tables.failures.scan(self._rule), _FAILURES_SHOWN)}
 
-    def _note_rule_outcomes(self, feed: Feed) -> None:
+    def _note_rule_outcomes(self, messages: Iterable[Message]) -> None:
         report, read = self._report, self._report.read
-        while feed.left:
-            for outcome in (loads(each.value) for each in feed.poll(0)):
-                if outcome["type"] in _REPORTED:
-                    report.rule_outcomes.append(outcome)
-                elif read and outcome["type"].startswith("listing.") and outcome["listing"] == read.listing:
-                    read.rejected = outcome.get("reason")
-                    read.marked, read.confirmed, read.cleared = (
-                        outcome.get(name, 0) for name in ("marked", "confirmed", "cleared")
-                    )
+        for outcome in (loads(message.value) for message in messages):
+            if outcome["type"] in _REPORTED:
+                report.rule_outcomes.append(outcome)
+            elif read and outcome["type"].startswith("listing.") and outcome["listing"] == read.listing:
+                read.rejected = outcome.get("reason")
+                read.marked, read.confirmed, read.cleared = (
+                    outcome.get(name, 0) for name in ("marked", "confirmed", "cleared")
+                )
         spiked = any(outcome.get("kind") == "mark_spike" for outcome in report.rule_outcomes)
         if spiked and (hint := self._hint.message()):
             report.warnings.append(hint)

@@ -1,36 +1,33 @@
 """What a table already holds, sent as a listing so that the ledger knows it."""
 
-import threading
-import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from itertools import chain, islice
 from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 from msgspec import Raw
 
-from ....client.client import Client
 from ....schemas.jsontext import deeper_than, dumps, loads
 from ....schemas.limits import MAX_DATA_BYTES, MAX_NAME_BYTES
-from ....schemas.topics import Topic, partition_for
-from ....streams.bus import Reader
+from ....schemas.topics import Topic
+from ....streams.messages import Message
+from ...runtime.context import Context
+from ...runtime.errors import ConnectorError, Outage
 from ...sources.reading import ADOPTION_PREFIX, DATA_DEPTH, PAGE_BYTES, PAGE_ENTRIES
-from ..feed import TargetError
-from ..target import Outage
-from .layout import Layout
+from .layout import TableLayout
 from .position import Position
 
 Entry = dict[str, Any]
 
-# Older than any export or change. So the listing outdates none, and its silence about a record marks nothing.
+# Older than any export or change. So the listing outdates none, and marks no record that it lacks.
 _AS_OF = "1970-01-01T00:00:01Z"
 _ANSWER_TIMEOUT_S = 1800
 _read_object = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
-def live_entries(connection: sa.Connection, layout: Layout, warn: Callable[[str], None]) -> Iterator[Entry]:
+def live_entries(connection: sa.Connection, layout: TableLayout, warn: Callable[[str], None]) -> Iterator[Entry]:
     values = ", ".join(
         f"CAST(t.{column.quoted} AS text)" if column.kind == "json" else layout.dialect.as_json(f"t.{column.quoted}")
         for column in ([layout.data] if layout.data else layout.fields)
@@ -57,32 +54,33 @@ def _is_usable(data: bytes) -> bool:
     return True
 
 
-def is_adopted(client: Client, rule: str, position: Position) -> bool:
+def is_adopted(context: Context, rule: str, position: Position) -> bool:
     """Until an outcome has been applied, the position cannot tell a new log from the one that took the adoption."""
     if not position.adopted or position.seq:
         return position.adopted
-    first, _ = client.bus.watermark_offsets(Topic.RULE_OUTCOMES)[partition_for(rule, client.bus.partitions)]
-    outcomes = client.values(Topic.RULE_OUTCOMES, key=rule, follow=False)
-    return first > 0 or any(loads(value)["type"] == "listing.accepted" for value in outcomes)
+    first, _ = context.bus.watermark_offsets(Topic.RULE_OUTCOMES)[context.partition_of(rule)]
+    return first > 0 or any(
+        loads(message.value)["type"] == "listing.accepted" for message in context.read(Topic.RULE_OUTCOMES, rule)
+    )
 
 
-def adopt(client: Client, rule: str, entries: Iterable[Entry], stopping: threading.Event) -> int:
+def adopt(context: Context, rule: str, entries: Iterable[Entry]) -> int:
     """Returns how many records there were, once the listing is accepted."""
-    name, count = f"{ADOPTION_PREFIX}{uuid.uuid4().hex[:8]}", 0
-    listing = {"rule": rule, "listing": name}
-    partition = partition_for(rule, client.bus.partitions)
-    start = {partition: client.bus.watermark_offsets(Topic.RULE_OUTCOMES)[partition][1]}
-    with closing(client.bus.read(Topic.RULE_OUTCOMES, partitions=[partition], start=start)) as answers:
-        client.send({"type": "listing.start", **listing, "watermark": "adoption", "as_of": _AS_OF, "adopt": True})
-        for page in _pages(entries):
-            if stopping.is_set():
-                raise Outage("the adoption was stopped, and will start again")
-            client.send({"type": "listing.page", **listing, "records": page})
-            count += len(page)
-        client.send({"type": "listing.end", **listing, "count": count, "complete": True})
-        fault = _await_verdict(answers, name, stopping)
+    name, count, send = f"{ADOPTION_PREFIX}{uuid.uuid4().hex[:8]}", 0, context.client.send
+    listing, start = {"rule": rule, "listing": name}, context.end_offset(Topic.RULE_OUTCOMES, rule)
+    pages = _pages(entries)
+    # Taken first, so that a table which cannot be adopted opens no listing.
+    first_page = list(islice(pages, 1))
+    send({"type": "listing.start", **listing, "watermark": "adoption", "as_of": _AS_OF, "adopt": True})
+    for page in chain(first_page, pages):
+        if context.stopping.is_set():
+            raise Outage("the adoption was stopped, and will start again")
+        send({"type": "listing.page", **listing, "records": page})
+        count += len(page)
+    send({"type": "listing.end", **listing, "count": count, "complete": True})
+    fault = _fault(context.read(Topic.RULE_OUTCOMES, rule, start, follow_s=_ANSWER_TIMEOUT_S), name)
     if fault == "outdated":
-        raise TargetError(
+        raise ConnectorError(
             f"rule {rule} has already accepted a listing from its source, and can adopt only before that: "
             "remove adopt, or start from a new ledger (a new data folder, or a new name for the rule)"
         )
@@ -105,12 +103,10 @@ def _pages(entries: Iterable[Entry]) -> Iterator[list[Raw]]:
         yield page
 
 
-def _await_verdict(answers: Reader, listing: str, stopping: threading.Event) -> str | None:
+def _fault(rule_outcomes: Iterable[Message], listing: str) -> str | None:
     """Why the listing was not accepted, or None if it was."""
-    deadline = time.monotonic() + _ANSWER_TIMEOUT_S
-    while not stopping.is_set() and time.monotonic() < deadline:
-        for outcome in (loads(message.value) for message in answers.poll(0.2)):
-            if outcome["type"].startswith("listing.") and outcome["listing"] == listing:
-                reason: str | None = outcome.get("reason")
-                return reason
+    for outcome in (loads(message.value) for message in rule_outcomes):
+        if outcome["type"].startswith("listing.") and outcome["listing"] == listing:
+            reason: str | None = outcome.get("reason")
+            return reason
     return "no answer"

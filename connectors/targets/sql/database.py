@@ -1,38 +1,56 @@
-"""A connection to the target's database, whose errors hold no password and say whether waiting can help."""
+"""Transactions on the target's database, whose errors hold no password and say whether waiting can help."""
 
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
-from ...transport.database import PSYCOPG, UrlError, cause_of, create_engine, parse_url, postgres_or_sqlite, sqlite_file
-from ..feed import TargetError
-from ..target import Outage
+from ...runtime.errors import ConnectorError, Outage
+from ...transport.database import PSYCOPG, UrlError, cause_of, parse_url, postgres_or_sqlite, shared_engine, sqlite_file
 
 _LOCK_TIMEOUT_S = 10
 _SQLITE_WITH_UPDATE_FROM = (3, 33)
 _SQLITE_MISTAKES = ("SQLITE_ERROR", "SQLITE_NOTADB", "SQLITE_CANTOPEN", "SQLITE_READONLY")
 
 
+@dataclass(frozen=True)
+class Database:
+    url: sa.URL
+    engine: sa.Engine
+    read_only: bool
+
+    @contextmanager
+    def transaction(self, *, read_only: bool = False) -> Iterator[sa.Connection]:
+        """A database error in the block becomes an `Outage`, or a `ConnectorError` if only a person can mend it."""
+        try:
+            with self.engine.begin() as connection:
+                connection.exec_driver_sql(self._opening(read_only or self.read_only))
+                yield connection
+        except sa.exc.DBAPIError as error:
+            message = f"{self.url.database or self.url.host}: {cause_of(error, self.url)}"
+            raise (ConnectorError if _is_mistake(error.orig) else Outage)(message) from None
+
+    def _opening(self, read_only: bool) -> str:
+        if self.url.drivername != PSYCOPG:
+            # Python's driver begins no transaction for a SAVEPOINT or a CREATE. Only IMMEDIATE waits for a writer.
+            return "BEGIN" if read_only else "BEGIN IMMEDIATE"
+        # A deferred constraint would fail the commit, where no one row can be blamed.
+        settings = f"SET CONSTRAINTS ALL IMMEDIATE; SET LOCAL lock_timeout = '{_LOCK_TIMEOUT_S}s'"
+        return f"SET TRANSACTION READ ONLY; {settings}" if read_only else settings
+
+
 @contextmanager
-def connect(address: str, folder: Path, *, read_only: bool) -> Iterator[sa.Connection]:
-    """Any database error inside the block becomes an `Outage`, or a `TargetError` if only a person can mend it."""
+def connect(address: str, folder: Path, *, read_only: bool) -> Iterator[Database]:
     try:
         url = postgres_or_sqlite(parse_url(address))
-        engine = _postgres(url, read_only) if url.drivername == PSYCOPG else _sqlite(url, folder, read_only)
+        with shared_engine(url if url.drivername == PSYCOPG else _sqlite_url(url, folder, read_only)) as engine:
+            yield Database(url, engine, read_only)
     except UrlError as error:
-        raise TargetError(f"url: {error}") from None
-    try:
-        with engine.connect() as connection:
-            yield connection
-    except sa.exc.DBAPIError as error:
-        message = f"{url.database or url.host}: {cause_of(error, url)}"
-        raise (TargetError if _is_mistake(error.orig) else Outage)(message) from None
-    finally:
-        engine.dispose()
+        raise ConnectorError(f"url: {error}") from None
 
 
 def _is_mistake(error: Any) -> bool:
@@ -43,35 +61,13 @@ def _is_mistake(error: Any) -> bool:
     return state.startswith(("42", "3F")) and state != "42P07"
 
 
-def _postgres(url: sa.URL, read_only: bool) -> sa.Engine:
-    engine = create_engine(
-        url,
-        # A plan that was prepared while the table was small would scan all of it for every batch.
-        connect_args={"prepare_threshold": None},
-        poolclass=sa.NullPool,
-        execution_options={"postgresql_readonly": read_only},
-    )
-
-    @sa.event.listens_for(engine, "begin")
-    def begin(connection: sa.Connection) -> None:
-        # A deferred constraint would fail the commit, where no one row can be blamed.
-        connection.exec_driver_sql(f"SET CONSTRAINTS ALL IMMEDIATE; SET LOCAL lock_timeout = '{_LOCK_TIMEOUT_S}s'")
-
-    return engine
-
-
-def _sqlite(url: sa.URL, folder: Path, read_only: bool) -> sa.Engine:
+def _sqlite_url(url: sa.URL, folder: Path, read_only: bool) -> sa.URL:
     if sqlite3.sqlite_version_info < _SQLITE_WITH_UPDATE_FROM:
-        raise TargetError(f"an SQLite target needs SQLite 3.33 or later, and Python has {sqlite3.sqlite_version}")
+        raise ConnectorError(f"an SQLite target needs SQLite 3.33 or later, and Python has {sqlite3.sqlite_version}")
     path = sqlite_file(url, folder, must_exist=False)
-    place = path.as_uri()
-    if read_only:
-        place = f"{place}?mode=ro" if path.exists() or not path.parent.is_dir() else "file::memory:"
-
-    def create() -> sqlite3.Connection:
-        return sqlite3.connect(place, uri=True, timeout=_LOCK_TIMEOUT_S, isolation_level=None)
-
-    engine = create_engine(sa.URL.create("sqlite"), creator=create, poolclass=sa.NullPool)
-    # Python's driver would begin no transaction for a SAVEPOINT or a CREATE, and so would commit them at once.
-    sa.event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
-    return engine
+    place, options = path.as_uri(), {"uri": "true", "timeout": str(_LOCK_TIMEOUT_S)}
+    if read_only and path.parent.is_dir() and not path.exists():
+        place = "file::memory:"
+    elif read_only:
+        options["mode"] = "ro"
+    return sa.URL.create("sqlite", database=place, query=options)

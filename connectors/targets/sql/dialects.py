@@ -50,6 +50,9 @@ class Dialect(Protocol):
 
     def declared_types(self, connection: sa.Connection, table: str) -> dict[str, str]: ...
 
+    def lock_name(self, connection: sa.Connection, table: str) -> None:
+        """Keep others from creating a table of this name until the transaction ends."""
+
     def rows(self, columns: Sequence[Column]) -> str:
         """A relation `r`, with the columns `c0`, `c1` and so on, that `parameters` fills."""
 
@@ -75,6 +78,9 @@ class Postgres:
         found = connection.exec_driver_sql(query, (table.replace("%%", "%"),))
         return {name: declared.replace("%", "%%") for name, declared in found}
 
+    def lock_name(self, connection: sa.Connection, table: str) -> None:
+        connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('holdback.table'), hashtext(%s))", (table,))
+
     def rows(self, columns: Sequence[Column]) -> str:
         declared = ", ".join(f"c{index} {column.declared}" for index, column in enumerate(columns))
         return f"json_to_recordset(CAST(%s AS json)) AS r({declared})"
@@ -99,6 +105,9 @@ class Sqlite:
 
     def declared_types(self, connection: sa.Connection, table: str) -> dict[str, str]:
         return {}
+
+    def lock_name(self, connection: sa.Connection, table: str) -> None:
+        """A transaction that writes has the whole file."""
 
     def rows(self, columns: Sequence[Column]) -> str:
         return f"(SELECT {', '.join(f'? AS c{index}' for index in range(len(columns)))}) AS r"

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
+from ...runtime.errors import ConnectorError
 from ..config import SqlTargetConfig
-from ..feed import TargetError
 from .dialects import DIALECTS, Column, Dialect, Kind, kind_of
 
 _DATA_COLUMN = "data"
@@ -13,7 +13,7 @@ _MERGED_COLUMN = "merged_into"
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     dialect: Dialect
     table: str
     """Quoted."""
@@ -46,9 +46,12 @@ def split_name(config: SqlTargetConfig) -> tuple[str | None, str]:
     return schema or None, name
 
 
-def table_exists(connection: sa.Connection, config: SqlTargetConfig) -> bool:
-    schema, name = split_name(config)
-    return sa.inspect(connection).has_table(name, schema)
+def table_exists(connection: sa.Connection, schema: str | None, name: str, *, to_create: bool = False) -> bool:
+    """With `to_create`, a table that does not exist is this transaction's to create, and others wait for it."""
+    if (exists := sa.inspect(connection).has_table(name, schema)) or not to_create:
+        return exists
+    DIALECTS[connection.dialect.name].lock_name(connection, name)
+    return table_exists(connection, schema, name)
 
 
 def create_table(connection: sa.Connection, config: SqlTargetConfig) -> None:
@@ -64,7 +67,7 @@ def create_table(connection: sa.Connection, config: SqlTargetConfig) -> None:
     connection.exec_driver_sql(f"CREATE TABLE {_quoted_table(connection, config)} ({definitions})", ())
 
 
-def read_layout(connection: sa.Connection, config: SqlTargetConfig) -> Layout:
+def read_layout(connection: sa.Connection, config: SqlTargetConfig) -> TableLayout:
     dialect, table, inspector = (
         DIALECTS[connection.dialect.name],
         _quoted_table(connection, config),
@@ -81,15 +84,17 @@ def read_layout(connection: sa.Connection, config: SqlTargetConfig) -> Layout:
 
     def column(wanted: str, remedy: str, *kinds: Kind) -> Column:
         if wanted not in columns:
-            raise TargetError(f"table {config.table} has no column {wanted!r}, only {', '.join(columns)}: {remedy}")
+            raise ConnectorError(f"table {config.table} has no column {wanted!r}, only {', '.join(columns)}: {remedy}")
         if kinds and columns[wanted].kind not in kinds:
-            raise TargetError(f"column {wanted!r} of {config.table} must be of a {' or '.join(kinds)} type: {remedy}")
+            raise ConnectorError(
+                f"column {wanted!r} of {config.table} must be of a {' or '.join(kinds)} type: {remedy}"
+            )
         return columns[wanted]
 
     id_column = column(config.id_column, "set id_column")
     key = inspector.get_pk_constraint(name, schema)["constrained_columns"]
     if key != [id_column.name] and not _is_unique(inspector, schema, name, id_column.name):
-        raise TargetError(
+        raise ConnectorError(
             f"column {id_column.name!r} of {config.table} must be unique, so that an id names one row: "
             "give it a unique index"
         )
@@ -103,7 +108,7 @@ def read_layout(connection: sa.Connection, config: SqlTargetConfig) -> Layout:
     fields = {column(target, "correct `columns`"): field for target, field in (config.columns or {}).items()}
     data = None if fields else column(_DATA_COLUMN, "map the fields with `columns`", "json", "text")
     taken = {id_column.name, status.name, *(config.columns or ())}
-    return Layout(
+    return TableLayout(
         dialect=dialect,
         table=table,
         id=id_column,

@@ -1,19 +1,16 @@
 """How far a table has followed its rule, kept in the same database so that both change in one transaction."""
 
 import hashlib
-from contextlib import closing
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from typing import Any, Final
 
 import sqlalchemy as sa
 
-from ....schemas.topics import Topic, partition_for
-from ....streams.bus import Bus
-from ..feed import TargetError
-from ..target import Outage
+from ...runtime.errors import ConnectorError, Outage
+from .layout import table_exists
 
 POSITIONS: Final = "holdback_positions"
-_READ_TIMEOUT_S = 30
 
 
 @dataclass(frozen=True)
@@ -34,45 +31,49 @@ def digest_of(value: bytes) -> str:
     return hashlib.sha256(value).hexdigest()[:32]
 
 
+@cache
+def _positions_table(schema: str | None) -> sa.Table:
+    """One object for all rules, so that SQLAlchemy compiles each statement once."""
+    return sa.Table(
+        POSITIONS,
+        sa.MetaData(schema=schema),
+        sa.Column("rule", sa.Text, primary_key=True),
+        sa.Column("target", sa.Text, primary_key=True),
+        sa.Column("seq", sa.BigInteger, nullable=False),
+        sa.Column("log_offset", sa.BigInteger, nullable=False),
+        sa.Column("digest", sa.Text, nullable=False),
+        sa.Column("adopted", sa.Boolean, nullable=False),
+        sa.Column("filled", sa.JSON, nullable=False),
+        sa.Column("receipts", sa.JSON, nullable=False),
+    )
+
+
 class Positions:
     """One rule's row for one table."""
 
     def __init__(self, rule: str, schema: str | None, target: str) -> None:
         self._rule, self._target = rule, target
-        self._table = table = sa.Table(
-            POSITIONS,
-            sa.MetaData(schema=schema),
-            sa.Column("rule", sa.Text, primary_key=True),
-            sa.Column("target", sa.Text, primary_key=True),
-            sa.Column("seq", sa.BigInteger, nullable=False),
-            sa.Column("log_offset", sa.BigInteger, nullable=False),
-            sa.Column("digest", sa.Text, nullable=False),
-            sa.Column("adopted", sa.Boolean, nullable=False),
-            sa.Column("filled", sa.JSON, nullable=False),
-            sa.Column("receipts", sa.JSON, nullable=False),
-        )
+        self._table = table = _positions_table(schema)
         self._ours = (table.c.rule == rule) & (table.c.target == target)
 
-    def create(self, connection: sa.Connection, *, afresh: bool) -> None:
+    def create(self, connection: sa.Connection, *, afresh: bool) -> Position:
         """`afresh` is for a table that is new: it has nothing to adopt, and nothing of an earlier one's progress."""
-        self._table.create(connection, checkfirst=True)
+        if not table_exists(connection, self._table.schema, POSITIONS, to_create=True):
+            self._table.create(connection)
         if afresh:
             connection.execute(self._table.delete().where(self._table.c.target == self._target))
-        if self.load(connection) is None:
-            start = asdict(Position(adopted=afresh))
-            connection.execute(self._table.insert().values(rule=self._rule, target=self._target, **start))
+        if (position := self._select(connection)) is None:
+            position = Position(adopted=afresh)
+            connection.execute(self._table.insert().values(rule=self._rule, target=self._target, **asdict(position)))
+        return position
 
-    def load(self, connection: sa.Connection) -> Position | None:
-        if not self._exist(connection):
-            return None
-        columns = [self._table.c[name] for name in asdict(Position())]
-        row = connection.execute(sa.select(*columns).where(self._ours)).one_or_none()
-        return None if row is None else Position(*row)
+    def load(self, connection: sa.Connection) -> Position:
+        return (table_exists(connection, self._table.schema, POSITIONS) and self._select(connection)) or Position()
 
     def other_rule(self, connection: sa.Connection) -> str | None:
         """Another rule that writes to the same table."""
         query = sa.select(self._table.c.rule).where(self._table.c.target == self._target, ~self._ours)
-        return connection.scalar(query) if self._exist(connection) else None
+        return connection.scalar(query) if table_exists(connection, self._table.schema, POSITIONS) else None
 
     def move(self, connection: sa.Connection, old: Position, **changes: Any) -> None:
         """Compare and set. It also locks the row, so that a second owner waits here and then loses."""
@@ -80,22 +81,7 @@ class Positions:
         if connection.execute(self._table.update().where(unmoved).values(changes)).rowcount != 1:
             raise Outage(f"another process has applied outcomes to {self._target}; going on from where it got to")
 
-    def resume_offset(self, bus: Bus, position: Position) -> int:
-        """Where to read on, once the outcome at the position is seen to be the one that was applied."""
-        partition = partition_for(self._rule, bus.partitions)
-        first, end = bus.watermark_offsets(Topic.RECORD_OUTCOMES)[partition]
-        if not position.seq or position.log_offset < first:
-            return first
-        if position.log_offset < end:
-            start = {partition: position.log_offset}
-            with closing(bus.read(Topic.RECORD_OUTCOMES, partitions=[partition], start=start)) as reader:
-                if not (messages := reader.poll(_READ_TIMEOUT_S, 1)):
-                    raise Outage(f"the log did not return offset {position.log_offset}, where the table stopped")
-            if digest_of(messages[0].value) == position.digest:
-                return position.log_offset + 1
-        raise self.broken(position, None)
-
-    def broken(self, position: Position, next_seq: int | None) -> TargetError:
+    def broken(self, position: Position, next_seq: int | None) -> ConnectorError:
         """The error for a log that does not continue from the position."""
         if next_seq is not None and next_seq > position.seq:
             cause = f"retention has removed its outcomes {position.seq + 1} to {next_seq - 1}, which were never applied"
@@ -104,10 +90,12 @@ class Positions:
             cause = "this is not the log that it followed: the data folder or the topics were replaced"
             remedy = "Go back to that log. Or, to follow this one from its start, set adopt = true and"
         rule, target = ("'" + text.replace("'", "''") + "'" for text in (self._rule, self._target))
-        return TargetError(
+        return ConnectorError(
             f"table {self._target} has followed rule {self._rule} up to outcome {position.seq}, but {cause}. "
             f"{remedy} run: DELETE FROM {self._table.fullname} WHERE rule = {rule} AND target = {target}"
         )
 
-    def _exist(self, connection: sa.Connection) -> bool:
-        return sa.inspect(connection).has_table(POSITIONS, self._table.schema)
+    def _select(self, connection: sa.Connection) -> Position | None:
+        columns = [self._table.c[name] for name in asdict(Position())]
+        row = connection.execute(sa.select(*columns).where(self._ours)).one_or_none()
+        return None if row is None else Position(*row)

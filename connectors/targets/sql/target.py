@@ -1,98 +1,99 @@
 """A rule's outcomes applied to a table exactly once."""
 
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from typing import Any
 
-import sqlalchemy as sa
-
-from ....client.client import Client
 from ....schemas.record_events import Receipt
-from ...runtime.connector import Connector
+from ...runtime.context import Context
+from ...runtime.errors import ConnectorError
+from ...runtime.sink import Batch
+from ...transport.database import database_lane
 from ..config import SqlTargetConfig
-from ..feed import FOR_TARGETS, Feed, Outcome, TargetError, open_feed
-from ..target import Session, Target
-from .adoption import adopt, is_adopted, live_entries
+from ..outcomes import FOR_TARGETS, Outcome
+from ..target import Target
+from .adoption import Entry, adopt, is_adopted, live_entries
 from .database import connect
-from .layout import Layout, create_table, read_layout, split_name, table_exists
+from .layout import TableLayout, create_table, read_layout, split_name, table_exists
 from .position import Position, Positions, digest_of
 from .writer import Writer
 
-_ADOPTION_POLL_S = 1
-
 
 class SqlTarget(Target):
+    """It holds a connection only for the length of a transaction."""
+
+    commits_at_once = False
+
     def __init__(self, rule: str, config: SqlTargetConfig) -> None:
         super().__init__(rule)
-        self._config = config
+        self.lane = database_lane(config.url.get_secret_value(), config.folder, "targets")
+        self.must_adopt = config.adopt
+        self._config, self._held = config, ExitStack()
         self._positions = Positions(rule, *split_name(config))
-        self._position = Position()
 
-    def ahead_of(self, source: Connector) -> Connector:
-        return _After(self._has_adopted, source) if self._config.adopt else source
-
-    @contextmanager
-    def open(self, client: Client, stopping: threading.Event, *, dry_run: bool) -> Iterator[Session]:
-        with self._connect(read_only=dry_run) as connection:
-            layout = self._load(connection, dry_run)
-            start = self._positions.resume_offset(client.bus, self._position)
-            if layout and self._config.adopt and not (dry_run and self.tally.adopted is not None):
-                self._adopt(connection, layout, client, stopping, dry_run)
-            self._send_receipts(None if dry_run else connection, client)
-            with open_feed(client.bus, self.rule, self.group, start=start) as feed:
-
-                def apply(outcomes: list[Outcome]) -> None:
-                    self._check_order(outcomes)
-                    if dry_run or layout is None:
-                        self._position = replace(self._position, seq=outcomes[-1].seq)
-                        self.count(self._relevant(outcomes), [])
-                    else:
-                        self._commit(connection, layout, outcomes)
-                        self._acknowledge(connection, client, feed)
-
-                yield Session(feed, apply, dry_run)
-
-    def _has_adopted(self, client: Client) -> bool:
-        """Asked of the database, since another thread or worker adopts. That one also reports what is wrong."""
-        with suppress(TargetError), self._connect(read_only=True) as connection:
-            position = self._positions.load(connection) or Position()
-            self._positions.resume_offset(client.bus, position)
-            return is_adopted(client, self.rule, position)
-        return False
-
-    def _connect(self, *, read_only: bool) -> AbstractContextManager[sa.Connection]:
-        return connect(self._config.url.get_secret_value(), self._config.folder, read_only=read_only)
-
-    def _load(self, connection: sa.Connection, dry_run: bool) -> Layout | None:
-        """None on a dry run that would have created the table."""
-        with connection.begin():
-            exists = table_exists(connection, self._config)
-            if not dry_run:
+    def open(self, context: Context) -> int:
+        """Starts at the last outcome that was applied, which shows whether this is the log that the table followed."""
+        config, dry_run = self._config, context.dry_run
+        self._context = context
+        self._database = self._held.enter_context(
+            connect(config.url.get_secret_value(), config.folder, read_only=dry_run)
+        )
+        with self._database.transaction() as connection:
+            exists = table_exists(connection, *split_name(config), to_create=not dry_run)
+            if dry_run:
+                self._position = self._positions.load(connection) if exists else Position()
+            else:
                 if not exists:
-                    create_table(connection, self._config)
-                self._positions.create(connection, afresh=not exists)
-            elif not exists:
-                self._position = Position()
-                return None
-            self._position = self._positions.load(connection) or Position()
-            return read_layout(connection, self._config)
+                    create_table(connection, config)
+                self._position = self._positions.create(connection, afresh=not exists)
+            # None on a dry run that would have created the table.
+            self._layout = read_layout(connection, config) if exists or not dry_run else None
+        self._awaits_last_outcome = self._position.seq > 0
+        return self._position.log_offset
 
-    def _adopt(
-        self, connection: sa.Connection, layout: Layout, client: Client, stopping: threading.Event, dry_run: bool
-    ) -> None:
-        if not is_adopted(client, self.rule, self._position):
-            with connection.begin():
-                if other := self._positions.other_rule(connection):
-                    raise TargetError(
-                        f"rule {other} also writes to {self._config.table}, so adopting the table would withdraw its "
-                        "rows: remove adopt, or if that rule is gone, delete its row from holdback_positions"
-                    )
-                self.tally.adopted = adopt(client, self.rule, live_entries(connection, layout, self.warn), stopping)
-            if not dry_run:
-                with connection.begin():
-                    self._positions.move(connection, self._position, adopted=True)
-            self._position = replace(self._position, adopted=True)
+    def on_position_lost(self, offset: int, first: int) -> None:
+        """Retention is a fault only if it took outcomes that were never applied, and their `seq` will show that."""
+        self._awaits_last_outcome &= offset >= first
+
+    def apply(self, batch: Batch) -> None:
+        if not self.ready:
+            if batch.messages or batch.caught_up or not self._awaits_last_outcome:
+                self._prepare(batch)
+        elif outcomes := self.outcomes(batch):
+            self._check_order(outcomes)
+            if self._context.dry_run or self._layout is None:
+                self._position = replace(self._position, seq=outcomes[-1].seq)
+                self.count(self._relevant(outcomes), [])
+            else:
+                self._commit(self._layout, outcomes)
+                self._send_receipts()
+            batch.acknowledge(batch.end)
+
+    def close(self) -> None:
+        self.ready = False
+        self._held.close()
+
+    def _prepare(self, batch: Batch) -> None:
+        if self._awaits_last_outcome:
+            if not batch.messages or digest_of(batch.messages[0].value) != self._position.digest:
+                raise self._positions.broken(self._position, None)
+            batch.acknowledge(batch.messages[0].offset + 1)
+        wanted = self._config.adopt and (self.must_adopt or not self._context.dry_run)
+        if wanted and self._layout and not is_adopted(self._context, self.rule, self._position):
+            self.tally.adopted = adopt(self._context, self.rule, self._entries_to_adopt(self._layout))
+            self._save(adopted=True)
+        self._send_receipts()
+        self.ready, self.must_adopt = True, False
+
+    def _entries_to_adopt(self, layout: TableLayout) -> Iterator[Entry]:
+        with self._database.transaction(read_only=True) as connection:
+            if other := self._positions.other_rule(connection):
+                raise ConnectorError(
+                    f"rule {other} also writes to {self._config.table}, so adopting the table would withdraw its "
+                    "rows: remove adopt, or if that rule is gone, delete its row from holdback_positions"
+                )
+            yield from live_entries(connection, layout, self.warn)
 
     def _check_order(self, outcomes: list[Outcome]) -> None:
         """A rule's `seq` has no gaps, so one here means that outcomes would be skipped or repeated."""
@@ -106,10 +107,10 @@ class SqlTarget(Target):
         wanted = FOR_TARGETS if self._config.purge else FOR_TARGETS - {"purged"}
         return [outcome for outcome in outcomes if outcome.type in wanted]
 
-    def _commit(self, connection: sa.Connection, layout: Layout, outcomes: list[Outcome]) -> None:
+    def _commit(self, layout: TableLayout, outcomes: list[Outcome]) -> None:
         last, relevant, filled = outcomes[-1], self._relevant(outcomes), set(self._position.filled)
         moved = replace(self._position, seq=last.seq, log_offset=last.offset, digest=digest_of(last.value))
-        with connection.begin():
+        with self._database.transaction() as connection:
             # 1. Claim the batch. An owner that was overtaken stops here, having changed nothing.
             self._positions.move(connection, self._position, seq=moved.seq, digest=moved.digest)
             # 2. Change the rows.
@@ -126,29 +127,13 @@ class SqlTarget(Target):
                 if column.name not in filled:
                     self.warn(f"no record has had the field {field!r}, so column {column.name!r} is left as it is")
 
-    def _acknowledge(self, connection: sa.Connection, client: Client, feed: Feed) -> None:
-        self._send_receipts(connection, client)
-        # Never read back: it is for lag monitors, and for the embedded log's retention.
-        feed.save()
-
-    def _send_receipts(self, connection: sa.Connection | None, client: Client) -> None:
+    def _send_receipts(self) -> None:
         if self._position.receipts:
-            client.send_all(Receipt.model_validate(receipt) for receipt in self._position.receipts)
-            if connection:
-                with connection.begin():
-                    self._positions.move(connection, self._position, receipts=[])
-            self._position = replace(self._position, receipts=[])
+            self._context.client.send_all(Receipt.model_validate(receipt) for receipt in self._position.receipts)
+            self._save(receipts=[])
 
-
-@dataclass(frozen=True)
-class _After:
-    """A listing that began during the adoption would abandon it, and one that was accepted first would outdate it."""
-
-    has_adopted: Callable[[Client], bool]
-    source: Connector
-
-    def run(self, client: Client, stopping: threading.Event) -> None:
-        while not self.has_adopted(client):
-            if stopping.wait(_ADOPTION_POLL_S):
-                return
-        self.source.run(client, stopping)
+    def _save(self, **changes: Any) -> None:
+        if not self._context.dry_run:
+            with self._database.transaction() as connection:
+                self._positions.move(connection, self._position, **changes)
+        self._position = replace(self._position, **changes)

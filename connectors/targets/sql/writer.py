@@ -10,9 +10,9 @@ from msgspec import Raw
 from ....schemas.jsontext import NULL, dumps
 from ....schemas.record_events import Receipt
 from ...sources.shape import match
-from ..feed import UPSERTS, Outcome
+from ..outcomes import UPSERTS, Outcome
 from .dialects import Column, Values
-from .layout import Layout
+from .layout import TableLayout
 
 _ERROR_CHARS = 500
 _BLANK = Raw(b'""')
@@ -27,7 +27,7 @@ _SPELLINGS = {
 class Writer:
     """Applies one batch inside the caller's transaction, and collects its receipts."""
 
-    def __init__(self, connection: sa.Connection, layout: Layout, rule: str, filled: set[str]) -> None:
+    def __init__(self, connection: sa.Connection, layout: TableLayout, rule: str, filled: set[str]) -> None:
         """`filled` names the columns whose field some record has had, and grows."""
         self.receipts: list[Receipt] = []
         self.wrote_fields = False

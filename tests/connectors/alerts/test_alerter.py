@@ -7,13 +7,14 @@ import pytest
 from pydantic import TypeAdapter
 
 from holdback.client.client import Client
+from holdback.connectors import registry
 from holdback.connectors.alerts.config import AlertConfig
 from holdback.schemas.jsontext import dumps
 from holdback.schemas.topics import Topic
 from holdback.streams.embedded.runtime import running
+from tests.support.connectors import supervised
 from tests.support.local import eventually
 from tests.support.providers import HttpServer, Reply, SlackServer, SmtpServer
-from tests.support.sending import in_thread
 
 PANEL = "http://127.0.0.1:8000"
 FINDING = "20 of 30 records were about to be withdrawn, more than the limit of 5."
@@ -33,7 +34,7 @@ def hook():
 
 def alerting(client, server, **keys):
     config = TypeAdapter(AlertConfig).validate_python(server.settings(**keys))
-    return in_thread(config.connector("ops", 0, f"{PANEL}/"), client)
+    return supervised(registry.alerter("ops", config, 0, f"{PANEL}/"), client)
 
 
 def command(client, type, rule="books", **fields):
@@ -97,8 +98,11 @@ def test_mail_and_slack_carry_the_sentence_and_the_link_and_a_rules_name_stays_t
         SmtpServer() as smtp,
         SlackServer() as slack,
         alerting(client, smtp, to=["ann@example.com", "bob@example.com"]),
-        in_thread(
-            TypeAdapter(AlertConfig).validate_python(slack.settings(channel="#ops")).connector("chat", 0, PANEL), client
+        supervised(
+            registry.alerter(
+                "chat", TypeAdapter(AlertConfig).validate_python(slack.settings(channel="#ops")), 0, PANEL
+            ),
+            client,
         ),
     ):
         trip(client, "<!here>\nBcc: x")

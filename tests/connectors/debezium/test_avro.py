@@ -3,7 +3,6 @@ import io
 import json
 import subprocess
 import sys
-import threading
 
 import fastavro
 import pytest
@@ -11,9 +10,10 @@ from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroDeserializer
 
 from holdback.connectors.debezium.config import Format
-from holdback.connectors.debezium.errors import GateError, RegistryUnavailable, patiently
+from holdback.connectors.debezium.errors import GateError, RegistryUnavailable
 from holdback.connectors.debezium.meaning import Interpreter
 from holdback.connectors.debezium.truncates import deletion_of
+from holdback.connectors.runtime.errors import Outage
 from holdback.schemas.rejections import InputError
 from tests.support.debezium import ENVELOPE_SCHEMA, KEY_SCHEMA, ROW_SCHEMA, envelope, read, record, schema_registry
 
@@ -109,11 +109,9 @@ def test_the_password_goes_to_the_registry_and_into_no_message(caplog):
         url, one = registry.url.replace("//", "//gate:hunter2@"), registry.record(7, envelope("d"))
         read(one, schema_registry=url)
     assert registry.requests[0] == f"Basic {base64.b64encode(b'gate:hunter2').decode()}"
-    stopping = threading.Event()
-    stopping.set()
     with pytest.raises(RegistryUnavailable, match="ConnectError") as raised:
-        patiently(stopping, read, one, schema_registry=url)
-    assert "is waiting" in caplog.text
+        read(one, schema_registry=url)
+    assert isinstance(raised.value, Outage)
     assert "hunter2" not in caplog.text + str(raised.value)
 
 

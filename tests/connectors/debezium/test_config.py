@@ -1,9 +1,9 @@
-import threading
 from types import SimpleNamespace
 
 import pytest
 from pydantic import ValidationError
 
+from holdback.connectors import registry
 from holdback.connectors.debezium.config import DebeziumConfig
 from holdback.connectors.debezium.errors import GateError
 
@@ -28,4 +28,4 @@ def test_a_mistake_is_named_and_no_secret_is_shown(table, message):
 
 def test_a_gate_needs_kafka():
     with pytest.raises(GateError, match="with --brokers"):
-        DebeziumConfig.model_validate(TOPICS).connector("shop").run(SimpleNamespace(bus=object()), threading.Event())
+        registry.gate("shop", DebeziumConfig.model_validate(TOPICS))[0].open(SimpleNamespace(bus=object()))

@@ -3,19 +3,19 @@
 import contextlib
 import json
 import random
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from confluent_kafka import TopicPartition
 
 from holdback.client.client import Client
+from holdback.connectors import registry
 from holdback.connectors.debezium.config import DebeziumConfig
 from holdback.connectors.debezium.errors import GateError
 from holdback.connectors.debezium.payload import pack
 from holdback.schemas.topics import Topic
 from holdback.streams.bus import DeliveryError
+from tests.support.connectors import supervised
 from tests.support.debezium import Pipeline, by_key, change, create_topic, delete
 
 
@@ -26,15 +26,10 @@ def pipeline(kafka_bus):
         yield pipeline
 
 
-@contextlib.contextmanager
 def gate_alone(pipeline):
-    """The two copiers, with no worker between them."""
-    config, stopping = DebeziumConfig.model_validate({"from": pipeline.raw, "to": pipeline.to}), threading.Event()
-    with ThreadPoolExecutor(1) as pool:
-        try:
-            yield pool.submit(config.connector(pipeline.rule).run, pipeline.client, stopping)
-        finally:
-            stopping.set()
+    """The gate's two halves, with no worker between them."""
+    config = DebeziumConfig.model_validate({"from": pipeline.raw, "to": pipeline.to})
+    return supervised(registry.gate(pipeline.rule, config), pipeline.client, raising=False)
 
 
 def expire(pipeline, offset):

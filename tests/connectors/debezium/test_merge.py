@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from holdback.connectors.debezium.feed import Horizon
+from holdback.connectors.debezium.feed import Watermark
 from holdback.connectors.debezium.merge import Item, Merge, order_of
 from tests.support.debezium import NEW_KEY, OLD_KEY, change, delete, envelope, read, record, truncate
 
@@ -60,15 +60,15 @@ def test_write_order_is_restored_whatever_the_delays_within_the_skew(seed):
     def ends():
         return {at: sum(one.time_ms / 1000 + delays_s[at] <= now_s for one in log) for at, log in logs.items()}
 
-    merge, horizon, taken = Merge(dict.fromkeys(logs, 0)), Horizon(ends, 0.5, lambda: now_s), []
+    merge, watermark, taken = Merge(dict.fromkeys(logs, 0)), Watermark(ends, 0.5, lambda: now_s), []
     while now_s < 8:
         now_s += chance.uniform(0, 0.1)
         at = chance.randrange(3)
         for offset in range(merge.fetched[at], ends()[at]):
             merge.add(item(logs[at][offset], offset))
-        taken += [one.record for one in merge.take(*horizon())]
+        taken += [one.record for one in merge.take(*watermark())]
     assert taken == written
 
 
 def test_with_no_skew_what_is_there_has_settled():
-    assert Horizon(lambda: {0: 3}, 0)() == ({0: 3}, {0: 3})
+    assert Watermark(lambda: {0: 3}, 0)() == ({0: 3}, {0: 3})

@@ -1,7 +1,7 @@
 import pytest
 
 from holdback.connectors.debezium.errors import GateError
-from holdback.connectors.debezium.topics import Shape, _settings, ensure_pair
+from holdback.connectors.debezium.topics import TopicLimits, _settings, ensure_pair
 from holdback.streams.kafka.cluster import Cluster
 from tests.support.debezium import create_topic
 
@@ -14,14 +14,14 @@ def pair(brokers, prefix):
 def test_the_sinks_topic_is_created_like_the_raw_one(pair):
     cluster, raw, to = pair
     create_topic(cluster, raw, 3, max_message_bytes=2_000_000, cleanup_policy="compact")
-    assert ensure_pair(*pair) == Shape(3, 2_000_000)
+    assert ensure_pair(*pair) == TopicLimits(3, 2_000_000)
     assert _settings(cluster, to, "cleanup.policy") == {"cleanup.policy": "compact"}
 
 
 def test_the_raw_topic_is_created_like_the_sinks_but_is_not_compacted(pair):
     cluster, raw, to = pair
     create_topic(cluster, to, 3, max_message_bytes=2_000_000, cleanup_policy="compact")
-    assert ensure_pair(*pair) == Shape(3, 2_000_000)
+    assert ensure_pair(*pair) == TopicLimits(3, 2_000_000)
     assert _settings(cluster, raw, "cleanup.policy") == {"cleanup.policy": "delete"}
 
 

@@ -2,6 +2,7 @@ import pytest
 from pydantic import TypeAdapter
 
 from holdback.client.client import Client
+from holdback.connectors import registry
 from holdback.connectors.senders.config import SenderConfig
 from holdback.streams.embedded.runtime import running
 from tests.support.providers import HttpServer
@@ -33,4 +34,6 @@ def hook():
 @pytest.fixture
 def sender():
     """Makes a sender of the channel `out` to a local server."""
-    return lambda server, **keys: TypeAdapter(SenderConfig).validate_python(server.settings(**keys)).connector("out")
+    return lambda server, **keys: registry.sender(
+        "out", TypeAdapter(SenderConfig).validate_python(server.settings(**keys))
+    )

@@ -3,9 +3,10 @@ from decimal import Decimal
 import pytest
 
 from holdback.schemas.jsontext import loads
+from tests.support.connectors import supervised
 from tests.support.local import eventually
 from tests.support.providers import HttpServer, SlackServer, SmtpServer
-from tests.support.sending import Tenant, in_thread
+from tests.support.sending import Tenant
 
 
 def ann(address):
@@ -14,7 +15,7 @@ def ann(address):
 
 def test_a_webhook_gets_the_notice_and_then_its_recall(client, acme, hook, sender):
     data = {"total": Decimal("0.10000000000000000001"), "order": 2**70}
-    with HttpServer() as other, in_thread(sender(hook), client):
+    with HttpServer() as other, supervised(sender(hook), client):
         acme.notify("r1", title="Shipped", body="Today", data=data, recipients=ann(other.url))
         acme.wait_for("delivery.sent")
         acme.cancel("r1")
@@ -30,7 +31,7 @@ def test_a_webhook_gets_the_notice_and_then_its_recall(client, acme, hook, sende
 
 
 def test_two_tenants_with_one_request_id_have_different_idempotency_ids(client, hook, sender):
-    with in_thread(sender(hook), client):
+    with supervised(sender(hook), client):
         for name in ("acme", "zeta"):
             Tenant(client, name).notify("r1")
         eventually(lambda: len(hook.requests) == 2)
@@ -38,7 +39,7 @@ def test_two_tenants_with_one_request_id_have_different_idempotency_ids(client, 
 
 
 def test_a_mail_is_recalled_by_a_reply_in_its_thread(client, acme, sender):
-    with SmtpServer() as smtp, in_thread(sender(smtp), client):
+    with SmtpServer() as smtp, supervised(sender(smtp), client):
         acme.notify("r1", title="Shipped", body="Today", recipients=ann("Ann <ann@example.com>"))
         acme.wait_for("delivery.sent")
         acme.cancel("r1")
@@ -51,7 +52,7 @@ def test_a_mail_is_recalled_by_a_reply_in_its_thread(client, acme, sender):
 
 @pytest.mark.parametrize("recipients", [["ann"], ann("ann@example.com\r\nBcc: eve@example.com")])
 def test_a_recipient_with_no_usable_address_fails_at_once_and_holds_up_nobody(client, acme, sender, recipients):
-    with SmtpServer() as smtp, in_thread(sender(smtp), client):
+    with SmtpServer() as smtp, supervised(sender(smtp), client):
         acme.notify("r1", recipients=[*recipients, "bob@example.com"])
         failed = acme.wait_for("delivery.failed")
         acme.wait_for("delivery.sent")
@@ -61,7 +62,7 @@ def test_a_recipient_with_no_usable_address_fails_at_once_and_holds_up_nobody(cl
 
 
 def test_a_slack_message_is_recalled_by_an_edit(client, acme, sender):
-    with SlackServer() as slack, in_thread(sender(slack), client):
+    with SlackServer() as slack, supervised(sender(slack), client):
         acme.notify("r1", title="Hi <!here>", recipients=[*ann("U1"), "nowhere"])
         acme.wait_for("delivery.sent")
         assert "has no to.out" in acme.wait_for("delivery.failed")["error"]
@@ -75,7 +76,7 @@ def test_redacted_wording_leaves_the_definition_and_the_count(client, acme, send
         acme.notify(request_id, title="Secret", body="Secret", fold_key="orders")
         client.send({"type": "redact", "tenant": "acme", "request_id": request_id})
     acme.wait_for("redacted", "r3")
-    with SlackServer() as slack, in_thread(sender(slack, channel="#ops"), client):
+    with SlackServer() as slack, supervised(sender(slack, channel="#ops"), client):
         acme.wait_for("delivery.sent")
         assert slack.shown() == ["Notification: order\n\nAnd 2 more like this."]
         client.send(*map(acme.cancellation, ("r1", "r2", "r3")))

@@ -12,9 +12,10 @@ from holdback.connectors.senders import backlog, claims
 from holdback.connectors.senders.providers import WebhookProvider
 from holdback.schemas.topics import Topic
 from holdback.streams.bus import DeliveryError
+from tests.support.connectors import supervised
 from tests.support.local import eventually
 from tests.support.providers import Reply
-from tests.support.sending import Tenant, in_thread
+from tests.support.sending import Tenant
 
 
 class Intercepted(Client):
@@ -42,7 +43,7 @@ def broker_down():
 
 
 def test_a_cancel_that_beats_the_claim_sends_nothing(runtime, acme, hook, sender):
-    with in_thread(sender(hook), Intercepted(runtime.bus, "delivery.claim", before=lambda: acme.cancel("r1"))):
+    with supervised(sender(hook), Intercepted(runtime.bus, "delivery.claim", before=lambda: acme.cancel("r1"))):
         acme.notify("r1")
         acme.wait_for("delivery.refused")
     assert hook.requests == []
@@ -53,7 +54,7 @@ def test_a_grant_is_dropped_when_its_withdrawal_has_arrived_too(runtime, acme, h
         acme.cancel("r1")
         runtime.drain()
 
-    with in_thread(sender(hook), Intercepted(runtime.bus, "delivery.claim", after=cancel)):
+    with supervised(sender(hook), Intercepted(runtime.bus, "delivery.claim", after=cancel)):
         acme.notify("r1")
         acme.wait_for("delivery.cancelled")
     assert len(acme.outcomes("delivery.granted")) == 1
@@ -65,7 +66,7 @@ def test_wording_that_was_redacted_after_the_grant_is_not_sent(runtime, client, 
         client.send({"type": "redact", "tenant": "acme", "request_id": "r1"})
         runtime.drain()
 
-    with in_thread(sender(hook), Intercepted(runtime.bus, "delivery.claim", after=redact)):
+    with supervised(sender(hook), Intercepted(runtime.bus, "delivery.claim", after=redact)):
         acme.notify("r1", title="Secret", body="Secret", data={"a": "Secret"})
         acme.wait_for("delivery.sent")
     assert acme.wait_for("delivery.granted")["title"] == "Secret"
@@ -74,7 +75,7 @@ def test_wording_that_was_redacted_after_the_grant_is_not_sent(runtime, client, 
 
 def test_a_grant_to_another_sender_is_not_acted_on(runtime, client, acme, hook, sender):
     rival = {"type": "delivery.claim", "tenant": "acme", "delivery_id": "r1/ann/out", "sender": "rival"}
-    with in_thread(sender(hook), Intercepted(runtime.bus, "delivery.claim", before=lambda: client.send(rival))):
+    with supervised(sender(hook), Intercepted(runtime.bus, "delivery.claim", before=lambda: client.send(rival))):
         acme.notify("r1")
         acme.notify("other channel", channels=["sms"])
         acme.notify("r2")
@@ -95,7 +96,7 @@ def test_an_expired_grant_is_not_used_whatever_this_machines_clock_says(
     monkeypatch.setattr(claims, "datetime", Clock)
     monkeypatch.setattr(claims, "_ANSWER_WITHIN_S", 600)
     monkeypatch.setattr(claims, "Claim", lambda made_s: made(made_s - waited_s))
-    with in_thread(sender(hook), client):
+    with supervised(sender(hook), client):
         acme.notify("r1")
         [result] = eventually(lambda: acme.outcomes("delivery.result", topic=Topic.NOTICES))
     assert (result["ok"], result["permanent"]) == (False, False)
@@ -106,7 +107,7 @@ def test_behind_a_slow_provider_only_what_is_being_sent_is_claimed(client, acme,
     answer = threading.Event()
     hook.respond = lambda request: answer.wait(60) and None
     acme.notify("r1", recipients=[f"user{n}" for n in range(50)])
-    with in_thread(sender(hook, concurrency=3, timeout="50s"), client):
+    with supervised(sender(hook, concurrency=3, timeout="50s"), client):
         eventually(lambda: len(hook.requests) == 3)
         acme.cancel("r1")
         eventually(lambda: len(acme.outcomes("delivery.cancelled")) == 47)
@@ -117,7 +118,7 @@ def test_behind_a_slow_provider_only_what_is_being_sent_is_claimed(client, acme,
 
 def test_nothing_is_claimed_during_a_retry_after_and_the_retry_keeps_its_id(client, acme, hook, sender):
     hook.respond = lambda request: Reply(429, headers={"Retry-After": "2"}) if len(hook.requests) == 1 else None
-    with in_thread(sender(hook), client):
+    with supervised(sender(hook), client):
         acme.notify("r1")
         eventually(lambda: acme.outcomes("delivery.result", topic=Topic.NOTICES))
         client.send(acme.notification("r2"), acme.notification("r3"), acme.cancellation("r2"))
@@ -145,7 +146,7 @@ def test_a_grant_that_arrives_during_a_retry_after_is_handed_back(runtime, clien
     hook.respond = lambda request: Reply(429, headers={"Retry-After": "600"})
     client.send(acme.notification("r1"), acme.notification("r2"))
     runtime.drain()
-    with in_thread(sender(hook), SlowSecondClaim(runtime.bus)):
+    with supervised(sender(hook), SlowSecondClaim(runtime.bus)):
         eventually(lambda: acme.outcomes("delivery.result", "r1", Topic.NOTICES))
         client.send(*delayed)
         [result] = eventually(lambda: acme.outcomes("delivery.result", "r2", Topic.NOTICES))
@@ -155,7 +156,7 @@ def test_a_grant_that_arrives_during_a_retry_after_is_handed_back(runtime, clien
 
 def test_after_a_pause_one_message_tries_the_provider_first(client, acme, hook, sender):
     hook.respond = lambda request: Reply(429, headers={"Retry-After": "1"})
-    with in_thread(sender(hook), client):
+    with supervised(sender(hook), client):
         acme.notify("r1")
         eventually(lambda: acme.outcomes("delivery.result", topic=Topic.NOTICES))
         acme.notify("r2", recipients=list("abcdef"))
@@ -175,7 +176,7 @@ def test_slow_failing_and_faulty_deliveries_hold_up_no_other(client, acme, hook,
         lambda self, grant, deadline: {}[0] if grant.title == "bug" else send(self, grant, deadline),
     )
     client.send(*map(acme.notification, ("slow", "down", "gone", "bug", "fine")))
-    with in_thread(sender(hook, concurrency=1, timeout="2s"), client):
+    with supervised(sender(hook, concurrency=1, timeout="2s"), client):
         acme.wait_for("delivery.sent", "fine")
     over.set()
     assert [
@@ -192,16 +193,16 @@ def test_slow_failing_and_faulty_deliveries_hold_up_no_other(client, acme, hook,
 def test_losing_the_broker_neither_strands_nor_repeats_a_delivery(runtime, client, acme, hook, sender, lost):
     connector = sender(hook)
     acme.notify("r1")
-    with pytest.raises(DeliveryError), in_thread(connector, Intercepted(runtime.bus, lost, before=broker_down)) as run:
+    with pytest.raises(DeliveryError), supervised(connector, Intercepted(runtime.bus, lost, before=broker_down)) as run:
         run.exception(60)
-    with in_thread(connector, client):
+    with supervised(connector, client):
         assert acme.wait_for("delivery.sent")["attempt"] == 1
     assert titles(hook) == ["r1"]
 
 
 def test_a_recall_is_retried_across_restarts_until_it_is_taken_and_then_never_again(client, acme, hook, sender):
     hook.respond = lambda request: Reply(500) if request.json["type"] == "notice.recalled" else None
-    with in_thread(sender(hook), client):
+    with supervised(sender(hook), client):
         acme.notify("r1")
         acme.wait_for("delivery.sent")
         acme.cancel("r1")
@@ -211,7 +212,7 @@ def test_a_recall_is_retried_across_restarts_until_it_is_taken_and_then_never_ag
     assert len({each.headers["webhook-id"] for each in hook.requests if each.json["type"] == "notice.recalled"}) == 1
     hook.respond, hook.requests = lambda request: None, []
     for request_id in ("r3", "r4"):
-        with in_thread(sender(hook), client):
+        with supervised(sender(hook), client):
             acme.notify(request_id)
             acme.wait_for("delivery.sent", request_id)
     assert (titles(hook, "notice.recalled"), titles(hook)) == (["r1"], ["r3", "r4"])
@@ -219,12 +220,12 @@ def test_a_recall_is_retried_across_restarts_until_it_is_taken_and_then_never_ag
 
 def test_a_recall_that_is_refused_for_good_is_logged_and_dropped(client, acme, hook, sender, caplog):
     hook.respond = lambda request: Reply(404) if request.json["type"] == "notice.recalled" else None
-    with in_thread(sender(hook), client):
+    with supervised(sender(hook), client):
         acme.notify("r1")
         acme.wait_for("delivery.sent")
         acme.cancel("r1")
         eventually(lambda: "will not be tried again: HTTP 404" in caplog.text)
-    with in_thread(sender(hook), client):
+    with supervised(sender(hook), client):
         acme.notify("r2")
         acme.wait_for("delivery.sent", "r2")
     assert titles(hook, "notice.recalled") == ["r1"]
@@ -233,7 +234,7 @@ def test_a_recall_that_is_refused_for_good_is_logged_and_dropped(client, acme, h
 def test_stopping_cuts_off_a_hung_send_and_reports_it(client, acme, hook, sender):
     over = threading.Event()
     hook.respond = lambda request: over.wait(120) and None
-    with in_thread(sender(hook, timeout="50s"), client):
+    with supervised(sender(hook, timeout="50s"), client):
         acme.notify("r1")
         eventually(lambda: hook.requests)
     over.set()
@@ -248,10 +249,10 @@ def test_senders_that_come_and_go_send_a_backlog_once_however_little_of_it_fits(
     for tenant in tenants:
         tenant.notify("r1", recipients=[f"user{n}" for n in range(40)])
     for until in (40, 100):
-        with in_thread(sender(hook), client):
+        with supervised(sender(hook), client):
             eventually(lambda: len(hook.requests) >= until - 20)  # noqa: B023
-            with in_thread(sender(hook), client):
+            with supervised(sender(hook), client):
                 eventually(lambda: len(hook.requests) >= until)  # noqa: B023
-    with in_thread(sender(hook), client):
+    with supervised(sender(hook), client):
         eventually(lambda: all(len(tenant.outcomes("delivery.sent")) == 40 for tenant in tenants))
     assert Counter(Counter(request.headers["webhook-id"] for request in hook.requests).values()) == {1: 160}

@@ -1,10 +1,9 @@
 import threading
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pytest
 
 from holdback.client.client import Client
+from holdback.connectors import registry
 from holdback.connectors.sources import schedule
 from holdback.connectors.sources.schedule import Schedule
 from holdback.schemas.commands import RulePut
@@ -13,6 +12,7 @@ from holdback.schemas.settings import Settings, SettingsPatch
 from holdback.schemas.topics import Topic
 from holdback.streams.bus import DeliveryError
 from holdback.streams.embedded.runtime import running
+from tests.support.connectors import supervised
 from tests.support.local import eventually
 from tests.support.sources import RULE, Directory, configure, serving
 
@@ -23,16 +23,8 @@ def client(tmp_path):
         yield Client(runtime.bus)
 
 
-@contextmanager
 def connected(client, config, **settings):
-    stopping = threading.Event()
-    with ThreadPoolExecutor(1) as pool:
-        run = pool.submit(config.connector(RULE, Settings(**settings)).run, client, stopping)
-        try:
-            yield
-        finally:
-            stopping.set()
-            run.result(20)
+    return supervised(registry.source(RULE, config, Settings(**settings)), client, stop_s=20)
 
 
 def published(client, topic, kind):
@@ -57,8 +49,8 @@ def test_a_restart_reads_only_when_a_read_is_due(client, tmp_path, monkeypatch):
     config = configure("file", tmp_path, path="a.csv")
     with connected(client, config):
         eventually(lambda: published(client, Topic.RULE_OUTCOMES, "listing.accepted"))
-    verdicts, is_due = [], Schedule.is_due
-    monkeypatch.setattr(Schedule, "is_due", lambda *args: verdicts.append(is_due(*args)) or verdicts[-1])
+    verdicts, wait_s = [], Schedule.wait_s
+    monkeypatch.setattr(Schedule, "wait_s", lambda *args: verdicts.append(not wait_s(*args)) or wait_s(*args))
     with connected(client, config):
         eventually(lambda: verdicts)
     assert not any(verdicts)
@@ -93,7 +85,6 @@ def test_a_stuck_server_delays_no_stop_and_its_late_answer_is_not_sent(client):
         with connected(client, configure("http", url=server.url, timeout="60s")):
             eventually(lambda: server.requests)
         answer.set()
-        eventually(lambda: all(thread.name != f"source-{RULE}" for thread in threading.enumerate()))
     assert published(client, Topic.RECORDS, "listing.start") == []
 
 
@@ -102,19 +93,19 @@ def test_trouble_with_the_log_reaches_the_worker(client, tmp_path, monkeypatch):
         raise DeliveryError("no broker")
 
     monkeypatch.setattr(client, "send", refuse)
-    with pytest.raises(DeliveryError):
-        configure("file", tmp_path, path="a.csv").connector(RULE, Settings()).run(client, threading.Event())
+    with pytest.raises(DeliveryError), connected(client, configure("file", tmp_path, path="a.csv")) as failure:
+        failure.exception(60)
 
 
 def test_retries_back_off_up_to_the_interval():
     plan, now_s, waits = Schedule(200), 0, []
     for succeeded in (False, False, False, False, True, False):
         plan.note(now_s, succeeded=succeeded)
-        waits.append(next(wait_s for wait_s in range(999) if plan.is_due(now_s + wait_s)))
+        waits.append(next(wait_s for wait_s in range(999) if not plan.wait_s(now_s + wait_s)))
         now_s += waits[-1]
     assert waits == [30, 60, 120, 200, 200, 30]
 
 
 def test_a_read_in_the_future_puts_the_next_off_by_one_interval_at_most():
     (plan := Schedule(200)).note(1e9, succeeded=True)
-    assert [plan.is_due(now_s) for now_s in (0, 199, 200)] == [False, False, True]
+    assert [not plan.wait_s(now_s) for now_s in (0, 199, 200)] == [False, False, True]

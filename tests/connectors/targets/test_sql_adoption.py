@@ -1,9 +1,13 @@
-import threading
-
 import pytest
 
-from holdback.connectors.targets.feed import TargetError
+from holdback.connectors import registry
+from holdback.connectors.runtime.errors import ConnectorError
+from holdback.connectors.runtime.sink import SinkTask
+from holdback.schemas.settings import Settings
 from holdback.schemas.topics import Topic
+from tests.support.connectors import supervised
+from tests.support.local import eventually
+from tests.support.sources import configure
 from tests.support.targets import change, embedded_rule
 
 MAPPED = {"columns": ["name"], "adopt": True}
@@ -60,26 +64,23 @@ def test_a_new_ledger_adopts_again_even_if_the_last_had_no_outcome(rule, full, t
 
 def test_adopting_after_a_listing_is_refused(rule, full):
     rule.listing("first", {"same": {"name": "S"}})
-    with pytest.raises(TargetError, match="can adopt only before"):
+    with pytest.raises(ConnectorError, match="can adopt only before"):
         rule.apply(full.target(**MAPPED))
 
 
 def test_a_table_that_another_rule_fills_is_not_adopted(rule, full):
     rule.apply(full.target("other", columns=["name"]))
-    with pytest.raises(TargetError, match="rule other also writes"):
+    with pytest.raises(ConnectorError, match="rule other also writes"):
         rule.apply(full.target(**MAPPED))
 
 
-def test_the_source_starts_only_after_the_adoption(rule, full):
-    accepted_before_source = []
+def test_the_source_starts_only_after_the_adoption(rule, full, tmp_path):
+    (tmp_path / "staff.csv").write_text("id,name\nsame,S\n")
+    target, config = full.target(**MAPPED), configure("file", tmp_path, path="staff.csv")
 
-    class Source:
-        def run(self, client, stopping):
-            accepted_before_source.extend(rule.read("listing.accepted", Topic.RULE_OUTCOMES))
+    def accepted():
+        return [outcome["count"] for outcome in rule.read("listing.accepted", Topic.RULE_OUTCOMES)]
 
-    target = full.target(**MAPPED)
-    thread = threading.Thread(target=target.ahead_of(Source()).run, args=(rule.client, threading.Event()), daemon=True)
-    thread.start()
-    rule.apply(full.target(**MAPPED))
-    thread.join(30)
-    assert [outcome["count"] for outcome in accepted_before_source] == [3]
+    with supervised([*registry.source("staff", config, Settings(), target), SinkTask(target)], rule.client):
+        eventually(lambda: len(accepted()) == 2)
+    assert accepted() == [3, 1]

@@ -1,15 +1,17 @@
 """Nothing is applied twice or skipped, whatever happens to the process, the database or the log."""
 
-import threading
+from contextlib import closing
 
 import pytest
 
 from holdback.client.client import Client
-from holdback.connectors.targets.feed import TargetError
+from holdback.connectors.runtime.context import open_context
+from holdback.connectors.runtime.errors import ConnectorError, Outage
+from holdback.connectors.runtime.sink import SinkTask
 from holdback.connectors.targets.sql.writer import Writer
-from holdback.connectors.targets.target import Outage
 from holdback.schemas.topics import Topic
 from holdback.streams.bus import DeliveryError
+from tests.support.connectors import supervised
 from tests.support.local import eventually, free_port
 from tests.support.targets import Database, change, deletion, embedded_rule
 
@@ -24,12 +26,14 @@ def test_a_new_process_goes_on_where_the_last_stopped(rule, database):
 
 def test_an_overtaken_owner_changes_nothing(rule, database):
     rule.send(change("a", n=1), deletion("a"))
-    with database.target().open(rule.client, threading.Event(), dry_run=False) as slow:
-        stale = slow.feed.poll(5)
+    with open_context(rule.runtime.bus) as context, closing(SinkTask(database.target())) as slow:
+        slow.open(context)
+        slow.poll()
+        eventually(lambda: slow.subscription.buffer)
         rule.send(change("a", n=2))
         rule.apply(database.target())
         with pytest.raises(Outage, match="another process"):
-            slow.apply(stale)
+            slow.poll()
     assert database.live() == {"a"}
 
 
@@ -71,7 +75,7 @@ def test_a_position_from_another_log_is_refused_with_its_remedy(rule, sqlite, tm
     rule.apply(sqlite.target())
     with embedded_rule(tmp_path / "wiped") as wiped:
         wiped.send(*(change(f"r{n}", n=n) for n in range(new_outcomes)))
-        with pytest.raises(TargetError, match="not the log that it followed") as refusal:
+        with pytest.raises(ConnectorError, match="not the log that it followed") as refusal:
             wiped.apply(sqlite.target())
         sqlite.run(str(refusal.value).partition("run: ")[2])
         assert wiped.apply(sqlite.target()).applied.total() == new_outcomes
@@ -87,7 +91,7 @@ def test_retention_is_an_error_only_if_it_took_what_was_not_applied(rule, sqlite
     rule.send(change("c", n=1))
     rule.expire_outcomes()
     rule.send(change("d", n=1))
-    with pytest.raises(TargetError, match="removed its outcomes 3 to 3"):
+    with pytest.raises(ConnectorError, match="removed its outcomes 3 to 3"):
         rule.apply(sqlite.target())
     (warning,) = rule.apply(sqlite.target(table="late")).warnings
     assert "first 3 outcomes" in warning
@@ -102,19 +106,13 @@ def test_a_dropped_table_is_filled_again(rule, database):
 
 
 def test_a_lost_connection_is_retried_and_fails_no_record(rule, postgres):
-    stopping = threading.Event()
-    thread = threading.Thread(target=postgres.target().run, args=(rule.client, stopping))
-    thread.start()
-    try:
+    with supervised(SinkTask(postgres.target()), rule.client):
         rule.send(change("a", n=1))
         eventually(lambda: "staff" in postgres.tables() and postgres.live())
         ours = "application_name = 'holdback' AND datname = current_database()"
         assert postgres.run(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {ours}") == [(True,)]
         rule.send(change("b", n=1))
         eventually(lambda: postgres.live() == {"a", "b"})
-    finally:
-        stopping.set()
-        thread.join()
     assert rule.read("receipt", Topic.RECORDS) == []
 
 

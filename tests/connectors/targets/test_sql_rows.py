@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from holdback.connectors.targets.feed import TargetError
+from holdback.connectors.runtime.errors import ConnectorError
 from holdback.schemas.topics import Topic
 from tests.support.local import eventually
 from tests.support.targets import change, deletion
@@ -199,6 +199,6 @@ def test_an_id_that_an_integer_column_would_respell_cannot_touch_another_row(rul
 )
 def test_a_table_that_does_not_fit_is_explained_and_left_alone(rule, database, columns, message):
     database.run(f"CREATE TABLE staff ({columns})")
-    with pytest.raises(TargetError, match=message):
+    with pytest.raises(ConnectorError, match=message):
         rule.apply(database.target())
     assert database.tables() == {"staff"}

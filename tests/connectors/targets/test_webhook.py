@@ -1,9 +1,9 @@
 import pytest
 
 from holdback.client.client import Client
+from holdback.connectors import registry
+from holdback.connectors.runtime.errors import ConnectorError, Outage
 from holdback.connectors.targets.config import WebhookTargetConfig
-from holdback.connectors.targets.feed import TargetError
-from holdback.connectors.targets.target import Outage
 from holdback.streams.bus import DeliveryError
 from tests.support.providers import HttpServer, Reply
 from tests.support.targets import RULE, change, deletion, embedded_rule
@@ -16,7 +16,7 @@ def server():
 
 
 def target(server, **keys):
-    return WebhookTargetConfig(**server.settings(), **keys).connector(RULE)
+    return registry.target(RULE, WebhookTargetConfig(**server.settings(), **keys))
 
 
 def posted(server):
@@ -108,7 +108,7 @@ def test_a_target_that_retention_overtook_stops_until_that_one_loss_is_accepted(
     rule.expire_outcomes()
     rule.send(change("b", n=1))
     for _ in range(2):
-        with pytest.raises(TargetError, match=r"retention has removed .* set skip_lost_from = 2 "):
+        with pytest.raises(ConnectorError, match=r"retention has removed .* set skip_lost_from = 2 "):
             rule.apply(target(server))
     assert posted(server) == [("created", "a")]
     (warning,) = rule.apply(target(server, skip_lost_from=2)).warnings
@@ -116,7 +116,7 @@ def test_a_target_that_retention_overtook_stops_until_that_one_loss_is_accepted(
 
     rule.send(change("lost too", n=1))
     rule.expire_outcomes()
-    with pytest.raises(TargetError, match="set skip_lost_from = 4 "):
+    with pytest.raises(ConnectorError, match="set skip_lost_from = 4 "):
         rule.apply(target(server, skip_lost_from=2))
 
 

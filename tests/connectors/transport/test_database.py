@@ -9,8 +9,8 @@ from pydantic import ValidationError
 
 from holdback.client.outbox.table import OutboxError
 from holdback.connectors.outbox.database import opened
+from holdback.connectors.runtime.errors import ConnectorError
 from holdback.connectors.sources.config import FileConfig
-from holdback.connectors.targets.feed import TargetError
 from holdback.connectors.targets.sql.database import connect
 from holdback.connectors.transport.database import cause_of, parse_url
 from tests.support.sources import read
@@ -27,7 +27,7 @@ def source_problem(url, folder):
 
 
 def target_problem(url, folder):
-    with pytest.raises(TargetError) as raised, connect(url, folder, read_only=True):
+    with pytest.raises(ConnectorError) as raised, connect(url, folder, read_only=True):
         pass
     return str(raised.value)
 

@@ -5,14 +5,16 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from ...schemas.jsontext import dumps
 from ...schemas.rejections import InputError, rejection
 from ...schemas.topics import Topic, partition_for
+from ...streams.bus import Bus
 from ...streams.clock import wall_ms
 from ...streams.kafka.bus import KafkaBus
 from ...streams.kafka.cluster import REQUEST_S
+from ..runtime.offsets import KEEP_ALIVE_S
 from .errors import GateError
 from .payload import Record
 
@@ -21,19 +23,31 @@ Write = tuple[str, Record]
 
 # It bounds how long a crash keeps readers of the topics waiting.
 _TRANSACTION_MS = 10_000
-_SKIPPED_COMMIT_S = 5
-# Kafka forgets a position that has not been committed for `offsets.retention.minutes`.
-_IDLE_COMMIT_S = 600
+EMPTY_COMMIT_S = 5
+"""How often the position is committed while it moves only past records that give nothing to write."""
 
 
-class Copier:
-    """Creating one fences every earlier copier of the same name, so read the committed position only afterwards."""
+def require_kafka(bus: Bus) -> KafkaBus:
+    if not isinstance(bus, KafkaBus):
+        raise GateError("a Debezium gate reads and writes Kafka topics: start holdback serve with --brokers")
+    return bus
 
-    def __init__(self, bus: KafkaBus, rule: str, name: str, tuning: Mapping[str, Any]) -> None:
+
+class TransactionalWriter:
+    """Creating one fences every earlier writer of the same name, so read the committed position only afterwards."""
+
+    def __init__(self, bus: KafkaBus, rule: str, name: str, source: str, tuning: Mapping[str, Any]) -> None:
         self._cluster, self._key, self._home = bus.cluster, rule.encode(), partition_for(rule, bus.partitions)
+        self._source = source
         identity = {"transactional.id": f"{bus.prefix}.{name}", "transaction.timeout.ms": _TRANSACTION_MS}
         self._producer = bus.cluster.producer({**identity, "linger.ms": 20, **tuning})
-        self._producer.init_transactions(REQUEST_S)
+        try:
+            self._producer.init_transactions(REQUEST_S)
+        except KafkaException as error:
+            raise self._failure(error.args[0]) from error
+        # A transaction names the group whose offsets it commits in a form that only a consumer can give.
+        with contextlib.closing(bus.cluster.consumer(name, {})) as consumer:
+            self._group = consumer.consumer_group_metadata()
         self._committed: Mapping[int, int] = {}
         self._committed_s = float("-inf")
 
@@ -45,23 +59,23 @@ class Copier:
         rejected = rejection(error, value or b"", now_ms, topic=topic, partition=partition, offset=offset)
         return self.for_rule(Topic.REJECTED, rejected)
 
-    def commit(self, writes: list[Write], consumer: Consumer, source: str, positions: Mapping[int, int]) -> None:
-        """After an exception the outcome may be unknown, so only a new copier can go on."""
-        patience_s = _IDLE_COMMIT_S if positions == self._committed else _SKIPPED_COMMIT_S
+    def commit(self, writes: list[Write], positions: Mapping[int, int]) -> None:
+        """After an exception the outcome may be unknown, so only a new writer can go on."""
+        patience_s = KEEP_ALIVE_S if positions == self._committed else EMPTY_COMMIT_S
         if not writes and time.monotonic() - self._committed_s < patience_s:
             return
         producer = self._producer
-        offsets = [TopicPartition(source, partition, offset) for partition, offset in positions.items()]
+        offsets = [TopicPartition(self._source, partition, offset) for partition, offset in positions.items()]
         try:
             producer.begin_transaction()
             self._produce(writes)
-            producer.send_offsets_to_transaction(offsets, consumer.consumer_group_metadata(), REQUEST_S)
+            producer.send_offsets_to_transaction(offsets, self._group, REQUEST_S)
             producer.commit_transaction(REQUEST_S)
         except KafkaException as error:
             # Left open, the transaction would hold up the topics' readers until it timed out.
             with contextlib.suppress(KafkaException):
                 producer.abort_transaction(2)
-            raise self._failure(error.args[0], source) from error
+            raise self._failure(error.args[0]) from error
         self._committed, self._committed_s = positions, time.monotonic()
 
     def _produce(self, writes: Iterable[Write]) -> None:
@@ -78,7 +92,7 @@ class Copier:
                 except BufferError:
                     self._producer.poll(0.05)
 
-    def _failure(self, error: KafkaError, source: str) -> Exception:
+    def _failure(self, error: KafkaError) -> Exception:
         if error.code() == KafkaError.MSG_SIZE_TOO_LARGE:
             return GateError(f"a record is too large for its topic: raise max.message.bytes there ({error.str()})")
-        return self._cluster.failure(f"copy from {source}", error)
+        return self._cluster.failure(f"copy from {self._source}", error)

@@ -1,4 +1,4 @@
-"""The few fields by which a sender tells whether a notice outcome concerns it. Most do not."""
+"""The few fields that show a sender whether a notice outcome concerns it. Most do not."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ class Key(NamedTuple):
     handle: str = ""
 
 
-class Glance(msgspec.Struct):
+class OutcomeEnvelope(msgspec.Struct):
     type: str
     tenant: str
     delivery_id: str | None = None
@@ -27,4 +27,4 @@ class Glance(msgspec.Struct):
         return Key(self.tenant, self.delivery_id or "")
 
 
-glance = msgspec.json.Decoder(Glance).decode
+read_envelope = msgspec.json.Decoder(OutcomeEnvelope).decode

@@ -1,0 +1,75 @@
+"""A bounded pool of threads, in which slow calls and calls to one system cannot crowd out the others."""
+
+import threading
+from collections import Counter, deque
+from collections.abc import Callable
+
+from .connector import Lane
+
+_IDLE_S = 30
+
+_Queue = tuple[Lane | None, bool]
+"""A lane, and whether the calls are expected to be slow."""
+
+
+class Pool:
+    """Slow calls get at most three quarters of the threads, and half of any lane."""
+
+    def __init__(self, name: str, size: int) -> None:
+        self._name, self._size = name, size
+        self._changed = threading.Condition()
+        self._queues: dict[_Queue, deque[Callable[[], None]]] = {}
+        self._running: Counter[_Queue] = Counter()
+        self._threads = self._idle = self._slow = 0
+
+    def submit(self, call: Callable[[], None], lane: Lane | None = None, *, slow: bool = False) -> None:
+        with self._changed:
+            self._queues.setdefault((lane, slow), deque()).append(call)
+            self._rouse()
+
+    def _rouse(self) -> None:
+        if self._next_queue() is None:
+            return
+        if self._idle:
+            self._changed.notify()
+        elif self._threads < self._size:
+            self._threads += 1
+            self._idle += 1
+            # A daemon, so that a call which is stuck cannot keep the process from exiting.
+            threading.Thread(target=self._work, name=self._name, daemon=True).start()
+
+    def _next_queue(self) -> _Queue | None:
+        return next(filter(self._has_room, self._queues), None)
+
+    def _has_room(self, queue: _Queue) -> bool:
+        lane, slow = queue
+        if slow and self._slow >= max(1, self._size * 3 // 4):
+            return False
+        if lane is None:
+            return True
+        if slow and self._running[queue] >= max(1, lane.width // 2):
+            return False
+        return self._running[lane, False] + self._running[lane, True] < lane.width
+
+    def _work(self) -> None:
+        with self._changed:
+            while queue := self._changed.wait_for(self._next_queue, _IDLE_S):
+                calls = self._queues.pop(queue)
+                call = calls.popleft()
+                if calls:
+                    self._queues[queue] = calls  # Now the last, so that the lanes take turns.
+                self._count(queue, 1)
+                self._rouse()
+                self._changed.release()
+                try:
+                    call()
+                finally:
+                    self._changed.acquire()
+                    self._count(queue, -1)
+            self._threads -= 1
+            self._idle -= 1
+
+    def _count(self, queue: _Queue, started: int) -> None:
+        self._running[queue] += started
+        self._slow += started * queue[1]
+        self._idle -= started

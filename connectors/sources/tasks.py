@@ -1,0 +1,138 @@
+"""A rule's source under `holdback serve`: one sink that reads it when a read is due, and one that answers checks."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any, Literal
+
+from ...schemas.jsontext import loads, loads_outcome
+from ...schemas.settings import Settings
+from ...schemas.times import parse_time
+from ...schemas.topics import Topic
+from ..runtime.connector import Lane
+from ..runtime.context import Context
+from ..runtime.offsets import group_name
+from ..runtime.sink import Batch, Sink
+from .casehint import CaseHint
+from .config import SqlConfig
+from .errors import SourceError
+from .listing import Source
+from .reading import ADOPTION_PREFIX
+from .schedule import Schedule
+
+log = logging.getLogger(__name__)
+
+_ADOPTION_POLL_S = 0.5
+_PROBLEMS_LOGGED = 5
+
+
+class SourceReader(Sink):
+    """The rule's outcomes say when it last had a listing, so a restart or a new owner keeps to the schedule."""
+
+    pool, topic = "sources", Topic.RULE_OUTCOMES
+    rule: str
+
+    def __init__(self, source: Source, settings: Settings, may_read: Callable[[], bool]) -> None:
+        self.rule, self.lane = source.rule, _lane(source, "sources")
+        self._source, self._settings, self._may_read = source, settings, may_read
+        self._schedule = Schedule((source.config.every or settings.refresh).total_seconds())
+        self._read_from: dict[str, int] = {}
+        """For the latest listings, where their record outcomes begin."""
+
+    def open(self, context: Context) -> None:
+        self._context, self._following = context, False
+        if self._settings.checks and not self._source.can_check:
+            log.warning("rule %s has checks, but its source cannot answer them: no mark will execute", self.rule)
+
+    def apply(self, batch: Batch) -> float | None:
+        for outcome in (loads(message.value) for message in batch.messages):
+            self._note(outcome)
+        batch.acknowledge(batch.end)
+        if not batch.caught_up:
+            return None
+        self._following = True
+        if not self._may_read():
+            return _ADOPTION_POLL_S
+        if not self._schedule.wait_s(began_s := time.time()):
+            succeeded = False
+            try:
+                succeeded = self._read()
+            finally:
+                # A read that a stop cut short is due again at once, whoever owns the rule next.
+                if not self._context.stopping.is_set():
+                    self._schedule.note(began_s if succeeded else time.time(), succeeded=succeeded)
+        return self._schedule.wait_s(time.time())
+
+    def _note(self, outcome: dict[str, Any]) -> None:
+        kind, listing = outcome["type"], outcome.get("listing") or ""
+        is_verdict = kind in ("listing.accepted", "listing.rejected") and not listing.startswith(ADOPTION_PREFIX)
+        if is_verdict and not self._following:
+            self._schedule.recall(parse_time(outcome["at"]).timestamp(), succeeded=kind == "listing.accepted")
+        elif outcome.get("kind") == "mark_spike":
+            self._explain_spike(listing)
+
+    def _read(self) -> bool:
+        context = self._context
+        reading = self._source.read(stopping=context.stopping)
+        summary = reading.summary
+        latest = list(self._read_from.items())[-3:]
+        self._read_from = dict([*latest, (summary.listing, context.end_offset(Topic.RECORD_OUTCOMES, self.rule))])
+        with closing(iter(reading)) as events:
+            for event in events:
+                # The rule may have a new owner by now, and sending more would abandon that owner's listing.
+                if context.stopping.is_set():
+                    return False
+                context.client.send(event)
+        try:
+            reading.acknowledge()
+        except SourceError as error:
+            summary.problems.append(str(error))
+        for problem in summary.problems:
+            log.warning("rule %s: the read is not complete: %s", self.rule, problem)
+        if not summary.problems:
+            log.info("rule %s: read %d records from %s", self.rule, summary.count, self._source.name)
+        return not summary.problems
+
+    def _explain_spike(self, listing: str) -> None:
+        if (start := self._read_from.pop(listing, None)) is not None:
+            hint = CaseHint()
+            for message in self._context.read(Topic.RECORD_OUTCOMES, self.rule, start):
+                hint.observe(loads_outcome(message.value))
+            if advice := hint.message():
+                log.warning("rule %s: %s", self.rule, advice)
+
+
+class CheckAnswerer(Sink):
+    pool, topic, commits_at_once = "checks", Topic.RECORD_OUTCOMES, False
+    rule: str
+
+    def __init__(self, source: Source) -> None:
+        self.rule, self.group, self.lane = source.rule, group_name("source", source.rule), _lane(source, "checks")
+        self._source = source
+
+    def open(self, context: Context) -> None:
+        self._context = context
+
+    def on_position_lost(self, offset: int, first: int) -> None:
+        """Nothing is lost for good: a request is repeated for as long as its mark stands."""
+
+    def apply(self, batch: Batch) -> None:
+        values = (message.value for message in batch.messages if b'"check.requested"' in message.value)
+        requests = [outcome for outcome in map(loads_outcome, values) if outcome["type"] == "check.requested"]
+        if requests and self._source.can_check:
+            results, problems = self._source.check_all(requests, self._context.stopping)
+            if self._context.stopping.is_set():
+                return
+            self._context.client.send(*results)
+            for problem in problems[:_PROBLEMS_LOGGED]:
+                log.warning("rule %s: a check failed: %s", self.rule, problem)
+        batch.acknowledge(batch.end)
+
+
+def _lane(source: Source, use: Literal["sources", "checks"]) -> Lane | None:
+    if not isinstance(config := source.config, SqlConfig):
+        return None
+    from ..transport.database import database_lane
+
+    return database_lane(config.url.get_secret_value(), config.folder, use)
