@@ -15,6 +15,7 @@ from .figures import Figures
 from .large import cron_sync, large_rule, notices
 from .latency import failover, latency
 from .load import WrongOutput
+from .rules import many_rules
 from .throughput import growth, throughput
 
 MEASURES: dict[str, Callable[[str, int], Figures]] = {
@@ -24,6 +25,7 @@ MEASURES: dict[str, Callable[[str, int], Figures]] = {
     "latency": latency,
     "growth": growth,
     "large": large_rule,
+    "rules": many_rules,
     "notices": notices,
     "failover": failover,
 }

@@ -1,7 +1,6 @@
 """Starting each engine on a `Wire`."""
 
 import re
-import socket
 import subprocess
 import sys
 import tempfile
@@ -15,6 +14,7 @@ from holdback.admin.cli.broker.local_kafka import KAFKA_ARTIFACTS, KAFKA_VERSION
 from holdback.admin.cli.broker.maven import cache_folder, fetch_artifacts, java
 from holdback.admin.web.access import read_local_token
 
+from ..postgres import free_port
 from .wire import Wire, wait_for
 
 QUIX = "quixstreams==3.28.1"
@@ -29,11 +29,6 @@ STREAMS_FOR_THROUGHPUT = (
 NO_LIMIT = "deletion_delay = 0, max_fraction = 1, max_count = 1_000_000_000, assume_known = 1_000_000_000"
 
 _PEERS = Path(__file__).parent / "peers"
-
-
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
 
 
 class Engine:
@@ -86,15 +81,19 @@ class Stage:
 
     def holdback(self, unlimited_rules: Iterable[str] = ()) -> Engine:
         """The whole product, as `holdback serve` runs it. These rules withdraw at once, as the peers' job does."""
-        folder, port = self._folder(), _free_port()
-        config = folder / "holdback.toml"
-        config.write_text("[rules]\n" + "".join(f"{rule} = {{{NO_LIMIT}}}\n" for rule in unlimited_rules))
+        return self.serve("[rules]\n" + "".join(f"{rule} = {{{NO_LIMIT}}}\n" for rule in unlimited_rules))
+
+    def serve(self, toml: str, *, on_kafka: bool = True) -> Engine:
+        folder, port = self._folder(), free_port()
+        (config := folder / "holdback.toml").write_text(toml)
         command = [sys.executable, "-m", "holdback", "serve", "--config", config, "--data", folder / "data"]
-        command += ["--brokers", self.wire.brokers, "--prefix", self.wire.prefix, "--port", str(port)]
+        command += ["--port", str(port)]
+        if on_kafka:
+            command += ["--brokers", self.wire.brokers, "--prefix", self.wire.prefix]
         return self._start(Engine(folder, command, f"http://127.0.0.1:{port}"))
 
     def faust(self) -> Engine:
-        return self._peer([sys.executable, _PEERS / "on_faust.py"], _free_port())
+        return self._peer([sys.executable, _PEERS / "on_faust.py"], free_port())
 
     def quix(self) -> Engine:
         """It has an environment of its own, since it pins an older confluent-kafka."""

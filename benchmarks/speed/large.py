@@ -19,18 +19,13 @@ from holdback.schemas.topics import Topic
 from .engines import Engine, Stage, staged
 from .figures import TIMES, Figure, Figures
 from .latency import PER_SECOND, p99_ms
-from .load import WrongOutput
+from .load import require
 from .peers.ledger import Json
 from .throughput import steady_rate
 from .wire import Wire, wait_for
 
 _CHANGELOG = "records-changelog"
 _PAGE = 1000
-
-
-def _require(what: str, found: object, due: object) -> None:
-    if found != due:
-        raise WrongOutput(f"{what}: {found}, where {due} was due")
 
 
 def _listing(rule: str, name: str, records: int) -> Iterator[Json]:
@@ -50,7 +45,7 @@ def _list(wire: Wire, rule: str, name: str, records: int) -> tuple[float, int]:
         started = time.time()
         wire.send(Topic.RECORDS, events)
         answer, at = wait_for(lambda: next((pair for pair in seen if pair[0].get("listing") == name), None), name)
-    _require(name, (answer["type"], answer.get("count"), answer.get("marked")), ("listing.accepted", records, 0))
+    require(name, (answer["type"], answer.get("count"), answer.get("marked")), ("listing.accepted", records, 0))
     return at - started, wire.size(_CHANGELOG) - before
 
 
@@ -127,7 +122,7 @@ def large_rule(brokers: str, size: int) -> Figures:
         yield from _release_beside_cancellations(stage, "large", size)
         yield Figure("Peak memory", worker.peak_megabytes(), "MB", at_most=1000)
         found = Counter(outcome["type"] for outcome in wire.read(Topic.RECORD_OUTCOMES) if outcome["rule"] == "large")
-        _require("the large rule's outcomes", found, dict.fromkeys(("created", "held", "withdrawn"), size))
+        require("the large rule's outcomes", found, dict.fromkeys(("created", "held", "withdrawn"), size))
 
 
 def notices(brokers: str, size: int) -> Figures:
@@ -144,7 +139,7 @@ def notices(brokers: str, size: int) -> Figures:
         shown = requests * recipients
         due = {"accepted": requests, "notice.shown": shown, "delivery.queued": shown}
         rate = steady_rate(stage, stage.holdback(), Topic.NOTICE_OUTCOMES, sum(due.values()), 0.1)
-        _require("the outcomes", Counter(outcome["type"] for outcome in stage.wire.read(Topic.NOTICE_OUTCOMES)), due)
+        require("the outcomes", Counter(outcome["type"] for outcome in stage.wire.read(Topic.NOTICE_OUTCOMES)), due)
     yield Figure("Notices shown, each with a delivery queued", rate * shown / sum(due.values()), "notices/s")
 
 
@@ -165,9 +160,9 @@ def _sync(records: int) -> tuple[float, float]:
         )
         _, status, usage = os.wait4(sync.pid, 0)
         seconds = time.monotonic() - started
-        _require("the exit status of sync", status, 0)
+        require("the exit status of sync", status, 0)
         with closing(sqlite3.connect(folder / "target.db")) as target:
-            _require("the target's rows", target.execute("SELECT count(*) FROM shop").fetchone()[0], records)
+            require("the target's rows", target.execute("SELECT count(*) FROM shop").fetchone()[0], records)
     return seconds, usage.ru_maxrss / 1000
 
 

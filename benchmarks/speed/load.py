@@ -65,3 +65,8 @@ class Expected:
         pairs = (pair for rule in {*found, *self._by_rule} for pair in zip_longest(found[rule], self._by_rule[rule]))
         if wrong := Counter(given == due for given, due in pairs)[False]:
             raise WrongOutput(f"{engine} gave {wrong:,} outcomes that are wrong, missing or extra, of {self.count:,}")
+
+
+def require(what: str, found: object, due: object) -> None:
+    if found != due:
+        raise WrongOutput(f"{what}: {found}, where {due} was due")

@@ -1,47 +1,15 @@
 """A real PostgreSQL: one named in the environment, else a container, else the system's binaries started on loopback."""
 
-import contextlib
 import os
-import shutil
-import subprocess
-import tempfile
 import uuid
-from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
 
-from tests.support.local import docker_answers, free_port, unavailable
+from benchmarks.postgres import find_initdb, local_postgres
+from tests.support.local import docker_answers, unavailable
 
 SETTINGS = "-c wal_level=logical -c fsync=off"
-
-
-def _binaries():
-    found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
-    return (
-        Path(found).resolve().parent if found else unavailable("PostgreSQL is not installed, and Docker is not running")
-    )
-
-
-@contextlib.contextmanager
-def _local_server():
-    binaries, port = _binaries(), free_port()
-    # PostgreSQL refuses to run as root.
-    user = "nobody" if os.geteuid() == 0 else None
-    with tempfile.TemporaryDirectory(prefix="holdback-pg-") as folder:
-        if user:
-            shutil.chown(folder, user)
-
-        def run(program, *arguments):
-            command = [binaries / program, "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-
-        run("initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")
-        run("pg_ctl", "start", "-w", "-l", f"{folder}/log", "-o", f"-h 127.0.0.1 -p {port} -k {folder} {SETTINGS}")
-        try:
-            yield f"postgresql+psycopg://postgres@127.0.0.1:{port}/postgres"
-        finally:
-            run("pg_ctl", "stop", "-m", "immediate")
 
 
 @pytest.fixture(scope="session")
@@ -53,8 +21,10 @@ def postgres_server():
 
         with PostgresContainer("postgres:17", driver="psycopg").with_command(f"postgres {SETTINGS}") as container:
             yield container.get_connection_url()
+    elif find_initdb() is None:
+        unavailable("PostgreSQL is not installed, and Docker is not running")
     else:
-        with _local_server() as url:
+        with local_postgres(SETTINGS) as url:
             yield url
 
 
