@@ -7,6 +7,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 LAYERS = ["schemas", "tables", "agents", "streams", "client", "connectors", "admin"]
+ADMIN_PARTS = ["config", "web", "worker", "cli"]
 PURE = {"collections", "copy", "dataclasses", "datetime", "enum", "fractions", "functools", "hashlib", "itertools"}
 PURE |= {"typing", "urllib.parse", "msgspec", "pydantic", "__future__", "collections.abc", "base64", "re"}
 
@@ -38,3 +39,9 @@ def test_the_agents_import_no_clock_disk_network_or_randomness():
     assert [(file, name) for file, name in outside if name not in PURE] == []
     for path in (ROOT / "agents").rglob("*.py"):
         assert not any(word in path.read_text().lower() for word in ("datetime.now", "debezium")), path
+
+
+@pytest.mark.parametrize("part", ADMIN_PARTS[:-1])
+def test_a_part_of_admin_imports_only_from_those_before_it(part):
+    later = tuple(f".admin.{name}." for name in ADMIN_PARTS[ADMIN_PARTS.index(part) + 1 :])
+    assert [(path.name, name) for path, name in imports(f"admin/{part}") if f"{name}.".startswith(later)] == []
