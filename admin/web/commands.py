@@ -1,9 +1,10 @@
-"""Issuing a command in the caller's name."""
+"""The writes made in a caller's name: issuing a command, and marking a notice read."""
 
 import uuid
 from collections.abc import Mapping
 from typing import Any, Final
 
+from ...agents.notices.views import NoticeView
 from ...agents.records.views import RuleView
 from ...client.client import Client
 from ...connectors.runtime.rule_states import RuleStateTable
@@ -11,20 +12,21 @@ from ...schemas.catalog import MODELS
 from ...schemas.codec import decode
 from ...schemas.commands import Command
 from ...schemas.jsontext import dumps
+from ...schemas.notice_events import Read
 from ...schemas.rejections import InputError
 from ...schemas.rule_outcomes import Applied, Refused
 from ...schemas.topics import Topic
 from .access import Caller
 from .problems import Problem, invalid, not_found
-from .queries.owners import Owners
-from .queries.questions import AskRule
+from .queries.router import QueryRouter
+from .queries.state_queries import NoticeQuery, RuleQuery
 
 WAIT_S: Final = 30
 
 
 class Commands:
-    def __init__(self, owners: Owners, states: RuleStateTable, client: Client) -> None:
-        self._owners, self._states, self._client = owners, states, client
+    def __init__(self, router: QueryRouter, states: RuleStateTable, client: Client) -> None:
+        self._router, self._states, self._client = router, states, client
 
     def issue(
         self, caller: Caller, rule: str, action: str, fields: Mapping[str, Any], *, wait_s: float = WAIT_S
@@ -39,8 +41,17 @@ class Commands:
         if isinstance(answer, Refused):
             status = 400 if answer.reason == "invalid" else 409
             raise Problem(status, answer.reason, answer.message, command_id=answer.command_id)
-        self._owners.await_effect(caller, AskRule(key=rule), lambda view: self._shows(view, answer))
+        self._router.await_effect(caller, RuleQuery(key=rule), lambda view: self._shows(view, answer))
         return answer
+
+    def mark_read(self, caller: Caller, tenant: str, notice_id: str) -> NoticeView:
+        """The notice once it is read, or still unread if the event is waiting behind a backlog."""
+        query = NoticeQuery(key=tenant, notice_id=notice_id)
+        notice = self._router.ask(caller, query)
+        if notice.read:
+            return notice
+        self._client.send(Read(tenant=tenant, notice_id=notice_id))
+        return self._router.await_effect(caller, query, lambda notice: notice.read) or notice
 
     def _shows(self, view: RuleView, answer: Applied) -> bool:
         """The store and the list of stops both lag the answer, and a hold just settled must not look open."""

@@ -6,6 +6,7 @@ from ....client.client import Client
 from ....connectors.runtime.rule_states import RuleStateTable
 from ....streams.runtime import Runtime
 from ..access import Access
+from ..commands import Commands
 from ..paths import KeepEncoded
 from ..queries import Queries
 from . import commands, notices, peers, records, rules
@@ -22,7 +23,9 @@ def install(
 ) -> None:
     """Add the routes, and what every route of the app relies on: guards, the error shape and names in paths."""
     app.state.access = access
-    app.state.queries = Queries.over(runtime, client, access, states)
+    states = states or RuleStateTable(client.bus)
+    app.state.queries = queries = Queries.over(runtime, client, access, states)
+    app.state.commands = Commands(queries.router, states, client)
     app.add_middleware(KeepEncoded)
     handle_errors(app)
     app.include_router(router)

@@ -17,7 +17,7 @@ from ..access.guards import Support
 from ..commands import WAIT_S
 from ..problems import invalid
 from .bodies import read_body
-from .common import Ask, Name, answer
+from .common import Name, Writes, answer
 from .errors import failures
 
 router = APIRouter(tags=["commands"], responses=failures(400, 401, 403, 409, 413, 503, 504))
@@ -30,9 +30,9 @@ Wait = Annotated[float, Query(gt=0, le=300, description="Seconds to wait for the
 
 def _add_route(action: str, model: type[Model]) -> None:
     # The route reads the body itself, since FastAPI would read it before the guard ran, and without a limit.
-    async def issue(request: Request, caller: Support, ask: Ask, rule: Name, wait: Wait = WAIT_S) -> Response:
+    async def issue(request: Request, caller: Support, writes: Writes, rule: Name, wait: Wait = WAIT_S) -> Response:
         fields = _fields(await read_body(request, MAX_EVENT_BYTES))
-        send = partial(ask.commands.issue, caller, rule, action, fields, wait_s=wait)
+        send = partial(writes.issue, caller, rule, action, fields, wait_s=wait)
         return answer(await anyio.to_thread.run_sync(send, limiter=None if action == "stop" else _THREADS))
 
     schema = _body_schema(model)

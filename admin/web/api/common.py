@@ -6,6 +6,7 @@ from fastapi import Depends, Path, Query, Request, Response
 from pydantic import BaseModel
 
 from ....schemas.limits import MAX_NAME_BYTES
+from ..commands import Commands
 from ..queries import Queries
 from ..wire import to_json
 
@@ -15,7 +16,13 @@ async def queries_of(request: Request) -> Queries:
     return queries
 
 
+async def commands_of(request: Request) -> Commands:
+    commands: Commands = request.app.state.commands
+    return commands
+
+
 Ask = Annotated[Queries, Depends(queries_of)]
+Writes = Annotated[Commands, Depends(commands_of)]
 Name = Annotated[
     str,
     Path(max_length=MAX_NAME_BYTES, description="Percent-encoded, `/` included. Write `.` as `@.` and `..` as `@..`."),

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Path, Query, Response
 from ....agents.notices.views import Inbox, NoticeView, RequestHistory
 from ....schemas.limits import MAX_NAME_BYTES
 from ..access.guards import Sender
-from .common import Ask, Cursor, Limit, Name, answer
+from .common import Ask, Cursor, Limit, Name, Writes, answer
 from .errors import failures
 
 router = APIRouter(prefix="/tenants/{tenant:name}", tags=["notices"], responses=failures(400, 401, 403, 503))
@@ -35,9 +35,9 @@ def get_inbox(
     response_model=NoticeView,
     responses={202: {"model": NoticeView, "description": "Queued: it will be read in its turn."}} | failures(404),
 )
-def mark_read(caller: Sender, ask: Ask, tenant: Name, notice_id: NoticeId) -> Response:
+def mark_read(caller: Sender, writes: Writes, tenant: Name, notice_id: NoticeId) -> Response:
     """After a 200, the inbox's unread total has changed. It is safe to repeat."""
-    notice = ask.notices.mark_read(caller, tenant, notice_id)
+    notice = writes.mark_read(caller, tenant, notice_id)
     return answer(notice, 200 if notice.read else 202)
 
 

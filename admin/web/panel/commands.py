@@ -5,7 +5,7 @@ from typing import Literal
 from fastapi import Request, Response
 
 from ..access.guards import Support
-from ..api.common import Ask, Name
+from ..api.common import Ask, Name, Writes
 from ..paths import path
 from ..problems import Problem, invalid
 from .forms import Posted, command_fields, signed_off, text
@@ -45,6 +45,6 @@ def confirm(request: Request, caller: Support, ask: Ask, rule: Name, action: Wei
 
 
 @router.post("/rules/{rule:name}/commands/{action}")
-def issue(caller: Support, ask: Ask, rule: Name, action: str, form: Posted) -> Response:
-    answer = ask.commands.issue(caller, rule, action, signed_off(form, action, command_fields(form)))
+def issue(caller: Support, writes: Writes, rule: Name, action: str, form: Posted) -> Response:
+    answer = writes.issue(caller, rule, action, signed_off(form, action, command_fields(form)))
     return see_other(with_query(local(text(form, "back"), path("rules", rule)), answer=answer.command_id))

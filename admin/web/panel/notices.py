@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Query, Request, Response
 
 from ..access.guards import Sender
-from ..api.common import Ask, Cursor, Name, Search
+from ..api.common import Ask, Cursor, Name, Search, Writes
 from ..api.notices import NoticeId
 from ..paths import path
 from .forms import Posted, text
@@ -49,7 +49,7 @@ def inbox(
 
 
 @router.post("/tenants/{tenant:name}/notices/{notice_id:name}/read")
-def mark_read(caller: Sender, ask: Ask, tenant: Name, notice_id: NoticeId, form: Posted) -> Response:
-    notice = ask.notices.mark_read(caller, tenant, notice_id)
+def mark_read(caller: Sender, writes: Writes, tenant: Name, notice_id: NoticeId, form: Posted) -> Response:
+    notice = writes.mark_read(caller, tenant, notice_id)
     back = local(text(form, "back"), path("tenants", tenant, "inboxes", notice.recipient))
     return see_other(with_query(back, queued=None if notice.read else "true"))

@@ -7,7 +7,7 @@ from fastapi import Request, Response
 
 from ....schemas.times import format_duration, to_ms
 from ..access.guards import Support
-from ..api.common import Ask, Name
+from ..api.common import Ask, Name, Writes
 from ..paths import path
 from ..problems import Problem, invalid
 from .answers import Answered
@@ -62,7 +62,7 @@ def settings(request: Request, caller: Support, ask: Ask, rule: Name, answer: An
 
 
 @router.post("/rules/{rule:name}/settings")
-def change_settings(request: Request, caller: Support, ask: Ask, rule: Name, form: Posted) -> Response:
+def change_settings(request: Request, caller: Support, ask: Ask, writes: Writes, rule: Name, form: Posted) -> Response:
     """Sends only what was edited, so that a page left open does not undo what someone else has changed since."""
     view = ask.rules.rule(caller, rule)
     was = {setting.name: text(form, f"was_{setting.name}") for setting in _SETTINGS}
@@ -71,7 +71,7 @@ def change_settings(request: Request, caller: Support, ask: Ask, rule: Name, for
         changes = {each.name: _read(each, typed[each.name]) for each in _SETTINGS if typed[each.name] != was[each.name]}
         if not changes:
             raise invalid("no setting was changed")
-        answer = ask.commands.issue(caller, rule, "rule.put", signed_off(form, "rule.put", {"settings": changes}))
+        answer = writes.issue(caller, rule, "rule.put", signed_off(form, "rule.put", {"settings": changes}))
     except Problem as problem:
         if problem.status != 400:
             raise

@@ -10,8 +10,8 @@ from ....schemas.jsontext import as_raw
 from ....schemas.times import format_time, to_ms
 from ..access import Caller
 from ..problems import Problem
-from .owners import Owners
-from .questions import MAX_PAGE, AskRecord, AskRecords
+from .router import QueryRouter
+from .state_queries import MAX_PAGE, RecordQuery, RecordsQuery
 
 COLUMNS = ("id", "remote_id", "version", "cause", "batch", "listings", "deleted_at", "counted", "data")
 
@@ -20,11 +20,11 @@ _MOVE_WAIT_S = 60
 
 
 class RecordQueries:
-    def __init__(self, owners: Owners) -> None:
-        self._owners = owners
+    def __init__(self, router: QueryRouter) -> None:
+        self._router = router
 
     def record(self, caller: Caller, rule: str, record_id: str) -> Record:
-        return self._owners.ask(caller, AskRecord(key=rule, id=record_id))
+        return self._router.ask(caller, RecordQuery(key=rule, id=record_id))
 
     def page(
         self,
@@ -36,14 +36,14 @@ class RecordQueries:
         cursor: str | None = None,
         limit: int = 50,
     ) -> RecordPage:
-        question = AskRecords(key=rule, selection=selection, search=search, cursor=cursor, limit=limit)
-        return self._owners.ask(caller, question)
+        query = RecordsQuery(key=rule, selection=selection, search=search, cursor=cursor, limit=limit)
+        return self._router.ask(caller, query)
 
     def held(
         self, caller: Caller, rule: str, stop_id: int, *, search: str = "", cursor: str | None = None, limit: int = 50
     ) -> RecordPage:
-        question = AskRecords(key=rule, selection="held", stop_id=stop_id, search=search, cursor=cursor, limit=limit)
-        return self._owners.ask(caller, question)
+        query = RecordsQuery(key=rule, selection="held", stop_id=stop_id, search=search, cursor=cursor, limit=limit)
+        return self._router.ask(caller, query)
 
     def export(self, caller: Caller, rule: str, stop_id: int, *, search: str = "") -> Iterator[bytes]:
         """A hold's records as CSV, a page at a time. If the hold ends meanwhile, the iterator raises."""

@@ -15,15 +15,15 @@ from ..access import Caller
 from ..problems import Problem, invalid
 from . import history
 from .models import AuditPage, HistoryPage, ListingPage, RejectedPage, RulePage, RuleSummary, StopPage, StopSummary
-from .owners import Owners
-from .questions import AskRule, AskStop
+from .router import QueryRouter
+from .state_queries import RuleQuery, StopQuery
 
 _WITHOUT_FINDING = "The breaker tripped, so withdrawals are held."
 
 
 class RuleQueries:
-    def __init__(self, owners: Owners, states: RuleStateTable, bus: Bus) -> None:
-        self._owners, self._states, self._bus = owners, states, bus
+    def __init__(self, router: QueryRouter, states: RuleStateTable, bus: Bus) -> None:
+        self._router, self._states, self._bus = router, states, bus
 
     def page(
         self,
@@ -74,12 +74,12 @@ class RuleQueries:
         return StopPage(stops=stops, next=more, total=len(keys))
 
     def rule(self, caller: Caller, rule: str) -> RuleView:
-        return self._owners.ask(caller, AskRule(key=rule))
+        return self._router.ask(caller, RuleQuery(key=rule))
 
     def stop(self, caller: Caller, rule: str, stop_id: int) -> StopView:
         """Open or ended: an alert's link is often followed after someone else has settled it."""
         try:
-            view = self._owners.ask(caller, AskStop(key=rule, stop_id=stop_id))
+            view = self._router.ask(caller, StopQuery(key=rule, stop_id=stop_id))
         except Problem as problem:
             if problem.status != 404 or (ended := self._ended_stop(caller, rule, stop_id)) is None:
                 raise

@@ -1,4 +1,4 @@
-"""What only a partition's owner can answer. Each question states its own guard, which both workers apply."""
+"""What only a partition's owner can answer. Each query states its own guard, which both workers apply."""
 
 from abc import abstractmethod
 from typing import Annotated, ClassVar, Generic, Literal, TypeVar
@@ -23,7 +23,7 @@ MAX_PAGE = 2000
 PageSize = Annotated[int, Field(ge=1, le=MAX_PAGE)]
 
 
-class Question(ClosedModel, Generic[T]):
+class StateQuery(ClosedModel, Generic[T]):
     side: ClassVar[Side]
     result: ClassVar[type[BaseModel]]
 
@@ -52,7 +52,7 @@ class Question(ClosedModel, Generic[T]):
     def read(self, store: Store, caller: Caller) -> T: ...
 
 
-class AskRule(Question[RuleView]):
+class RuleQuery(StateQuery[RuleView]):
     side, result = Side.RECORDS, RuleView
     ask: Literal["rule"] = "rule"
 
@@ -65,7 +65,7 @@ class AskRule(Question[RuleView]):
         return view
 
 
-class AskStop(Question[StopView]):
+class StopQuery(StateQuery[StopView]):
     side, result = Side.RECORDS, StopView
     ask: Literal["stop"] = "stop"
     stop_id: int
@@ -74,7 +74,7 @@ class AskStop(Question[StopView]):
         return views.stop(store, self.key, self.stop_id, wall_ms())
 
 
-class AskRecords(Question[RecordPage]):
+class RecordsQuery(StateQuery[RecordPage]):
     side, result = Side.RECORDS, RecordPage
     ask: Literal["records"] = "records"
     selection: Selection
@@ -89,7 +89,7 @@ class AskRecords(Question[RecordPage]):
         )
 
 
-class AskRecord(Question[Record]):
+class RecordQuery(StateQuery[Record]):
     side, result = Side.RECORDS, Record
     ask: Literal["record"] = "record"
     id: str
@@ -98,7 +98,7 @@ class AskRecord(Question[Record]):
         return views.record(store, self.key, self.id)
 
 
-class AskInbox(Question[Inbox]):
+class InboxQuery(StateQuery[Inbox]):
     side, result = Side.NOTICES, Inbox
     ask: Literal["inbox"] = "inbox"
     recipient: str
@@ -109,7 +109,7 @@ class AskInbox(Question[Inbox]):
         return notice_views.inbox(store, self.key, self.recipient, after=self.cursor, limit=self.limit)
 
 
-class AskNotice(Question[NoticeView]):
+class NoticeQuery(StateQuery[NoticeView]):
     side, result = Side.NOTICES, NoticeView
     ask: Literal["notice"] = "notice"
     notice_id: str
@@ -120,7 +120,7 @@ class AskNotice(Question[NoticeView]):
         raise not_found(f"{self.subject} has no notice {self.notice_id!r}")
 
 
-class AskRequest(Question[RequestHistory]):
+class RequestQuery(StateQuery[RequestHistory]):
     side, result = Side.NOTICES, RequestHistory
     ask: Literal["request"] = "request"
     request_id: str
@@ -133,6 +133,7 @@ class AskRequest(Question[RequestHistory]):
         raise not_found(f"{self.subject} has no request {self.request_id!r}: it never came, or closed over 30 days ago")
 
 
-AnyQuestion = Annotated[
-    AskRule | AskStop | AskRecords | AskRecord | AskInbox | AskNotice | AskRequest, Field(discriminator="ask")
+AnyStateQuery = Annotated[
+    RuleQuery | StopQuery | RecordsQuery | RecordQuery | InboxQuery | NoticeQuery | RequestQuery,
+    Field(discriminator="ask"),
 ]

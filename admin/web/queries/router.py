@@ -1,4 +1,4 @@
-"""Putting a question to the worker that owns its partition."""
+"""Routing a state query to the worker that owns its partition."""
 
 import time
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from ..access import Access, Caller
 from ..access.credentials import same
 from ..problems import ErrorBody, Problem, invalid, unavailable
 from ..wire import from_json, to_json
-from .questions import AnyQuestion, Question
+from .state_queries import AnyStateQuery, StateQuery
 
 T = TypeVar("T", bound=BaseModel)
 
@@ -29,30 +29,30 @@ _TIMEOUT = httpx.Timeout(5, connect=2)
 _EFFECT_WAIT_S = 3
 
 
-class Owners:
+class QueryRouter:
     def __init__(self, runtime: Runtime, access: Access) -> None:
         self._runtime, self._access = runtime, access
 
-    def ask(self, caller: Caller, question: Question[T]) -> T:
+    def ask(self, caller: Caller, query: StateQuery[T]) -> T:
         try:
-            return self._ask_here(caller, question)
+            return self._ask_here(caller, query)
         except OwnedElsewhere as elsewhere:
-            return self._forward(caller, question, elsewhere.url)
+            return self._forward(caller, query, elsewhere.url)
 
-    def await_effect(self, caller: Caller, question: Question[T], shows: Callable[[T], bool]) -> T | None:
+    def await_effect(self, caller: Caller, query: StateQuery[T], shows: Callable[[T], bool]) -> T | None:
         """The first answer that shows something just sent, or None if none does soon."""
         deadline, pause_s = time.monotonic() + _EFFECT_WAIT_S, 0.005
         while time.monotonic() < deadline:
             # What was sent stands, so a query that fails is no failure of the sending.
             with suppress(Problem, DeliveryError):
-                if shows(answer := self.ask(caller, question)):
+                if shows(answer := self.ask(caller, query)):
                     return answer
             time.sleep(pause_s)
             pause_s = min(2 * pause_s, 0.2)
         return None
 
     def answer(self, voucher: str, body: bytes) -> tuple[int, bytes, str]:
-        """The status, body and signature of the answer to a forwarded question, which is never forwarded again."""
+        """The status, body and signature of the answer to a forwarded query, which is never forwarded again."""
         caller = self._access.by_voucher(voucher, body)
         try:
             status, answer = 200, to_json(self._answer(caller, body))
@@ -66,55 +66,55 @@ class Owners:
         return httpx.Client(timeout=_TIMEOUT, transport=httpx.HTTPTransport())
 
     @cached_property
-    def _questions(self) -> TypeAdapter[Question[Any]]:
-        return TypeAdapter(AnyQuestion)
+    def _query_adapter(self) -> TypeAdapter[StateQuery[Any]]:
+        return TypeAdapter(AnyStateQuery)
 
     def _answer(self, caller: Caller, body: bytes) -> Any:
         try:
-            question = self._questions.validate_json(body)
+            query = self._query_adapter.validate_json(body)
         except ValidationError as error:
             raise invalid(
                 f"the owner does not know this query, and may run another release: {explain(error)}"
             ) from None
         try:
-            return self._ask_here(caller, question)
+            return self._ask_here(caller, query)
         except OwnedElsewhere:
-            raise _moving(question, "the workers do not yet agree on its owner") from None
+            raise _moving(query, "the workers do not yet agree on its owner") from None
 
-    def _ask_here(self, caller: Caller, question: Question[T]) -> T:
-        question.authorize(caller)
-        partition = partition_for(question.key, self._runtime.bus.partitions)
+    def _ask_here(self, caller: Caller, query: StateQuery[T]) -> T:
+        query.authorize(caller)
+        partition = partition_for(query.key, self._runtime.bus.partitions)
         try:
-            return self._runtime.query(question.side, partition, lambda store: question.answer(store, caller))
+            return self._runtime.query(query.side, partition, lambda store: query.answer(store, caller))
         except Unavailable as error:
-            raise _moving(question, str(error)) from None
+            raise _moving(query, str(error)) from None
 
-    def _forward(self, caller: Caller, question: Question[T], url: str) -> T:
-        body = to_json(question)
+    def _forward(self, caller: Caller, query: StateQuery[T], url: str) -> T:
+        body = to_json(query)
         voucher = self._access.vouch(caller, body)
         try:
             response = self._http.post(url.rstrip("/") + PEER_PATH, content=body, headers={VOUCHER_HEADER: voucher})
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise _moving(question, f"its last owner, {url}, does not answer: {type(error).__name__}") from None
+            raise _moving(query, f"its last owner, {url}, does not answer: {type(error).__name__}") from None
         status, answer = response.status_code, response.content
         if not same(
             response.headers.get(SIGNATURE_HEADER, ""), self._access.countersign(caller, voucher, status, answer)
         ):
             if status >= 500:
-                raise _moving(question, f"its last owner, {url}, answers {status}")
+                raise _moving(query, f"its last owner, {url}, answers {status}")
             raise Problem(
                 502,
                 "untrusted_worker",
-                f"{question.subject} is on the worker at {url}, and the two do not trust each other: "
+                f"{query.subject} is on the worker at {url}, and the two do not trust each other: "
                 "give every worker the same [tokens], and check their clocks and advertised URLs",
             )
         with suppress(ValidationError):
             if status == 200:
-                return cast(T, from_json(question.result, answer))
+                return cast(T, from_json(query.result, answer))
             failure = from_json(ErrorBody, answer)
             raise Problem(status, failure.reason, failure.message)
         raise Problem(502, "bad_answer", f"the answer from {url} cannot be read: it may run another release")
 
 
-def _moving(question: Question[Any], cause: str) -> Problem:
-    return unavailable(f"the partition that holds {question.subject} is moving or being restored ({cause})")
+def _moving(query: StateQuery[Any], cause: str) -> Problem:
+    return unavailable(f"the partition that holds {query.subject} is moving or being restored ({cause})")
