@@ -60,7 +60,7 @@ def _narrate(stage: "Stage", leave: bool, failures: list[Exception]) -> None:
 
     try:
         story = Story(stage, _heading, _say)
-        story.tell()
+        story.play()
         if not leave:
             stage.await_listed()
             _invite(stage)

@@ -24,7 +24,7 @@ class Story:
     def __init__(self, stage: Stage, heading: Say, say: Say) -> None:
         self._stage, self._shop, self._heading, self._say = stage, stage.shop, heading, say
 
-    def tell(self) -> None:
+    def play(self) -> None:
         self._stage.until(lambda: self._stage.worker.runtime.ready, "the worker to start")
         self._sync()
         self._truncate()

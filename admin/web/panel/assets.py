@@ -7,7 +7,7 @@ from .routing import page_router
 
 router = page_router()
 
-# Pages ask for them by their digest, so a new release is never shown with an old one's.
+# Pages request these files by digest, so a browser never uses a cached file of an older version.
 _KEPT = {"Cache-Control": "public, max-age=86400", "X-Content-Type-Options": "nosniff"}
 
 
