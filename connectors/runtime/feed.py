@@ -9,14 +9,12 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable
 from contextlib import closing
-from itertools import count, islice
-from typing import Final, TypeVar
+from itertools import islice
+from typing import Final
 
 from ...schemas.topics import Topic
 from ...streams.bus import Bus, Reader
 from ...streams.messages import Message
-
-T = TypeVar("T")
 
 SUBSCRIBER_BYTES: Final = 8 * 1024 * 1024
 TOPIC_BYTES: Final = 64 * 1024 * 1024
@@ -26,6 +24,7 @@ _OVERHEAD_BYTES = 250
 _POLL_MESSAGES = 5000
 _POLL_S = 0.05
 _CATCH_UP_TURN_S = 1
+_REST_FACTOR = 4
 
 
 class Subscription:
@@ -65,7 +64,6 @@ class Subscription:
         with self._feed.changed:
             while self.buffer and self.buffer[0].offset < before_offset:
                 self._feed.resize(self, -_size(self.buffer.popleft()))
-            self._feed.changed.notify_all()
 
     def close(self) -> None:
         """`position` stays as it is."""
@@ -84,7 +82,7 @@ class Feed:
         self._heads: dict[int, int] = {}
         """Where the first reader is in each partition. Replaced when the partitions change, which restarts it."""
         self._threads: list[threading.Thread] = []
-        self._closed = False
+        self._closed = threading.Event()
 
     def subscribe(
         self, partition: int, key: str | None, start: int, end: int, wake: Callable[[], None]
@@ -99,7 +97,6 @@ class Feed:
                 for work, name in ((self._follow, "follow"), (self._catch_up, "catch-up")):
                     self._threads.append(threading.Thread(target=work, name=f"{self._topic}-{name}", daemon=True))
                     self._threads[-1].start()
-            self.changed.notify_all()
         return subscriber
 
     def unsubscribe(self, subscriber: Subscription) -> None:
@@ -114,81 +111,84 @@ class Feed:
         self.size_bytes += by_bytes
 
     def close(self) -> None:
-        with self.changed:
-            self._closed = True
-            self.changed.notify_all()
+        self._closed.set()
         for thread in self._threads:
             thread.join(1)
 
     def _follow(self) -> None:
-        while self._wait_for(lambda: self._heads):
-            heads = self._heads
+        while not self._closed.is_set():
+            if not (heads := self._heads):
+                self._closed.wait(_POLL_S)
+                continue
             try:
                 with closing(self._bus.read(self._topic, partitions=list(heads), start=heads)) as reader:
-                    while heads is self._heads and not self._closed:
+                    while heads is self._heads and not self._closed.is_set():
                         self._deliver(reader, heads)
             except Exception as error:
                 self._fail(error, lambda subscriber: True)
 
     def _catch_up(self) -> None:
-        for turn in count():
-            if not (behind := self._wait_for(lambda: self._behind(0.5))):
-                return
-            # The furthest behind gathers the others as it passes them. Alternating keeps it from starving them.
-            chosen = min(behind, key=lambda subscriber: subscriber.served_s if turn % 2 else subscriber.next_offset)
-            self._serve({chosen.partition: chosen.next_offset})
+        turn, rest_s = 0, 0.0
+        while not self._closed.wait(rest_s):
+            turn, rest_s = turn + 1, _POLL_S
+            if behind := self._behind(0.5):
+                # The furthest behind gathers the others as it passes them. Alternating keeps it from starving them.
+                chosen = min(behind, key=lambda each: each.served_s if turn % 2 else each.next_offset)
+                began_s, used = time.thread_time(), self._serve(chosen.partition, chosen.next_offset)
+                # After reading much for few, wait for more to gather, as when many rules open one after another.
+                rest_s = _REST_FACTOR * (time.thread_time() - began_s) * (1 - used)
 
-    def _serve(self, at: dict[int, int]) -> None:
-        """Read on from one offset for a turn, or until no subscriber that has come along has room."""
+    def _serve(self, partition: int, start: int) -> float:
+        """Read on for a turn, or until nobody who has come along has room. Returns the share that was wanted."""
+        at, taken, until_s = {partition: start}, 0, time.monotonic() + _CATCH_UP_TURN_S
 
         def is_here(subscriber: Subscription) -> bool:
             return at.get(subscriber.partition) == subscriber.next_offset
 
-        until_s = time.monotonic() + _CATCH_UP_TURN_S
         try:
-            with closing(self._bus.read(self._topic, partitions=list(at), start=at)) as reader:
-                while not self._closed and any(map(is_here, behind := self._behind(1))):
+            with closing(self._bus.read(self._topic, partitions=[partition], start=at)) as reader:
+                while not self._closed.is_set() and any(map(is_here, behind := self._behind(1))):
                     if time.monotonic() > until_s and not all(map(is_here, behind)):
-                        return
-                    self._deliver(reader, at)
+                        break
+                    taken += self._deliver(reader, at)
         except Exception as error:
             self._fail(error, is_here)
+        return min(1, taken / max(1, at[partition] - start))
 
-    def _deliver(self, reader: Reader, positions: dict[int, int]) -> None:
-        """Poll once, move `positions` on, and serve every subscriber whose next offset lies in what was read."""
+    def _deliver(self, reader: Reader, positions: dict[int, int]) -> int:
+        """Poll once for every subscriber whose next offset lies in what is read. Returns how much they took."""
         by_key: defaultdict[tuple[int, bytes | None], list[Message]] = defaultdict(list)
         for message in reader.poll(_POLL_S, _POLL_MESSAGES):
             by_key[message.partition, None].append(message)
             if message.key is not None:
                 by_key[message.partition, message.key].append(message)
         moved = {partition: end for partition, end in reader.positions().items() if end > positions[partition]}
-        if not moved:
-            return
+        taken, woken = 0, []
         with self.changed:
-            woken = [
-                subscriber
-                for partition, end in moved.items()
-                for subscriber in self._subscribers.get(partition, ())
-                if positions[partition] <= subscriber.next_offset < end
-                and self._fill(subscriber, by_key.get((partition, subscriber.key), []), end)
-            ]
+            for partition, end in moved.items():
+                for subscriber in self._subscribers.get(partition, ()):
+                    if positions[partition] <= (start := subscriber.next_offset) < end:
+                        added = self._fill(subscriber, by_key.get((partition, subscriber.key), []), end)
+                        taken += added
+                        if added or start < subscriber.end <= subscriber.next_offset:
+                            woken.append(subscriber)
             positions.update(moved)
             self.changed.notify_all()
         for subscriber in woken:
             subscriber.wake()
+        return taken
 
-    def _fill(self, subscriber: Subscription, messages: list[Message], end: int) -> bool:
-        """True if the subscriber should be woken."""
-        start, had = subscriber.next_offset, len(subscriber.buffer)
+    def _fill(self, subscriber: Subscription, messages: list[Message], end: int) -> int:
+        had = len(subscriber.buffer)
         for message in messages:
-            if message.offset >= start:
+            if message.offset >= subscriber.next_offset:
                 if subscriber.size_bytes >= self._capacity():
                     end = message.offset
                     break
                 subscriber.buffer.append(message)
                 self.resize(subscriber, _size(message))
         subscriber.next_offset, subscriber.served_s = end, time.monotonic()
-        return len(subscriber.buffer) > had or start < subscriber.end <= end
+        return len(subscriber.buffer) - had
 
     def _capacity(self) -> int:
         if self.size_bytes < TOPIC_BYTES:
@@ -205,13 +205,6 @@ class Feed:
                 for subscriber in self._subscribers[partition]
                 if subscriber.next_offset < head and subscriber.size_bytes < most_bytes
             ]
-
-    def _wait_for(self, found: Callable[[], T]) -> T | None:
-        """None once the feed is closed."""
-        with self.changed:
-            while not self._closed and not (result := found()):
-                self.changed.wait()
-            return None if self._closed else result
 
     def _fail(self, error: Exception, affects: Callable[[Subscription], bool]) -> None:
         """Each subscriber's task then starts again from its position, after its own back-off."""

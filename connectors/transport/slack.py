@@ -49,9 +49,6 @@ class Slack:
         channel, _, ts = handle.partition("/")
         self._call("chat.update", {"channel": channel, "ts": ts} | _content(text, None), deadline)
 
-    def close(self) -> None:
-        """Connections belong to the process's pool."""
-
     def _call(self, method: str, fields: dict[str, Any], deadline: Deadline) -> _Reply:
         answer = post(f"{self._base}/{method}", dumps(fields), self._headers, deadline)
         try:

@@ -26,6 +26,3 @@ class Webhook:
             "webhook-signature": " ".join(signer.sign(id, now, body.decode()) for signer in self._signers),
         }
         return post(self._config.url.get_secret_value(), body, headers, deadline or Deadline(self._config.timeout_s))
-
-    def close(self) -> None:
-        """Connections belong to the process's pool."""
