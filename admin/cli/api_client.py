@@ -1,6 +1,5 @@
-"""Requests to the API, with its pages joined and a moving partition waited for."""
+"""A client for the HTTP API. It joins pages, and retries a 503 while a partition is being reassigned."""
 
-import time
 import uuid
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,6 +8,7 @@ from typing import Any
 import click
 import httpx
 import msgspec
+import tenacity
 
 from ...schemas.jsontext import dumps
 from ..web.paths import path
@@ -17,6 +17,7 @@ from ..web.wire import parse
 from .terminal import plain
 
 Answer = dict[str, Any]
+Segments = tuple[str | int, ...]
 
 _MAX_PAGE = 200
 
@@ -24,16 +25,16 @@ _MAX_PAGE = 200
 class Api:
     def __init__(self, http: httpx.Client, timeout_s: float) -> None:
         self._http, self._timeout_s = http, timeout_s
+        self.url = str(http.base_url).rstrip("/")
 
-    def impatient(self) -> "Api":
-        """Does not wait for a partition that is moving."""
+    def without_retries(self) -> "Api":
         return Api(self._http, 0)
 
     def get(self, *parts: str | int, **params: Any) -> Answer:
-        return self._json("GET", parts, params)
+        return self._read(self._request("GET", parts, params))
 
     def post(self, *parts: str | int) -> Answer:
-        return self._json("POST", parts, {})
+        return self._read(self._request("POST", parts, {}))
 
     def pages(self, field: str, *parts: str | int, limit: int, cursor: str | int | None, **params: Any) -> Answer:
         """One answer with up to `limit` of `field`, however many requests a search takes to find them."""
@@ -47,9 +48,10 @@ class Api:
         return whole
 
     def command(self, rule: str, action: str, **fields: Any) -> Answer:
-        # With an id of its own, a command that is sent again after a 503 still acts once.
+        # The id is chosen here, so that a command that is retried after a 503 is applied once.
         body = {"command_id": uuid.uuid4().hex} | {name: value for name, value in fields.items() if value is not None}
-        return self._json("POST", ("rules", rule, "commands", action), {"wait": self._timeout_s}, dumps(body))
+        parts = ("rules", rule, "commands", action)
+        return self._read(self._request("POST", parts, {"wait": self._timeout_s}, dumps(body)))
 
     def download(self, *parts: str | int, **params: Any) -> Iterator[bytes]:
         response = self._request("GET", parts, params)
@@ -60,54 +62,33 @@ class Api:
         finally:
             response.close()
 
-    def _json(self, method: str, parts: tuple[str | int, ...], params: Answer, body: bytes | None = None) -> Answer:
-        return self._read(self._request(method, parts, params, body))
-
-    def _request(
-        self, method: str, parts: tuple[str | int, ...], params: Answer, body: bytes | None = None
-    ) -> httpx.Response:
+    def _request(self, method: str, parts: Segments, params: Answer, body: bytes | None = None) -> httpx.Response:
         if "" in parts:
             raise click.UsageError("a name or id must not be empty")
         given = {name: value for name, value in params.items() if value not in (None, "")}
-        deadline, told = time.monotonic() + self._timeout_s, False
-        while True:
-            try:
-                request = self._http.build_request(method, path("v1", *parts), params=given, content=body)
-                response = self._http.send(request, stream=True)
-            except httpx.HTTPError as error:
-                raise self._unreachable(error) from None
-            if response.is_success:
-                return response
-            failure = self._read(response)
-            if not {"reason", "message"} <= failure.keys():
-                raise self._foreign(response)
-            if response.status_code != 503 or time.monotonic() + RETRY_AFTER_S > deadline:
-                command_id = failure.get("command_id")
-                raise Problem(response.status_code, failure["reason"], failure["message"], command_id=command_id)
-            if not told:
-                click.echo(f"Waiting: {plain(failure['message'])}", err=True)
-                told = True
-            time.sleep(RETRY_AFTER_S)
-
-    def _read(self, response: httpx.Response) -> Answer:
-        try:
-            text = response.read()
-        except httpx.HTTPError as error:
-            raise self._unreachable(error) from None
-        with suppress(msgspec.DecodeError, UnicodeDecodeError):
-            if isinstance(answer := parse(text), dict):
-                return answer
-        raise self._foreign(response)
-
-    @property
-    def _where(self) -> str:
-        return str(self._http.base_url).rstrip("/")
-
-    def _unreachable(self, error: httpx.HTTPError) -> Exception:
-        return ConnectionError(
-            f"no answer from {self._where} ({error or type(error).__name__}): "
-            "start `holdback serve`, or give --url for another worker or --data for an embedded folder"
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(lambda error: isinstance(error, Problem) and error.status == 503),
+            wait=tenacity.wait_fixed(RETRY_AFTER_S),
+            stop=tenacity.stop_before_delay(self._timeout_s),
+            before_sleep=_say_waiting,
+            reraise=True,
         )
+        return retrying(self._send, self._http.build_request(method, path("v1", *parts), params=given, content=body))
 
-    def _foreign(self, response: httpx.Response) -> Exception:
-        return ConnectionError(f"{self._where} answered {response.status_code}, and not as Holdback does: check --url")
+    def _send(self, request: httpx.Request) -> httpx.Response:
+        response = self._http.send(request, stream=True)
+        if response.is_success:
+            return response
+        failure = self._read(response, "reason", "message")
+        raise Problem(response.status_code, failure["reason"], failure["message"], command_id=failure.get("command_id"))
+
+    def _read(self, response: httpx.Response, *required: str) -> Answer:
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):
+            if isinstance(answer := parse(response.read()), dict) and answer.keys() >= set(required):
+                return answer
+        raise ConnectionError(f"{self.url} answered {response.status_code}, and not as Holdback does: check --url")
+
+
+def _say_waiting(state: tenacity.RetryCallState) -> None:
+    if state.attempt_number == 1 and state.outcome is not None:
+        click.echo(f"Waiting: {plain(state.outcome.exception())}", err=True)

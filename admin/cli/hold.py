@@ -11,13 +11,16 @@ import click
 
 from ..web.problems import not_found
 from .api_client import Answer, Api
-from .operator_options import evidence_text, issuing, paged, search_option, selecting_ids, show_records
+from .operator_options import audited_command, evidence_text, id_options, paged_command, search_option, show_records
+from .options import Command
 from .remote import operator_command
-from .terminal import age, command_line, plain, print_facts, print_more, print_table, say, when
+from .terminal import age, command_line, plain, print_facts, print_table, say, when
 
-stop_option = click.option(
-    "--stop", "stop_id", type=click.IntRange(0), metavar="N", help="The stop's number.  [default: the open hold]"
-)
+
+def _rule_and_stop(command: Command) -> Command:
+    text = "The stop's number.  [default: the open hold]"
+    stop = click.option("--stop", "stop_id", type=click.IntRange(0), metavar="N", help=text)
+    return click.argument("rule")(stop(command))
 
 
 @click.group()
@@ -31,13 +34,11 @@ def _show_stops(page: Answer) -> None:
         for stop in page["stops"]
     )
     print_table(("rule", "stop", "kind", "open for", "held", "why"), rows, "Nothing is stopped.")
-    print_more(page)
 
 
 @hold.command("list")
 @click.option("--kind", type=click.Choice(["breaker", "manual", "clear_burst"]), help="Only stops of this kind.")
-@paged
-@operator_command(_show_stops)
+@paged_command(_show_stops)
 def list_stops(api: Api, **query: Any) -> Answer:
     """List every open stop, the oldest first."""
     return api.pages("stops", "stops", **query)
@@ -81,34 +82,30 @@ def _show_stop(stop: Answer) -> None:
 
 
 @hold.command()
-@click.argument("rule")
-@stop_option
+@_rule_and_stop
 @operator_command(_show_stop)
 def show(api: Api, rule: str, stop_id: int | None) -> Answer:
     """Show a hold's finding and evidence, and how it stands now."""
-    return api.get("rules", rule, "stops", _chosen(api, rule, stop_id))
+    return api.get("rules", rule, "stops", _stop_id(api, rule, stop_id))
 
 
 @hold.command()
-@click.argument("rule")
-@stop_option
+@_rule_and_stop
 @search_option
-@paged
-@operator_command(show_records)
+@paged_command(show_records)
 def records(api: Api, rule: str, stop_id: int | None, **query: Any) -> Answer:
     """List the held records with their last data."""
-    return api.pages("records", "rules", rule, "stops", _chosen(api, rule, stop_id), "records", **query)
+    return api.pages("records", "rules", rule, "stops", _stop_id(api, rule, stop_id), "records", **query)
 
 
 @hold.command()
-@click.argument("rule")
-@stop_option
+@_rule_and_stop
 @search_option
 @click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write to this file.")
 @operator_command(lambda answer: say(f"Wrote {answer['file']}."))
 def export(api: Api, rule: str, stop_id: int | None, search: str | None, output: Path | None) -> Answer | None:
     """Write all the held records as CSV."""
-    chunks = api.download("rules", rule, "stops", _chosen(api, rule, stop_id), "records.csv", search=search)
+    chunks = api.download("rules", rule, "stops", _stop_id(api, rule, stop_id), "records.csv", search=search)
     if output is not None:
         _save(chunks, output)
         return {"file": str(output)}
@@ -122,11 +119,10 @@ def export(api: Api, rule: str, stop_id: int | None, search: str | None, output:
 
 
 @hold.command()
-@click.argument("rule")
-@stop_option
+@_rule_and_stop
 @click.option("--count", type=click.IntRange(0), metavar="N", help="The finding's count, or the number of ids.")
-@selecting_ids
-@issuing
+@id_options
+@audited_command
 def release(
     api: Api, rule: str, stop_id: int | None, count: int | None, ids: tuple[str, ...] | None, **fields: Any
 ) -> Answer:
@@ -134,38 +130,37 @@ def release(
 
     You must state how many, so that you approve only what you have seen. Without --count, you are asked.
     """
-    stop_id = _chosen(api, rule, stop_id)
+    stop_id = _stop_id(api, rule, stop_id)
     if count is None:
-        count = _asked_count(api.get("rules", rule, "stops", stop_id), ids)
+        count = _prompt_for_count(api.get("rules", rule, "stops", stop_id), ids)
     return api.command(rule, "release", stop_id=stop_id, count=count, ids=ids, **fields)
 
 
 @hold.command()
-@click.argument("rule")
-@stop_option
-@selecting_ids
-@issuing
+@_rule_and_stop
+@id_options
+@audited_command
 def keep(api: Api, rule: str, stop_id: int | None, ids: tuple[str, ...] | None, **fields: Any) -> Answer:
     """Call off the deletions that a hold counted.
 
     With --id it needs no hold, and works on any waiting record.
     """
-    return api.command(rule, "keep", stop_id=stop_id if ids else _chosen(api, rule, stop_id), ids=ids, **fields)
+    return api.command(rule, "keep", stop_id=stop_id if ids else _stop_id(api, rule, stop_id), ids=ids, **fields)
 
 
 @hold.command()
-@click.argument("rule")
-@stop_option
-@issuing
+@_rule_and_stop
+@audited_command
 def discard(api: Api, rule: str, stop_id: int | None, **fields: Any) -> Answer:
     """Close a hold unapproved, and count afresh.
 
     If what is waiting is now within the limit, it is withdrawn. Otherwise a new hold opens.
     """
-    return api.command(rule, "discard", stop_id=_chosen(api, rule, stop_id), **fields)
+    return api.command(rule, "discard", stop_id=_stop_id(api, rule, stop_id), **fields)
 
 
-def _chosen(api: Api, rule: str, stop_id: int | None) -> int:
+def _stop_id(api: Api, rule: str, stop_id: int | None) -> int:
+    """The one given with --stop, or else that of the rule's open hold."""
     if stop_id is not None:
         return stop_id
     for stop in api.get("rules", rule)["stops"]:
@@ -174,7 +169,7 @@ def _chosen(api: Api, rule: str, stop_id: int | None) -> int:
     raise not_found(f"the rule {rule!r} has no open hold")
 
 
-def _asked_count(stop: Answer, ids: tuple[str, ...] | None) -> int:
+def _prompt_for_count(stop: Answer, ids: tuple[str, ...] | None) -> int:
     if stop["hold"] is None:
         raise not_found(f"stop {stop['stop_id']} of the rule {stop['rule']!r} is not an open hold")
     counted = len(ids) if ids else stop["finding"]["waiting"]
@@ -188,7 +183,7 @@ def _asked_count(stop: Answer, ids: tuple[str, ...] | None) -> int:
 
 
 def _save(chunks: Iterator[bytes], output: Path) -> None:
-    """Under its name only once it is whole. A device or a pipe has no name to replace."""
+    """Write a draft and rename it, so that a failure leaves no partial file. A device or pipe is written directly."""
     direct = output.exists() and not output.is_file()
     draft = output if direct else output.with_name(f"{output.name}.{os.getpid()}.part")
     try:

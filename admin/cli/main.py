@@ -10,7 +10,7 @@ import click
 
 from ...connectors.text import printable
 
-# Name: ("module:attribute", summary). A module is imported only when its command runs, so that none pays for another.
+# Name: ("module:attribute", summary). A module is imported only when its command runs, to keep start-up fast.
 COMMANDS = {
     "demo": ("demo.command:demo", "See it work, with no set-up, and settle a hold in the panel."),
     "run": ("run:run", "Apply a file of events with no broker, and print the outcomes."),
@@ -25,8 +25,8 @@ COMMANDS = {
     "record": ("record:record", "See records, and restore, retry or merge them."),
     "inbox": ("notices:inbox", "See a recipient's notices, and mark them read."),
     "request": ("notices:request", "See what became of a notification."),
-    "audit": ("trails:audit", "List who issued which command."),
-    "rejected": ("trails:rejected", "List input that could not be used."),
+    "audit": ("audit:audit", "List who issued which command."),
+    "rejected": ("audit:rejected", "List input that could not be used."),
     "schema": ("schema:schema", "Print the JSON Schema of an event or outcome."),
     "outbox": ("outbox:outbox", "Create a producer's outbox table, or list the rows that were set aside."),
     "config": ("config:config", "Check a configuration file."),
@@ -40,7 +40,7 @@ _EXIT_BROKEN_PIPE = 141
 
 
 def _exit_code(error: Exception) -> int | None:
-    """None for a bug, which keeps its traceback."""
+    """None for an unexpected error, which is raised again with its traceback."""
     from ...schemas.rejections import InputError
     from ...streams.bus import DeliveryError, PositionLost
     from ...streams.runtime import Unavailable
@@ -88,7 +88,7 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             ctx.exit(_EXIT_INTERRUPTED)
         except BrokenPipeError:
-            # Python flushes once more as it exits, and would complain again.
+            # Python flushes stdout at exit, which would print a second BrokenPipeError.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(_EXIT_BROKEN_PIPE)
         except (click.ClickException, click.exceptions.Exit):

@@ -5,9 +5,9 @@ from typing import Any
 import click
 
 from .api_client import Answer, Api
-from .operator_options import paged
+from .operator_options import paged_command
 from .remote import operator_command
-from .terminal import print_facts, print_more, print_table, say, when
+from .terminal import print_facts, print_table, say, when
 
 
 @click.group()
@@ -15,7 +15,7 @@ def inbox() -> None:
     """See a recipient's notices, and mark them read."""
 
 
-def _standing(notice: Answer) -> list[str]:
+def _labels(notice: Answer) -> list[str]:
     if "withdrawn" in notice["labels"] and not notice["read"]:
         return list(notice["labels"])
     return ["read" if notice["read"] else "unread", *notice["labels"]]
@@ -24,18 +24,16 @@ def _standing(notice: Answer) -> list[str]:
 def _show_inbox(page: Answer) -> None:
     say(f"{page['recipient']} at {page['tenant']}: {page['unread']:,} unread")
     rows = (
-        (each["notice_id"], when(each["shown_at"]), _standing(each), each["count"], each["title"] or each["definition"])
+        (each["notice_id"], when(each["shown_at"]), _labels(each), each["count"], each["title"] or each["definition"])
         for each in page["notices"]
     )
     print_table(("notice", "shown", "state", "count", "title"), rows, "No notices.")
-    print_more(page)
 
 
 @inbox.command("show")
 @click.argument("tenant")
 @click.argument("recipient")
-@paged
-@operator_command(_show_inbox)
+@paged_command(_show_inbox)
 def show_inbox(api: Api, tenant: str, recipient: str, **query: Any) -> Answer:
     """List a recipient's notices, the newest first."""
     return api.pages("notices", "tenants", tenant, "inboxes", recipient, **query)
@@ -72,11 +70,10 @@ def _show_request(history: Answer) -> None:
     if history["notices"]:
         say()
         rows = (
-            (each["recipient"], each["notice_id"], _standing(each), [_delivery(sent) for sent in each["deliveries"]])
+            (each["recipient"], each["notice_id"], _labels(each), [_delivery(sent) for sent in each["deliveries"]])
             for each in history["notices"]
         )
         print_table(("recipient", "notice", "state", "deliveries"), rows)
-    print_more(history)
 
 
 def _delivery(delivery: Answer) -> str:
@@ -86,8 +83,7 @@ def _delivery(delivery: Answer) -> str:
 @request.command("show")
 @click.argument("tenant")
 @click.argument("request_id")
-@paged
-@operator_command(_show_request)
+@paged_command(_show_request)
 def show_request(api: Api, tenant: str, request_id: str, **query: Any) -> Answer:
     """Show who was told and how, or why nobody was."""
     return api.pages("notices", "tenants", tenant, "requests", request_id, **query)

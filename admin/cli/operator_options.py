@@ -1,6 +1,7 @@
 """The options and printing that several operator commands share."""
 
 import functools
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,31 +10,36 @@ import click
 
 from ...schemas.limits import MAX_EVENT_BYTES
 from .api_client import Answer
+from .options import Command
 from .remote import operator_command
-from .terminal import print_more, print_table, say
-
-Command = Callable[..., Any]
+from .terminal import plain, print_table, say
 
 search_option = click.option("--search", metavar="TEXT", help="Only those that hold this text, in any case.")
 
 
-def paged(command: Command) -> Command:
-    """Adds `limit` and `cursor`."""
-    command = click.option("--cursor", help="Go on from where an earlier answer stopped.")(command)
-    return click.option("--limit", type=click.IntRange(1), default=50, show_default=True, help="At most this many.")(
-        command
-    )
+def paged_command(show: Callable[[Answer], None]) -> Callable[[Command], Command]:
+    """`operator_command` for one that returns a page. Adds `limit` and `cursor`, and says how to get the next page."""
+
+    def show_page(page: Answer) -> None:
+        show(page)
+        if page["next"] is not None:
+            cursor = plain(shlex.quote(str(page["next"])))
+            click.echo(f"There is more: raise --limit, or add --cursor={cursor}", err=True)
+
+    limit = click.option("--limit", type=click.IntRange(1), default=50, show_default=True, help="At most this many.")
+    cursor = click.option("--cursor", help="Go on from where an earlier answer stopped.")
+    return lambda command: limit(cursor(operator_command(show_page)(command)))
 
 
-def issuing(command: Command) -> Command:
-    """`operator_command` for one that sends a command of the contract. Adds `note` and `command_id`."""
+def audited_command(command: Command) -> Command:
+    """`operator_command` for one that calls `Api.command`. Adds `note` and `command_id`."""
     command = operator_command(_show_applied)(command)
     command = click.option("--command-id", metavar="ID", help="The same id acts once, so a script can retry.")(command)
     return click.option("--note", metavar="TEXT", help="Why, for the audit trail.")(command)
 
 
-def selecting_ids(command: Command) -> Command:
-    """Adds `ids`, which is None if no selection was made. An empty one is an error, since None often means all."""
+def id_options(command: Command) -> Command:
+    """Adds `ids`, None if neither option is given. An empty --ids-from file is an error, as None can mean all."""
 
     @click.option("--id", "ids", multiple=True, metavar="ID", help="Just this record. May be repeated.")
     @click.option(
@@ -75,7 +81,6 @@ def _show_applied(answer: Answer) -> None:
 def show_records(page: Answer) -> None:
     rows = ((record["id"], record["status"], _why(record), record["data"]) for record in page["records"])
     print_table(("id", "status", "why", "data"), rows, "No records.")
-    print_more(page)
 
 
 def _why(record: Answer) -> str | None:

@@ -29,7 +29,7 @@ def progress_bar() -> Iterator[Progress]:
         task = bar.add_task("Starting", total=None)
 
         def show(doing: str, fraction: float | None = None) -> None:
-            # `update` cannot take a total away again.
+            # `update(total=None)` would keep the old total, so it is set directly.
             bar.tasks[0].total = None if fraction is None else 1
             bar.update(task, description=doing, completed=fraction or 0)
 

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from .api_client import Answer, Api
-from .operator_options import evidence_text, issuing, paged, search_option, selecting_ids, show_records
+from .operator_options import audited_command, evidence_text, id_options, paged_command, search_option, show_records
 from .remote import operator_command
 from .terminal import print_facts, say, when
 
@@ -21,8 +21,7 @@ def record() -> None:
     "--only", type=click.Choice(["waiting", "held", "withdrawn", "marked", "failed", "duplicate"]), help="Just these."
 )
 @search_option
-@paged
-@operator_command(show_records)
+@paged_command(show_records)
 def list_records(api: Api, rule: str, **query: Any) -> Answer:
     """List a rule's records with their last data."""
     return api.pages("records", "rules", rule, "records", **query)
@@ -64,8 +63,8 @@ def show(api: Api, rule: str, record_id: str) -> Answer:
 @click.argument("rule")
 @click.option("--batch", "batches", multiple=True, metavar="NAME", help="Those of this batch. May be repeated.")
 @click.option("--stop", "stop_id", type=click.IntRange(0), metavar="N", help="Those released from this hold.")
-@selecting_ids
-@issuing
+@id_options
+@audited_command
 def restore(
     api: Api, rule: str, batches: tuple[str, ...], stop_id: int | None, ids: tuple[str, ...] | None, **fields: Any
 ) -> Answer:
@@ -77,8 +76,8 @@ def restore(
 
 @record.command()
 @click.argument("rule")
-@selecting_ids
-@issuing
+@id_options
+@audited_command
 def retry(api: Api, rule: str, **fields: Any) -> Answer:
     """Send failed records to the target again: all of them, or those chosen."""
     return api.command(rule, "retry", **fields)
@@ -88,7 +87,7 @@ def retry(api: Api, rule: str, **fields: Any) -> Answer:
 @click.argument("rule")
 @click.option("--survivor", required=True, metavar="ID", help="The record that stays.")
 @click.option("--duplicate", required=True, metavar="ID", help="The record that is folded into it.")
-@issuing
+@audited_command
 def merge(api: Api, rule: str, **fields: Any) -> Answer:
     """Fold a duplicate into the record that has the same natural key."""
     return api.command(rule, "merge", **fields)

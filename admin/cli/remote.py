@@ -1,4 +1,4 @@
-"""The operator commands' way to the API: on a running worker, or served from this process over a data folder."""
+"""Runs an operator command against the API: a worker's, or one that this process serves for a data folder."""
 
 import functools
 import secrets
@@ -7,17 +7,17 @@ from contextlib import contextmanager
 from typing import Any
 
 import click
+import httpx
 from pydantic import SecretStr
 
 from ...client.connection import worker_client
 from ..config.tokens import TokenConfig
-from ..errors import SetupError
 from ..web.access import Access
 from ..web.access.credentials import LOCAL_ACTOR
 from ..web.problems import Problem
 from .api_client import Answer, Api
 from .main import EXIT_REFUSED, EXIT_UNREACHABLE, EXIT_UNUSABLE
-from .options import Connection, connection_options
+from .options import Command, Connection, as_setup_error, connection_options
 from .terminal import plain, print_json
 
 _ANSWER_MARGIN_S = 15
@@ -28,12 +28,16 @@ def _connected(connection: Connection, timeout_s: float) -> Iterator[Api]:
     if connection.brokers is not None:
         raise click.UsageError("the tables are on the workers, so give --url instead of --brokers")
     with _endpoint(connection) as (url, token):
-        try:
+        with as_setup_error(ValueError):
             http = worker_client(url, token, timeout_s + _ANSWER_MARGIN_S)
-        except ValueError as error:
-            raise SetupError(str(error)) from None
         with http:
-            yield Api(http, timeout_s)
+            try:
+                yield (api := Api(http, timeout_s))
+            except httpx.HTTPError as error:
+                raise ConnectionError(
+                    f"no answer from {api.url} ({error or type(error).__name__}): "
+                    "start `holdback serve`, or give --url for another worker or --data for an embedded folder"
+                ) from None
 
 
 @contextmanager
@@ -46,28 +50,28 @@ def _endpoint(connection: Connection) -> Iterator[tuple[str, str | None]]:
     from ..web import api
     from ..web.server import HttpServer
 
-    # Whoever can open the folder has every right over it already.
+    # The token has the highest role, since whoever can open the folder could change its files anyway.
     token = secrets.token_hex(24)
     access = Access({LOCAL_ACTOR: TokenConfig(token=SecretStr(token), role="support")})
-    with connection.open() as session:
-        assert session.runtime is not None
+    with connection.open() as (client, runtime):
+        assert runtime is not None
         app, server = FastAPI(), HttpServer("127.0.0.1", 0, loopback_only=True)
-        api.install(app, session.runtime, session.client, access)
+        api.install(app, runtime, client, access)
         server.start(app)
         try:
-            session.runtime.drain()
+            runtime.drain()
             yield server.url, token
-            session.runtime.drain()
+            runtime.drain()
         finally:
             server.stop()
             server.wait()
             server.close()
 
 
-def operator_command(show: Callable[[Answer], None]) -> Callable[[Callable[..., Answer | None]], Callable[..., None]]:
+def operator_command(show: Callable[[Answer], None]) -> Callable[[Command], Command]:
     """Pass the command an `api`, and print what it returns: with `show`, or as JSON."""
 
-    def decorate(command: Callable[..., Answer | None]) -> Callable[..., None]:
+    def decorate(command: Callable[..., Answer | None]) -> Command:
         @click.option("--json", "as_json", is_flag=True, help="Print the API's answer, for programs.")
         @click.option(
             "--timeout",
@@ -80,7 +84,7 @@ def operator_command(show: Callable[[Answer], None]) -> Callable[[Callable[..., 
         @connection_options
         @functools.wraps(command)
         def run(connection: Connection, as_json: bool, timeout: float, **arguments: Any) -> None:
-            _require_text(arguments)
+            _require_utf8(arguments)
             try:
                 with _connected(connection, timeout) as api:
                     answer = command(api, **arguments)
@@ -91,6 +95,7 @@ def operator_command(show: Callable[[Answer], None]) -> Callable[[Callable[..., 
             if answer is not None:
                 (print_json if as_json else show)(answer)
 
+        # `_connected` refuses --brokers with an explanation, so it is accepted but left out of the help.
         for option in run.__click_params__:  # type: ignore[attr-defined]
             option.hidden = option.name in ("brokers", "prefix")
         return run
@@ -98,7 +103,7 @@ def operator_command(show: Callable[[Answer], None]) -> Callable[[Callable[..., 
     return decorate
 
 
-def _require_text(arguments: Answer) -> None:
+def _require_utf8(arguments: Answer) -> None:
     for name, value in arguments.items():
         for text in value if isinstance(value, tuple) else (value,):
             if isinstance(text, str) and text.encode(errors="replace").decode() != text:

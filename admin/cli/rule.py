@@ -9,9 +9,9 @@ from ...schemas.jsontext import dumps
 from ...schemas.times import format_duration
 from ..web.problems import Problem, not_found
 from .api_client import Answer, Api
-from .operator_options import issuing, paged, search_option
+from .operator_options import audited_command, paged_command, search_option
 from .remote import operator_command
-from .terminal import age, print_facts, print_more, print_table, say, when
+from .terminal import age, print_facts, print_table, say, when
 
 _COUNTS = ("known", "waiting", "held", "marked", "failed", "recent", "limit")
 _DURATIONS = ("window", "deletion_delay", "refresh", "grace", "retention")
@@ -25,14 +25,12 @@ def rule() -> None:
 def _show_rules(page: Answer) -> None:
     rows = ((each["rule"], each["state"], *(each["counts"][name] for name in _COUNTS)) for each in page["rules"])
     print_table(("rule", "state", *_COUNTS), rows, "No rules.")
-    print_more(page)
 
 
 @rule.command("list")
 @click.option("--state", type=click.Choice(["active", "withdrawals_held", "stopped"]), help="Only rules in this state.")
 @search_option
-@paged
-@operator_command(_show_rules)
+@paged_command(_show_rules)
 def list_rules(api: Api, **query: Any) -> Answer:
     """List the rules with their states and counts."""
     return api.pages("rules", "rules", **query)
@@ -52,7 +50,7 @@ def _show_rule(view: Answer) -> None:
 
 
 def _setting_text(name: str, value: Any) -> str:
-    """As `rule set` takes it."""
+    """In the form that `rule set` accepts."""
     if name in _DURATIONS and value is not None:
         return format_duration(round(value * 1000))
     return value if isinstance(value, str) else dumps(value).decode()
@@ -75,13 +73,11 @@ def _show_listings(page: Answer) -> None:
     print_table(("at", "listing", *numbers, "result"), rows, "No listings.")
     if page["clear_rate"] is not None:
         say(f"Clear rate: {page['clear_rate']:.0%} ({page['cleared']:,} cleared, {page['marked']:,} marked).")
-    print_more(page)
 
 
 @rule.command()
 @click.argument("rule")
-@paged
-@operator_command(_show_listings)
+@paged_command(_show_listings)
 def listings(api: Api, rule: str, **query: Any) -> Answer:
     """List recent listings with their marks and clears."""
     page = api.pages("entries", "rules", rule, "listings", **query)
@@ -91,18 +87,16 @@ def listings(api: Api, rule: str, **query: Any) -> Answer:
 
 def _show_history(page: Answer) -> None:
     def details(entry: Answer) -> str:
-        told = {name: value for name, value in entry.items() if name not in ("at", "seq", "rule", "type", "finding")}
-        return " ".join(f"{name}={value}" for name, value in told.items() if value is not None)
+        shown = {name: value for name, value in entry.items() if name not in ("at", "seq", "rule", "type", "finding")}
+        return " ".join(f"{name}={value}" for name, value in shown.items() if value is not None)
 
     rows = ((when(entry["at"]), entry["type"], details(entry)) for entry in page["entries"])
     print_table(("at", "what", "details"), rows, "No stops, alerts or repairs.")
-    print_more(page)
 
 
 @rule.command()
 @click.argument("rule")
-@paged
-@operator_command(_show_history)
+@paged_command(_show_history)
 def history(api: Api, rule: str, **query: Any) -> Answer:
     """List past stops, alerts and repairs."""
     return api.pages("entries", "rules", rule, "history", **query)
@@ -111,7 +105,7 @@ def history(api: Api, rule: str, **query: Any) -> Answer:
 @rule.command("set")
 @click.argument("rule")
 @click.argument("settings", nargs=-1, required=True, metavar="NAME=VALUE...")
-@issuing
+@audited_command
 def set_settings(api: Api, rule: str, settings: tuple[str, ...], **fields: Any) -> Answer:
     """Change the settings named, creating the rule if need be.
 
@@ -135,12 +129,13 @@ def _setting(pair: str) -> tuple[str, Any]:
 
 @rule.command()
 @click.argument("rule")
-@issuing
+@audited_command
 def stop(api: Api, rule: str, **fields: Any) -> Answer:
     """Pause everything that a rule sends to its target."""
-    # A mistyped name would create a rule and stop that, while the real one ran on. But a stop must not wait for a move.
+    # Check that the rule exists, or a mistyped name would create and stop a new rule while the real one ran on.
+    # A stop is urgent, so it is sent unchecked if the partition is unavailable.
     try:
-        api.impatient().get("rules", rule)
+        api.without_retries().get("rules", rule)
     except Problem as problem:
         if problem.status < 500:
             raise
@@ -150,7 +145,7 @@ def stop(api: Api, rule: str, **fields: Any) -> Answer:
 @rule.command()
 @click.argument("rule")
 @click.option("--stop", "stop_id", type=click.IntRange(0), metavar="N", help="Needed only if two stops could be meant.")
-@issuing
+@audited_command
 def resume(api: Api, rule: str, stop_id: int | None, **fields: Any) -> Answer:
     """End a manual stop or a clear burst's stop."""
     if stop_id is None:
@@ -169,7 +164,7 @@ def resume(api: Api, rule: str, stop_id: int | None, **fields: Any) -> Answer:
 @click.option("--listing", "listings", multiple=True, metavar="NAME", help="A suspect listing. May be repeated.")
 @click.option("--batch", "batches", multiple=True, metavar="NAME", help="A suspect batch. May be repeated.")
 @click.option("--expected-count", type=click.IntRange(0), metavar="N", help="The fewest records in a healthy listing.")
-@issuing
+@audited_command
 def repair(api: Api, rule: str, **fields: Any) -> Answer:
     """Re-examine what was withdrawn on suspect evidence, once a healthy listing comes."""
     if not (fields["listings"] or fields["batches"]):

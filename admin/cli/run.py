@@ -39,7 +39,7 @@ def run(file: BufferedIOBase, state: Path | None) -> None:
 
 
 def _print(outputs: Iterable[Output]) -> int:
-    """Returns how many were rejections."""
+    """Returns the number of rejections among them."""
     rejected, write = 0, sys.stdout.buffer.write
     for topic, value in outputs:
         if topic is not Topic.RULE_STATES:

@@ -30,50 +30,48 @@ def send(file: BufferedIOBase, connection: Connection) -> None:
     if file.seekable():
         start = file.tell()
         try:
-            for _ in _runs(file):
+            for _ in _batches(file):
                 pass
         except InputError as error:
             raise InputError(error.reason, f"{error} (nothing was sent)") from None
         file.seek(start)
     sent = 0
-    with connection.open(create=True) as session:
+    with connection.open(create=True) as (client, runtime):
         try:
-            for run in _runs(file):
-                for step in _steps(run):
-                    _send(session.client, step)
-                    sent += len(step)
+            for batch in _batches(file):
+                _send(client, batch)
+                sent += len(batch)
         except InputError as error:
             raise InputError(error.reason, f"{error} (stopped after {counted(sent, 'event')})") from None
         except DeliveryError as error:
             raise DeliveryError(f"{error} ({counted(sent, 'event')} had been acknowledged)") from error
-        if session.runtime is not None:
-            session.runtime.drain()
+        if runtime is not None:
+            runtime.drain()
     click.echo(f"Sent {counted(sent, 'event')}.")
 
 
-def _runs(file: BufferedIOBase) -> Iterator[list[tuple[int, Admitted]]]:
-    """A bad line is raised only after all that precedes it, so where a read happened to end changes nothing."""
+def _batches(file: BufferedIOBase) -> Iterator[list[tuple[int, Admitted]]]:
+    """Valid lines with their numbers: consecutive events together, and each command alone.
+
+    All the lines before a bad one are yielded before it raises, so what is sent does not depend on how reads fell.
+    """
     for lines in read_lines(file):
-        run = []
+        valid, failure = [], None
         for number, line in lines:
             try:
-                run.append((number, admit(line, f"line {number}")))
+                valid.append((number, admit(line, f"line {number}")))
             except InputError as error:
-                yield run
-                hint = layout_hint(line)
-                raise InputError(error.reason, f"{error}.{hint}") if hint else error from None
-        yield run
+                failure = InputError(error.reason, f"{error}.{hint}") if (hint := layout_hint(line)) else error
+                break
+        for _, batch in groupby(valid, key=lambda line: line[0] if line[1].topic is Topic.COMMANDS else None):
+            yield list(batch)
+        if failure is not None:
+            raise failure
 
 
-def _steps(run: list[tuple[int, Admitted]]) -> Iterator[list[tuple[int, Admitted]]]:
-    """Neighbouring events together, and each command alone."""
-    for _, step in groupby(run, key=lambda line: line[0] if line[1].topic is Topic.COMMANDS else None):
-        yield list(step)
-
-
-def _send(client: Client, step: list[tuple[int, Admitted]]) -> None:
-    number, first = step[0]
+def _send(client: Client, batch: list[tuple[int, Admitted]]) -> None:
+    number, first = batch[0]
     if not isinstance(first.event, Command):
-        publish(client.bus, [admitted for _, admitted in step])
+        publish(client.bus, [admitted for _, admitted in batch])
     elif isinstance(answer := client.command(first.event), Refused):
         raise InputError("invalid", f"line {number}: {answer.action} was refused as {answer.reason}: {answer.message}")

@@ -42,12 +42,12 @@ def serve(config: Path | None, **flags: Any) -> None:
 
     An option overrides the same key in the file.
     """
-    settled = _overridden(load_config(config), {name: value for name, value in flags.items() if value is not None})
-    start_logging(settled.server.log_format)
+    loaded = _with_flags(load_config(config), {name: value for name, value in flags.items() if value is not None})
+    start_logging(loaded.server.log_format)
     with _without_teardown(), _stoppable_while_starting():
         from ..worker.worker import Worker
 
-        with Worker(settled) as worker, _bounded_exit(worker.stopping):
+        with Worker(loaded) as worker, _bounded_exit(worker.stopping):
             click.echo(f"Holdback is listening on {worker.url}")
             if link := worker.access.sign_in_link(worker.url):
                 click.echo(f"Sign in at {link}")
@@ -56,24 +56,24 @@ def serve(config: Path | None, **flags: Any) -> None:
 
 @contextmanager
 def _without_teardown() -> Iterator[None]:
-    """After a stop in good order, exit as soon as the libraries' exit handlers have run.
+    """After a clean stop, skip the interpreter's teardown. Exit handlers registered inside the block still run.
 
-    A thread that was left behind in RocksDB or librdkafka would abort the process as Python tore itself down.
+    A thread that is still inside RocksDB or librdkafka would abort the process during the teardown.
     """
     stopped = False
 
-    def leave() -> None:
+    def exit_now() -> None:
         if stopped:
             os._exit(0)
 
-    atexit.register(leave)
+    atexit.register(exit_now)
     yield
     stopped = True
 
 
 @contextmanager
 def _stoppable_while_starting() -> Iterator[None]:
-    """Until `Worker.run` takes the signals over, there is nothing to finish."""
+    """Exit at once on SIGTERM or SIGINT until `Worker.run` installs its handlers: no work has begun yet."""
     before = {number: signal.signal(number, lambda *_: sys.exit(0)) for number in (signal.SIGTERM, signal.SIGINT)}
     try:
         yield
@@ -84,7 +84,7 @@ def _stoppable_while_starting() -> Iterator[None]:
 
 @contextmanager
 def _bounded_exit(stopping: threading.Event) -> Iterator[None]:
-    """Python waits for threads as it exits, and one of them may be waiting for a provider that never answers."""
+    """Force the exit `_STOP_S` after `stopping`: Python joins its threads at exit, and a connector's may hang."""
     exit_code = 0
 
     def enforce() -> None:
@@ -101,7 +101,7 @@ def _bounded_exit(stopping: threading.Event) -> Iterator[None]:
         raise
 
 
-def _overridden(config: Config, flags: dict[str, Any]) -> Config:
+def _with_flags(config: Config, flags: dict[str, Any]) -> Config:
     for name, value in flags.items():
         table = "kafka" if name in _KAFKA_FLAGS else "server"
         section = getattr(config, table)

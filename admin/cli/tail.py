@@ -27,18 +27,18 @@ def tail(topic: str, key: str | None, follow: bool, new: bool, connection: Conne
     or notices.
     """
     wanted_key = None if key is None else key.encode(errors="replace")
-    with connection.open() as session:
-        if session.runtime is not None:
-            session.runtime.drain()
-        bus = session.client.bus
-        spans = bus.watermark_offsets(Topic(topic))
+    with connection.open() as (client, runtime):
+        if runtime is not None:
+            runtime.drain()
+        bus = client.bus
+        offsets = bus.watermark_offsets(Topic(topic))
         # A rejection stays on the partition that its input was sent to, whatever its key.
         if wanted_key is not None and topic != Topic.REJECTED:
-            home = partition_for(wanted_key.decode(), bus.partitions)
-            spans = {home: spans[home]}
-        start = {partition: end for partition, (_, end) in spans.items()} if new else None
-        with closing(bus.read(Topic(topic), partitions=list(spans), start=start)) as reader:
-            while follow or new or any(reader.positions().get(at, first) < end for at, (first, end) in spans.items()):
+            owner = partition_for(wanted_key.decode(), bus.partitions)
+            offsets = {owner: offsets[owner]}
+        start = {partition: end for partition, (_, end) in offsets.items()} if new else None
+        with closing(bus.read(Topic(topic), partitions=list(offsets), start=start)) as reader:
+            while follow or new or any(reader.positions().get(at, first) < end for at, (first, end) in offsets.items()):
                 for message in reader.poll(0.5):
                     if wanted_key in (None, message.key):
                         sys.stdout.buffer.write(_one_line(message) + b"\n")
@@ -46,7 +46,7 @@ def tail(topic: str, key: str | None, follow: bool, new: bool, connection: Conne
 
 
 def _one_line(message: Message) -> bytes:
-    """Input is whatever a producer sent. What is not JSON is printed as a JSON string, which no terminal obeys."""
+    """An input topic can hold any bytes. What is not JSON is printed as a JSON string, to escape its controls."""
     if message.topic not in INPUTS:
         return message.value
     try:

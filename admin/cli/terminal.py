@@ -1,4 +1,4 @@
-"""Printing for people and for programs. Everything passes through here, so that no user's text drives the terminal."""
+"""Prints text and JSON with control characters escaped, so that users' data cannot send commands to a terminal."""
 
 import re
 import shlex
@@ -15,8 +15,8 @@ from rich.cells import cell_len, set_cell_size
 from ...connectors.text import printable
 from ...schemas.jsontext import canonical, dumps
 
-_LEAST_LAST_COLUMN = 40
-# JSON escapes only the controls below a space, and terminals obey these too.
+_MIN_LAST_COLUMN_WIDTH = 40
+# JSON leaves DEL and the C1 control characters unescaped, but terminals act on them.
 _HIGH_CONTROLS = re.compile("[\x7f-\x9f]")
 
 
@@ -63,7 +63,7 @@ def print_json(answer: Mapping[str, Any]) -> None:
 
 
 def print_facts(facts: Mapping[str, object], title: str | None = None) -> None:
-    """Leaves out those that are None."""
+    """Leaves out the facts whose value is None."""
     shown = {plain(name): plain(value) for name, value in facts.items() if value is not None}
     if title is not None:
         click.echo(f"\n{plain(title)}")
@@ -81,15 +81,10 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty
     lines = [[heading.upper() for heading in headings], *([plain(value) for value in row] for row in values)]
     widths = [max(cell_len(line[column]) for line in lines) for column in range(len(headings))]
     numeric = [any(type(row[column]) is int for row in values) for column in range(len(headings))]
-    room = max(_LEAST_LAST_COLUMN, shutil.get_terminal_size().columns - sum(widths[:-1]) - 2 * len(widths))
+    room = max(_MIN_LAST_COLUMN_WIDTH, shutil.get_terminal_size().columns - sum(widths[:-1]) - 2 * len(widths))
     for line in lines:
         if sys.stdout.isatty() and cell_len(line[-1]) > room:
             line[-1] = set_cell_size(line[-1], room - 1) + "…"
         pads = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
         cells = (pad + cell if right else cell + pad for cell, pad, right in zip(line, pads, numeric, strict=True))
         click.echo("  ".join(cells).rstrip())
-
-
-def print_more(page: Mapping[str, Any]) -> None:
-    if page["next"] is not None:
-        click.echo(f"There is more: raise --limit, or add --cursor={plain(shlex.quote(str(page['next'])))}", err=True)

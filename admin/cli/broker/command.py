@@ -7,22 +7,19 @@ from pathlib import Path
 
 import click
 
+from ..options import FOLDER
+from .local_kafka import KAFKA_VERSION, BrokerFailed, LocalKafka
+from .maven import FetchFailed, MissingTool
+
 
 @click.command()
 @click.option("--port", type=click.IntRange(1, 65535), default=9092, show_default=True, help="The port on 127.0.0.1.")
-@click.option(
-    "--data",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="Keep the topics in this folder. Without it they are deleted on exit.",
-)
+@click.option("--data", type=FOLDER, help="Keep the topics in this folder. Without it they are deleted on exit.")
 def broker(port: int, data: Path | None) -> None:
     """Run Apache Kafka on this machine, to try things out.
 
     It needs Java 17 or later, and Maven, which fetches Kafka the first time.
     """
-    from .local_kafka import KAFKA_VERSION, BrokerFailed, LocalKafka
-    from .maven import FetchFailed, MissingTool
-
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     click.echo(f"Starting Apache Kafka {KAFKA_VERSION}. The first start downloads it.", err=True)
     try:

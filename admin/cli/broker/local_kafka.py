@@ -31,7 +31,7 @@ def _free_ports(count: int) -> list[int]:
 
 
 class Node:
-    """One broker and controller. Its data outlasts `stop` and `kill`."""
+    """One broker and controller. Its data survives `kill`, so it can be launched again."""
 
     def __init__(self, folder: Path, node_id: int, ports: list[int]) -> None:
         self.folder, self.node_id = folder, node_id
@@ -64,13 +64,6 @@ class Node:
         log = self.folder / "broker.log"
         ending = log.read_text(errors="replace")[-1500:]
         return BrokerFailed(f"Kafka, which needs Java 17 or later, is not running. {log} ends:\n{ending}")
-
-    def stop(self) -> None:
-        if self.process is not None:
-            self.process.terminate()
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self.process.wait(_STOP_S)
-        self.kill()
 
     def kill(self) -> None:
         if self.process is not None:
@@ -113,14 +106,10 @@ class LocalKafka:
                 node.launch(self._properties_of(node), cluster_id)
         deadline = time.monotonic() + _START_S
         for node in self.nodes:
-            while not self._answers(node):
+            while not self._is_ready(node):
                 if not node.running or time.monotonic() > deadline:
                     raise node.failure()
                 time.sleep(0.2)
-
-    def stop(self) -> None:
-        for node in self.nodes:
-            node.stop()
 
     def kill(self) -> None:
         for node in self.nodes:
@@ -135,10 +124,14 @@ class LocalKafka:
         return self
 
     def __exit__(self, *_: object) -> None:
-        # The last of several nodes cannot stop in good order, since it has no quorum to hand over to.
-        (self.stop if len(self.nodes) == 1 else self.kill)()
+        # Only a single node is shut down cleanly. The last of several would wait for a quorum that has gone.
+        if len(self.nodes) == 1 and (process := self.nodes[0].process) is not None:
+            process.terminate()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(_STOP_S)
+        self.kill()
 
-    def _answers(self, node: Node) -> bool:
+    def _is_ready(self, node: Node) -> bool:
         try:
             socket.create_connection((_HOST, node.port), timeout=1).close()
             Cluster(f"{_HOST}:{node.internal_port}", "local", {}).contact()

@@ -1,13 +1,12 @@
-"""`holdback audit` and `holdback rejected`."""
+"""`holdback audit` and `holdback rejected`: the commands that were issued, and the input that could not be used."""
 
 from typing import Any
 
 import click
 
 from .api_client import Answer, Api
-from .operator_options import paged
-from .remote import operator_command
-from .terminal import print_more, print_table, when
+from .operator_options import paged_command
+from .terminal import print_table, when
 
 
 def _show_audit(page: Answer) -> None:
@@ -16,7 +15,6 @@ def _show_audit(page: Answer) -> None:
         for each in page["entries"]
     )
     print_table(("at", "rule", "actor", "command", "result", "about"), rows, "No commands.")
-    print_more(page)
 
 
 def _about(answer: Answer) -> list[Any]:
@@ -25,8 +23,7 @@ def _about(answer: Answer) -> list[Any]:
 
 @click.command()
 @click.option("--rule", help="Only this rule's.")
-@paged
-@operator_command(_show_audit)
+@paged_command(_show_audit)
 def audit(api: Api, **query: Any) -> Answer:
     """List who issued which command and how it was answered, the newest first."""
     return api.pages("entries", "audit", **query)
@@ -44,12 +41,10 @@ def _show_rejected(page: Answer) -> None:
         for each in page["entries"]
     )
     print_table(("at", "from", "reason", "message", "input"), rows, "Nothing was rejected.")
-    print_more(page)
 
 
 @click.command()
-@paged
-@operator_command(_show_rejected)
+@paged_command(_show_rejected)
 def rejected(api: Api, **query: Any) -> Answer:
     """List input on the topics that could not be used, the newest first."""
     return api.pages("entries", "rejected", **query)
