@@ -1,1 +1,1 @@
-"""`holdback demo`: a small shop around a real worker, and the story of its bad day."""
+"""`holdback demo`: a real worker and a small shop, whose export breaks and whose notifications are cancelled."""

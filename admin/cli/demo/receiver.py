@@ -3,24 +3,25 @@
 import json
 import threading
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
 from socketserver import TCPServer
 from typing import Any
 
 from ....schemas.limits import MAX_EVENT_BYTES
 
 
-class Receiver(HTTPServer):
+class Receiver(TCPServer):
+    """Not an `HTTPServer`, which looks up the host's name as it binds, and so can take seconds to start."""
+
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.messages: deque[Any] = deque(maxlen=100)
+        threading.Thread(target=self.serve_forever, args=[0.05], name="receiver", daemon=True).start()
 
-    def server_bind(self) -> None:
-        # HTTPServer's own looks the host's name up, which can take seconds.
-        TCPServer.server_bind(self)
+    def __exit__(self, *_: object) -> None:
+        self.shutdown()
+        self.server_close()
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -38,14 +39,4 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
 
     def log_message(self, format: str, *args: Any) -> None:
-        """The story says what arrived."""
-
-
-@contextmanager
-def receiving() -> Iterator[Receiver]:
-    with Receiver() as receiver:
-        threading.Thread(target=receiver.serve_forever, args=[0.05], name="receiver", daemon=True).start()
-        try:
-            yield receiver
-        finally:
-            receiver.shutdown()
+        """Log nothing, since `Story` prints what arrived."""

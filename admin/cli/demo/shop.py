@@ -19,7 +19,7 @@ _PIECES = ("desk", "shelf", "stool", "bench", "table")
 
 class Storefront(NamedTuple):
     prices: dict[str, str]
-    """Of the products on sale."""
+    """By SKU, for the products that are not withdrawn."""
     withdrawn: int
 
 
@@ -36,7 +36,7 @@ class Shop:
         }
 
     def export(self, rows: int | None = None) -> None:
-        """With `rows`, the export stops there, as one does whose job is killed."""
+        """With `rows`, the file is cut off after that many, as if the export job had been killed."""
         with (self._folder / EXPORT).open("w", newline="", encoding="utf-8") as file:
             writer = csv.DictWriter(file, ("sku", "name", "colour", "price"))
             writer.writeheader()
@@ -49,7 +49,7 @@ class Shop:
         return skus
 
     def discount(self, count: int) -> dict[str, str]:
-        """Gives the new prices."""
+        """Returns the new prices by SKU."""
         discounted = dict(islice(self.products.items(), count))
         for fields in discounted.values():
             fields["price"] = f"{float(fields['price']) * 0.8:.2f}"

@@ -1,7 +1,10 @@
-"""What the shop does, and what is seen to follow. Every figure is read from an outcome, the target or the webhook."""
+"""The demo's steps and their narration. Every figure is read from an outcome, the target or the webhook."""
 
-from collections.abc import Callable
+import shutil
+import textwrap
 from typing import Any
+
+import click
 
 from ....connectors.alerts.wording import stop_cause, word_outcome
 from ....connectors.text import counted
@@ -9,10 +12,9 @@ from ....schemas.notice_outcomes import Cancelled
 from ....schemas.rule_outcomes import Applied, ListingAccepted, StopEnded, StopOpened
 from ....schemas.topics import Topic
 from ...web.panel.wording import asked
+from ..terminal import command_line, plain
+from .environment import CHANNEL, REFRESH_S, RULE, TENANT, Environment
 from .shop import Storefront
-from .stage import CHANNEL, REFRESH_S, RULE, TENANT, Stage
-
-Say = Callable[[str], None]
 
 _DISCONTINUED = 60
 _DISCOUNTED = 25
@@ -21,75 +23,94 @@ _RETURNING = 40
 
 
 class Story:
-    def __init__(self, stage: Stage, heading: Say, say: Say) -> None:
-        self._stage, self._shop, self._heading, self._say = stage, stage.shop, heading, say
+    def __init__(self, env: Environment) -> None:
+        self._env, self._shop = env, env.shop
+        self.failure: Exception | None = None
 
-    def play(self) -> None:
-        self._stage.until(lambda: self._stage.worker.runtime.ready, "the worker to start")
-        self._sync()
-        self._truncate()
-        self._update()
-        self._cancel()
+    def run(self, exit_after: bool) -> None:
+        """Runs in a thread beside the worker, and stops the worker when it ends."""
+        worker = self._env.worker
+        try:
+            self._env.until(lambda: worker.runtime.ready, "the worker to start")
+            self._sync()
+            self._truncate()
+            self._update()
+            self._cancel()
+            if not exit_after:
+                self._invite()
+                self._report_commands()
+        except Exception as error:
+            # After Ctrl-C the current step fails because the worker is stopping, which is no error.
+            if not worker.stopping.is_set():
+                self.failure = error
+        finally:
+            worker.stop()
 
-    def follow(self) -> None:
+    def _invite(self) -> None:
+        self._env.wait_until_hold_is_listed()
+        worker = self._env.worker
+        _heading("Your turn: the hold is still open, and waiting deletes nothing. Settle it in the panel")
+        click.echo(f"\n   {click.style(worker.access.sign_in_link(worker.url), underline=True)}\n")
+        command = command_line("hold", "show", RULE, "--data", worker.config.server.data)
+        click.echo(f"   Or in another terminal: {command}")
+        _say("What you do is reported here. Ctrl-C ends the demo and removes its files.")
+
+    def _report_commands(self) -> None:
         """Report each command, and what it did to the target, until the worker stops."""
-        stage, changed = self._stage, False
+        env, changed = self._env, False
         while True:
-            match outcome := stage.next_outcome(Topic.RULE_OUTCOMES):
+            match outcome := env.next_outcome(Topic.RULE_OUTCOMES):
                 case Applied(rule=rule, repeated=False) if rule == RULE:
-                    self._heading(asked(outcome))
+                    _heading(asked(outcome))
                     changed = True
                 case StopOpened(rule=rule) | StopEnded(rule=rule) if rule == RULE:
-                    self._say(word_outcome(outcome).text)
+                    _say(word_outcome(outcome).text)
                 case None if changed:
-                    self._say(_stock(self._caught_up()))
+                    _say(self._stock())
                     changed = False
                 case None:
-                    stage.pause(0.1)
+                    env.pause(0.1)
 
     def _sync(self) -> None:
-        stage = self._stage
-        self._heading("1. A shop's catalogue syncs from a CSV export to its storefront's SQLite table")
+        env = self._env
+        _heading("1. A shop's catalogue syncs from a CSV export to its storefront's SQLite table")
         listing = self._export()
-        self._say(f"The export lists {listing.count:,} products. {_stock(self._caught_up())}")
+        _say(f"The export lists {listing.count:,} products. {self._stock()}")
         skus = self._shop.discontinue(_DISCONTINUED)
-        stage.worker.client.send(*({"type": "deletion", "rule": RULE, "id": sku, "batch": "clearance"} for sku in skus))
-        stage.until(lambda: stage.counts().withdrawn == len(skus), "the deletions")
-        self._say(
-            f"The shop discontinues {len(skus):,}, within the limit of {stage.counts().limit:,}. "
-            f"{_stock(self._caught_up())}"
-        )
+        env.worker.client.send(*({"type": "deletion", "rule": RULE, "id": sku, "batch": "clearance"} for sku in skus))
+        env.until(lambda: env.counts().withdrawn == len(skus), "the deletions")
+        _say(f"The shop discontinues {len(skus):,}, within the limit of {env.counts().limit:,}. {self._stock()}")
 
     def _truncate(self) -> None:
-        stage = self._stage
-        self._heading("2. The export job breaks, and writes only part of the file")
+        env = self._env
+        _heading("2. The export job breaks, and writes only part of the file")
         listing = self._export(_CUT_AT)
-        self._say(f"It lists {listing.count:,} products. The {listing.marked:,} that are missing are only marked.")
-        stage.pause(REFRESH_S)
-        stage.sync(_CUT_AT)
-        opened = stage.outcome(Topic.RULE_OUTCOMES, StopOpened)
-        self._say(f"The next export is cut short too. {stop_cause(opened)}")
-        self._say(f"So hold {opened.stop_id} opens. {_stock(self._caught_up())}")
+        _say(f"It lists {listing.count:,} products. The {listing.marked:,} that are missing are only marked.")
+        env.pause(REFRESH_S)
+        env.sync(_CUT_AT)
+        opened = env.outcome(Topic.RULE_OUTCOMES, StopOpened)
+        _say(f"The next export is cut short too. {stop_cause(opened)}")
+        _say(f"So hold {opened.stop_id} opens. {self._stock()}")
 
     def _update(self) -> None:
-        self._heading("3. Updates go on")
-        before, waiting = self._shop.storefront().prices, self._stage.counts().waiting
+        _heading("3. Updates go on")
+        before, waiting = self._shop.storefront().prices, self._env.counts().waiting
         prices = self._shop.discount(_DISCOUNTED)
         self._export(_CUT_AT + _RETURNING)
-        self._stage.until(lambda: prices.items() <= self._shop.storefront().prices.items(), "the new prices")
+        self._env.until(lambda: prices.items() <= self._shop.storefront().prices.items(), "the new prices")
         changed = len(self._shop.storefront().prices.items() - before.items())
-        self._stage.drain()
-        counts = self._stage.counts()
-        self._say(
+        self._env.drain()
+        counts = self._env.counts()
+        _say(
             f"Another export gets a little further. {changed:,} new prices reach the storefront, "
             f"{waiting - counts.waiting:,} missing products come back, and {counts.held:,} stay held."
         )
 
     def _cancel(self) -> None:
-        self._heading("4. Two notifications are taken back")
+        _heading("4. Two notifications are taken back")
         self._notify("order-1", "Your order is delayed", delay="10m")
-        told, got = self._withdraw("order-1").told, len(self._stage.receiver.messages)
-        self._say(
+        told, got = self._withdraw("order-1").told, len(self._env.receiver.messages)
+        _say(
             f"One is cancelled during its delay: {counted(told, 'recipient') if told else 'nobody'} saw it, "
             f"and the webhook got {counted(got, 'message') if got else 'nothing'}."
         )
@@ -97,40 +118,46 @@ class Story:
         sent = self._received("notice.delivered")
         self._withdraw("order-2")
         recall = self._received("notice.recalled")
-        self._say(
+        _say(
             f'The other reaches the webhook: "{sent["title"]}". It is then cancelled, '
             f"and the webhook gets a recall of {recall['delivery_id']}."
         )
 
     def _export(self, rows: int | None = None) -> ListingAccepted:
-        self._stage.sync(rows)
-        return self._stage.outcome(Topic.RULE_OUTCOMES, ListingAccepted)
+        self._env.sync(rows)
+        return self._env.outcome(Topic.RULE_OUTCOMES, ListingAccepted)
 
-    def _caught_up(self) -> Storefront:
-        """The table, once it holds what the ledger says that it should."""
+    def _stock(self) -> str:
+        """Describe the target's table, once it has as many products on sale as the ledger knows."""
 
         def agreed() -> Storefront | None:
             storefront = self._shop.storefront()
-            return storefront if len(storefront.prices) == self._stage.counts().known else None
+            return storefront if len(storefront.prices) == self._env.counts().known else None
 
-        self._stage.drain()
-        return self._stage.until(agreed, "the target")
+        self._env.drain()
+        storefront = self._env.until(agreed, "the target")
+        withdrawn = f", and {storefront.withdrawn:,} soft-deleted" if storefront.withdrawn else ""
+        return f"The storefront has {len(storefront.prices):,} on sale{withdrawn}."
 
     def _notify(self, request_id: str, title: str, **more: str) -> None:
         request = {"type": "notification", "tenant": TENANT, "request_id": request_id, "definition": "order.update"}
-        self._stage.worker.client.send(
+        self._env.worker.client.send(
             {**request, "recipients": ["customer-7"], "channels": [CHANNEL], "title": title, **more}
         )
 
     def _withdraw(self, request_id: str) -> Cancelled:
-        self._stage.worker.client.send({"type": "cancellation", "tenant": TENANT, "request_id": request_id})
-        return self._stage.outcome(Topic.NOTICE_OUTCOMES, Cancelled)
+        self._env.worker.client.send({"type": "cancellation", "tenant": TENANT, "request_id": request_id})
+        return self._env.outcome(Topic.NOTICE_OUTCOMES, Cancelled)
 
     def _received(self, kind: str) -> Any:
-        messages = self._stage.receiver.messages
-        return self._stage.until(lambda: next((m["data"] for m in list(messages) if m["type"] == kind), None), kind)
+        messages = self._env.receiver.messages
+        return self._env.until(lambda: next((m["data"] for m in list(messages) if m["type"] == kind), None), kind)
 
 
-def _stock(storefront: Storefront) -> str:
-    withdrawn = f", and {storefront.withdrawn:,} soft-deleted" if storefront.withdrawn else ""
-    return f"The storefront has {len(storefront.prices):,} on sale{withdrawn}."
+def _heading(text: str) -> None:
+    click.secho(f"\n{plain(text)}", bold=True)
+
+
+def _say(text: str) -> None:
+    width = min(max(shutil.get_terminal_size().columns, 40), 110) - 1
+    click.echo(textwrap.fill(plain(text), width, initial_indent="   ", subsequent_indent="   ", break_on_hyphens=False))
