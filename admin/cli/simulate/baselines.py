@@ -1,4 +1,4 @@
-"""What the source said, and what a mirror would have done about it, with a simple guard or with none."""
+"""What Holdback is compared with: a mirror of the source, with a simple guard on deletions or with none."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ....schemas import record_events as events
 from .score import WEEK_MS, Result, Score
 
-# A stream has no runs of its own, so a guard is asked about each minute's deletions.
+# A guard judges one sync run at a time. In a stream of events, each minute counts as a run.
 _RUN_MS = 60_000
 
 
@@ -17,7 +17,7 @@ class Loss(NamedTuple):
 
 
 class Guard:
-    """Makes all of a run's deletions, or if there are too many, none. They are then offered again with the next."""
+    """Applies all of a run's deletions, or none if there are too many. Blocked ones carry over to the next run."""
 
     def __init__(self, name: str, allows: Callable[[int, int], bool], run_ms: int = _RUN_MS) -> None:
         """`allows` is given how many deletions there are, and how many records the target holds."""
@@ -63,8 +63,8 @@ def usual_guards(count: int, percent: float, assume_known: int) -> list[Guard]:
     ]
 
 
-class Truth:
-    """Takes every event at its word, and tells the guards."""
+class SourceState:
+    """The records that the source has if every event is believed. It passes each loss and return to the guards."""
 
     def __init__(self, guards: Iterable[Guard] = ()) -> None:
         self.live: set[str] = set()
@@ -73,7 +73,7 @@ class Truth:
         self.strangers = 0
         """Deletions of records that the history had never shown."""
         self._guards = list(guards)
-        self._lasted: list[Loss] = []
+        self._returned_late: list[Loss] = []
         self._listed: set[str] = set()
         self._versions: dict[str, int] = {}
 
@@ -84,9 +84,9 @@ class Truth:
     def observe(self, event: object, at_ms: int) -> None:
         self.advance(at_ms)
         match event:
-            case events.Change() if self._is_news(event.id, event.version):
-                self._show(event.id, at_ms)
-            case events.Deletion() if self._is_news(event.id, event.version):
+            case events.Change() if self._is_latest(event.id, event.version):
+                self._add(event.id, at_ms)
+            case events.Deletion() if self._is_latest(event.id, event.version):
                 if event.move:
                     self.live.discard(event.id)
                 elif event.id not in self.gone and not event.trailer:
@@ -98,7 +98,7 @@ class Truth:
                 self._listed = set()
             case events.ListingPage():
                 for entry in event.records:
-                    self._show(entry.id, at_ms)
+                    self._add(entry.id, at_ms)
             case events.ListingEnd() if event.complete:
                 self.listings += 1
                 self._lose(list(self.live - self._listed), at_ms)
@@ -106,22 +106,22 @@ class Truth:
                     guard.end_run(at_ms, len(self.live))
 
     def lasting_losses(self) -> Iterator[Loss]:
-        """Those of records that were not back within a week."""
-        yield from self._lasted
+        """The losses of records that were not back within a week."""
+        yield from self._returned_late
         yield from self.gone.values()
 
-    def _is_news(self, record_id: str, version: int | None) -> bool:
+    def _is_latest(self, record_id: str, version: int | None) -> bool:
         if version is None:
             return True
         self._versions[record_id] = max(version, self._versions.get(record_id, version))
         return self._versions[record_id] == version
 
-    def _show(self, record_id: str, at_ms: int) -> None:
+    def _add(self, record_id: str, at_ms: int) -> None:
         self.live.add(record_id)
         self._listed.add(record_id)
         if (loss := self.gone.pop(record_id, None)) is not None:
             if at_ms - loss.at_ms > WEEK_MS:
-                self._lasted.append(loss)
+                self._returned_late.append(loss)
             for guard in self._guards:
                 guard.regain(record_id, at_ms)
 

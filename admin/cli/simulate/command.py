@@ -1,8 +1,7 @@
 """`holdback simulate`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict
-from datetime import timedelta
 from io import BufferedIOBase
 from pathlib import Path
 from typing import Any, cast
@@ -13,18 +12,20 @@ from pydantic import ValidationError
 from ....connectors.sources.config import FileConfig
 from ....connectors.sources.listing import open_source
 from ....schemas.fields import explain
+from ....schemas.jsontext import dumps
+from ....schemas.rejections import InputError
 from ....schemas.settings import Settings, SettingsPatch
 from ....schemas.times import format_duration, to_ms
 from ...config import Config, RuleConfig, load_config
 from ...errors import SetupError
 from ..durations import Duration
-from ..options import config_option
-from ..progress import Progress, progress_bar
+from ..options import Command, as_setup_error, config_option
+from ..progress import progress_bar
 from ..terminal import plain, print_json, print_table, say
 from . import history
 from .baselines import usual_guards
-from .simulation import Simulation
-from .simulation import simulate as run_simulation
+from .score import Result
+from .simulation import Simulation, run_simulation
 
 _UNNAMED_RULE = "simulated"
 _SETTING_FLAGS: dict[str, tuple[Any, str]] = {
@@ -36,13 +37,10 @@ _SETTING_FLAGS: dict[str, tuple[Any, str]] = {
 }
 
 
-def _setting_options(command: Callable[..., Any]) -> Callable[..., Any]:
+def _setting_options(command: Command) -> Command:
     for name, (kind, metavar) in reversed(_SETTING_FLAGS.items()):
-        text = SettingsPatch.model_fields[name].description or ""
-        flag = f"--{name.replace('_', '-')}"
-        command = click.option(flag, type=kind, metavar=metavar, help=text.removesuffix(" Null lifts the cap."))(
-            command
-        )
+        text = (SettingsPatch.model_fields[name].description or "").removesuffix(" Null lifts the cap.")
+        command = click.option(f"--{name.replace('_', '-')}", type=kind, metavar=metavar, help=text)(command)
     return command
 
 
@@ -84,30 +82,31 @@ def simulate(
     It changes nothing.
     """
     loaded = load_config(config)
-    rule, declared = _declared(loaded, config, rule)
+    rule, declared = _rule_config(loaded, config, rule)
     settings = _settings(declared, flags, from_debezium=path is None)
     is_folder = path is not None and path.is_dir()
     if path is not None and (topic or brokers):
         raise click.UsageError("give PATH or a topic, not both")
     if not is_folder and (ids or fold_case is not None):
         raise click.UsageError("--id and --fold-case apply only to a folder of exports")
-    problems, warnings = history.Problems(), list[str]()
+    problems = history.Problems()
     guards = usual_guards(count_guard, percent_guard, settings.get("assume_known", 0))
     with progress_bar() as show:
         if path is None:
             events = _topic_events(loaded, declared, rule or _UNNAMED_RULE, topic, brokers, problems)
         elif is_folder:
             options = {"id": list(ids) or None, "fold_case": fold_case}
-            events = _export_events(path, declared, rule or _UNNAMED_RULE, options, problems, warnings, show)
+            exports = history.find_exports(path, problems)
+            source = (declared.source or FileConfig(path=path)).model_copy(update=_given(options))
+            events = history.from_exports(exports, open_source(source, rule or _UNNAMED_RULE), problems, show)
         else:
             file = click.get_current_context().with_resource(click.open_file(str(path), "rb"))
             events = history.from_file(cast(BufferedIOBase, file))
-        simulation = run_simulation(events, rule, settings, guards, problems, show, answers_checks=is_folder)
+        simulation = run_simulation(events, rule, settings, guards, problems, show, exports=is_folder)
+    warnings = problems.warnings
     if problems.count:
-        warnings += [
-            *problems.first,
-            f"{problems.count:,} of the {'exports' if is_folder else 'events'} could not be used",
-        ]
+        warnings += problems.first
+        warnings.append(f"{problems.count:,} of the {'exports' if is_folder else 'events'} could not be used")
     if simulation.strangers and not simulation.settings.assume_known:
         warnings.append(
             f"{simulation.strangers:,} deletions were of records that the history never showed, so the target holds "
@@ -121,7 +120,7 @@ def simulate(
         click.echo(f"Warning: {plain(warning)}", err=True)
 
 
-def _declared(config: Config, path: Path | None, rule: str | None) -> tuple[str | None, RuleConfig]:
+def _rule_config(config: Config, path: Path | None, rule: str | None) -> tuple[str | None, RuleConfig]:
     if path is None or not config.rules:
         return rule, RuleConfig()
     if rule is None and len(config.rules) == 1:
@@ -133,34 +132,20 @@ def _declared(config: Config, path: Path | None, rule: str | None) -> tuple[str 
 
 def _settings(declared: RuleConfig, flags: dict[str, Any], *, from_debezium: bool) -> dict[str, Any]:
     stated = declared.patch().model_dump(exclude_unset=True)
-    given = {name: value for name, value in flags.items() if value is not None}
     try:
-        settings = Settings.model_validate(({"allow_moves": True} if from_debezium else {}) | stated | given)
+        settings = Settings.model_validate(({"allow_moves": True} if from_debezium else {}) | stated | _given(flags))
     except ValidationError as error:
         raise click.UsageError(explain(error)) from None
     return settings.model_dump(exclude_unset=True)
 
 
-def _export_events(
-    folder: Path,
-    declared: RuleConfig,
-    rule: str,
-    options: dict[str, Any],
-    problems: history.Problems,
-    warnings: list[str],
-    show: Progress,
-) -> Iterator[history.Timed]:
-    exports = history.find_exports(folder)
-    if len(exports) > 1 and exports[-1][0] - exports[0][0] < timedelta(minutes=1):
-        warnings.append("all the exports date from one minute. If they were copied, put each one's date in its name")
-    source = declared.source or FileConfig(path=folder)
-    source = source.model_copy(update={name: value for name, value in options.items() if value is not None})
-    return history.from_exports(exports, open_source(source, rule), problems, show)
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def _topic_events(
     config: Config, declared: RuleConfig, rule: str, topic: str | None, brokers: str | None, problems: history.Problems
-) -> Iterator[history.Timed]:
+) -> Iterator[history.PastEvent]:
     from ....connectors.debezium.errors import GateError
     from ....connectors.debezium.history import history as read_topic
 
@@ -169,12 +154,12 @@ def _topic_events(
         raise click.UsageError("give PATH, --topic, or a --rule that has a Debezium gate")
     if not (brokers := brokers or config.kafka.brokers):
         raise click.UsageError("a topic needs --brokers, or [kafka] in --config")
-    try:
-        yield from history.from_topic(
-            read_topic(brokers, topic, rule, settings=gate, options=config.kafka.options()), problems
-        )
-    except GateError as error:
-        raise SetupError(str(error)) from None
+    with as_setup_error(GateError):
+        for event in read_topic(brokers, topic, rule, settings=gate, options=config.kafka.options()):
+            if isinstance(event, InputError):
+                problems.add(str(event))
+            else:
+                yield event["at"], dumps(event)
 
 
 def _print_text(simulation: Simulation) -> None:
@@ -182,17 +167,8 @@ def _print_text(simulation: Simulation) -> None:
     days = f"from {simulation.first_at[:10]} to {simulation.last_at[:10]}"
     say(f"{what} {days}, ending with {simulation.records:,} records.")
     say()
-    rows = (
-        (
-            row.name,
-            row.withdrawn,
-            row.returned,
-            row.holds,
-            row.held_at_end,
-            _span(row.median_delay_s, row.longest_delay_s),
-        )
-        for row in simulation.results
-    )
+    results = simulation.results
+    rows = ((row.name, row.withdrawn, row.returned, row.holds, row.held_at_end, _delay(row)) for row in results)
     print_table(("", "withdrawn", "back in a week", "holds", "still held", "delay (most)"), rows)
     say()
     if simulation.alerts:
@@ -204,11 +180,12 @@ def _print_text(simulation: Simulation) -> None:
         say(f"  Windows left out as incidents, which a limit should hold: {suggestion.incidents:,}.")
 
 
-def _span(median_s: float | None, longest_s: float | None) -> str | None:
-    def rounded(seconds: float) -> str:
-        size_s, unit = next(
-            each for each in ((86_400, "d"), (3600, "h"), (60, "m"), (1, "s")) if max(seconds, 1) >= each[0]
-        )
-        return f"{round(seconds / size_s, 1):g}{unit}"
+def _delay(result: Result) -> str | None:
+    if result.median_delay_s is None or result.longest_delay_s is None:
+        return None
+    return f"{_rounded(result.median_delay_s)} ({_rounded(result.longest_delay_s)})"
 
-    return None if median_s is None or longest_s is None else f"{rounded(median_s)} ({rounded(longest_s)})"
+
+def _rounded(seconds: float) -> str:
+    size_s, unit = next((each for each in ((86_400, "d"), (3600, "h"), (60, "m")) if seconds >= each[0]), (1, "s"))
+    return f"{round(seconds / size_s, 1):g}{unit}"

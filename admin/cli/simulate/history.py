@@ -1,18 +1,16 @@
-"""The past, as timed events for one rule."""
+"""Reads past exports, or a file of events, as the events to replay."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, timezone
 from io import BufferedIOBase
 from pathlib import Path
-from typing import Any
 
 from ....client.event_files import read_lines
 from ....connectors.sources.listing import Source
 from ....schemas.jsontext import dumps
-from ....schemas.rejections import InputError
 from ....schemas.times import format_time, to_ms
 from ...errors import SetupError
 from ..progress import Progress
@@ -28,10 +26,11 @@ _PROBLEMS_SHOWN = 5
 
 @dataclass
 class Problems:
-    """Input that could not be used."""
+    """Input that could not be used, and `warnings` about input that was used anyway."""
 
     count: int = 0
     first: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     def add(self, message: str) -> None:
         self.count += 1
@@ -39,8 +38,8 @@ class Problems:
             self.first.append(message)
 
 
-Timed = tuple[str, bytes]
-"""Where an event came from, and the event."""
+PastEvent = tuple[str, bytes]
+"""Where an event came from, for error messages, and its JSON."""
 
 
 def time_in_name(name: str) -> datetime | None:
@@ -57,7 +56,7 @@ def time_in_name(name: str) -> datetime | None:
     return datetime.fromtimestamp(int(seconds[1]), UTC) if seconds else None
 
 
-def find_exports(folder: Path) -> list[tuple[datetime, Path]]:
+def find_exports(folder: Path, problems: Problems) -> list[tuple[datetime, Path]]:
     """Oldest first."""
     paths = [
         path
@@ -66,15 +65,20 @@ def find_exports(folder: Path) -> list[tuple[datetime, Path]]:
     ]
     if not paths:
         raise SetupError(f"{folder} holds no export: no name in it ends in {', '.join(_EXPORTS)}")
-    return sorted(
+    exports = sorted(
         (time_in_name(path.stem) or datetime.fromtimestamp(max(1, path.stat().st_mtime), UTC), path) for path in paths
     )
+    if len(exports) > 1 and exports[-1][0] - exports[0][0] < timedelta(minutes=1):
+        problems.warnings.append(
+            "all the exports date from one minute. If they were copied, put each one's date in its name"
+        )
+    return exports
 
 
 def from_exports(
     exports: list[tuple[datetime, Path]], source: Source, problems: Problems, show: Progress
-) -> Iterator[Timed]:
-    """Each is read at the time that it was made. Data is left out, since it decides no deletion."""
+) -> Iterator[PastEvent]:
+    """One listing for each export, dated as the export is. Records' data is dropped, as no deletion depends on it."""
     for number, (time, path) in enumerate(exports):
         show(f"Replaying export {number + 1:,} of {len(exports):,}", number / len(exports))
         reading = source.read_file(path, as_of=time)
@@ -86,14 +90,6 @@ def from_exports(
             problems.add(reading.summary.problems[0])
 
 
-def from_file(file: BufferedIOBase) -> Iterator[Timed]:
+def from_file(file: BufferedIOBase) -> Iterator[PastEvent]:
     for lines in read_lines(file):
         yield from ((f"line {number}", line) for number, line in lines)
-
-
-def from_topic(events: Iterable[dict[str, Any] | InputError], problems: Problems) -> Iterator[Timed]:
-    for event in events:
-        if isinstance(event, InputError):
-            problems.add(str(event))
-        else:
-            yield event["at"], dumps(event)

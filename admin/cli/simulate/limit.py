@@ -23,7 +23,7 @@ class Suggestion:
     peak: int
     """The most lasting deletions in any ordinary window."""
     incidents: int
-    """Windows that were left out, since a limit should stop their like."""
+    """Windows that were left out of `peak`, because they lost so much that a limit should hold them."""
 
 
 def suggest(losses: Iterable[Loss], settings: Settings) -> Suggestion:

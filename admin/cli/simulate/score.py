@@ -1,4 +1,4 @@
-"""How one way of handling deletions fared."""
+"""Counts the withdrawals, holds and delays of a guard or a replay."""
 
 from array import array
 from dataclasses import dataclass

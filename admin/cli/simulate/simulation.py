@@ -14,10 +14,10 @@ from ....schemas.topics import Topic
 from ....streams.driver import START_MS
 from ...errors import SetupError
 from ..progress import Progress
-from .baselines import Guard, Truth
-from .history import Problems, Timed
+from .baselines import Guard, SourceState
+from .history import PastEvent, Problems
 from .limit import Suggestion, suggest
-from .replay import Replay
+from .replay import Replay, tick
 from .score import WEEK_MS, Result
 
 _SHOW_EVERY_EVENTS = 2000
@@ -29,7 +29,7 @@ class Simulation:
     last_at: str
     events: int
     listings: int
-    """Those that were complete."""
+    """Only complete listings count."""
     records: int
     """In the source at the end."""
     strangers: int
@@ -39,48 +39,48 @@ class Simulation:
     suggestion: Suggestion
 
 
-def simulate(
-    history: Iterable[Timed],
+def run_simulation(
+    history: Iterable[PastEvent],
     rule: str | None,
     settings: dict[str, Any],
     guards: list[Guard],
     problems: Problems,
     show: Progress,
     *,
-    answers_checks: bool,
+    exports: bool,
 ) -> Simulation:
-    """With no `rule`, the history must hold only one."""
-    truth, replay = Truth(guards), None
+    """With no `rule`, the history must hold only one. `exports` is whether it was read from a folder of exports."""
+    source, replay = SourceState(guards), None
     first_ms = at_ms = events = 0
-    # A topic or a pipe cannot be read again.
+    # The events are spooled for the second replay, since a topic or a pipe cannot be read twice.
     with tempfile.TemporaryFile() as spool:
         for event, value, at_ms in _usable(history, rule, problems):
             if replay is None:
                 if isinstance(event, Tick):
                     continue
                 rule, first_ms = str(event.rule), at_ms
-                replay = Replay("Holdback", rule, settings, truth, answers_checks=answers_checks)
-            replay.feed(event.type, value, at_ms)
-            truth.observe(event, at_ms)
+                replay = Replay("Holdback", rule, settings, source, exports)
+            replay.feed(event, value, at_ms)
             spool.write(b"%d %b\n" % (at_ms, value))
-            if (events := events + 1) % _SHOW_EVERY_EVENTS == 0 and not answers_checks:
+            if (events := events + 1) % _SHOW_EVERY_EVENTS == 0 and not exports:
                 show(f"Replaying: {events:,} events, up to {format_time(at_ms)}")
-        if replay is None or rule is None or not (truth.live or truth.gone):
+        if replay is None or rule is None or not (source.live or source.gone):
             causes = "".join(f"\n  {problem}" for problem in problems.first)
             raise SetupError(
                 f"the history holds no record{f' of rule {rule!r}' if rule and not causes else ''}{causes}"
             )
-        truth.advance(at_ms + WEEK_MS)
+        source.advance(at_ms + WEEK_MS)
         results = [*(guard.result() for guard in guards), replay.finish()]
-        suggestion = suggest(truth.lasting_losses(), replay.settings)
-        results.append(_replay_again(spool, rule, settings | suggestion.settings, show, answers_checks))
+        suggestion = suggest(source.lasting_losses(), replay.settings)
+        second = Replay("Holdback, suggested limit", rule, settings | suggestion.settings, SourceState(), exports)
+        results.append(_replay_spool(spool, second, show))
     return Simulation(
         first_at=format_time(first_ms),
         last_at=format_time(at_ms),
         events=events,
-        listings=truth.listings,
-        records=len(truth.live),
-        strangers=truth.strangers,
+        listings=source.listings,
+        records=len(source.live),
+        strangers=source.strangers,
         settings=replay.settings,
         results=results,
         alerts=dict(replay.alerts),
@@ -88,23 +88,18 @@ def simulate(
     )
 
 
-def _replay_again(
-    spool: IO[bytes], rule: str, settings: dict[str, Any], show: Progress, answers_checks: bool
-) -> Result:
-    truth, size = Truth(), spool.tell()
-    replay = Replay("Holdback, suggested limit", rule, settings, truth, answers_checks=answers_checks)
+def _replay_spool(spool: IO[bytes], replay: Replay, show: Progress) -> Result:
+    size = spool.tell()
     spool.seek(0)
     for line in spool:
         show("Trying the suggested limit", spool.tell() / size)
         at_ms, _, value = line.rstrip(b"\n").partition(b" ")
-        event: Any = decode(value)
-        replay.feed(event.type, value, int(at_ms))
-        truth.observe(event, int(at_ms))
+        replay.feed(decode(value), value, int(at_ms))
     return replay.finish()
 
 
-def _usable(history: Iterable[Timed], rule: str | None, problems: Problems) -> Iterator[tuple[Any, bytes, int]]:
-    """The rule's events and commands, each with its time as `holdback run` would reckon it."""
+def _usable(history: Iterable[PastEvent], rule: str | None, problems: Problems) -> Iterator[tuple[Any, bytes, int]]:
+    """The rule's events and commands, each with its time as `holdback run` would set it."""
     clock_ms, started, only = START_MS, False, rule
     for place, value in history:
         try:
@@ -121,5 +116,5 @@ def _usable(history: Iterable[Timed], rule: str | None, problems: Problems) -> I
                 f"{place}: the history has both the rules {only!r} and {event.rule!r}: choose one with --rule"
             )
         elif moved:
-            # A later line with no `at` keeps this one's time.
-            yield Tick(), b'{"type":"tick","at":"%b"}' % format_time(at_ms).encode(), at_ms
+            # A skipped line still moves the clock, because a later line with no `at` takes its time.
+            yield Tick(), tick(at_ms), at_ms
