@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any, Final, Literal
 
+from msgspec import structs
 from pydantic import BaseModel, ConfigDict
 
 from ...schemas.fields import Data, Time
@@ -180,22 +181,14 @@ def _bounded(limit: int) -> int:
 def _history(tables: NoticeTables, tenant: str, request: Request) -> RequestHistory:
     wording = tables.wording(tenant, request.id)
     return RequestHistory(
+        # The fields that have the same name in both. The model ignores the others.
+        **structs.asdict(request),
         tenant=tenant,
         request_id=request.id,
-        state=request.state,
         reason=None if request.open else request.trigger,
-        told=request.told,
         why_untold=_why_untold(request),
-        note=request.note,
-        superseded_by=request.superseded_by,
-        redacted=request.redacted,
-        definition=request.definition,
         title=wording.title,
         body=wording.body,
-        recipients=request.recipients,
-        channels=request.channels,
-        fold_key=request.fold_key,
-        supersede_key=request.supersede_key,
         occurred_at=_from_us(request.occurred_us),
         arrived_at=from_ms(request.arrived_ms),
         dispatch_at=from_ms(request.dispatch_ms),
