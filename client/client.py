@@ -3,40 +3,20 @@
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import UTC, datetime
+from contextlib import closing
 from itertools import groupby, islice
-from types import TracebackType
 from typing import Any, Self
 
-from ..schemas.catalog import Event, Tick, route
-from ..schemas.codec import decode, decode_outcome, encode
+from ..schemas.codec import decode_outcome
 from ..schemas.commands import Command
 from ..schemas.fields import Model
 from ..schemas.jsontext import loads
-from ..schemas.notice_events import Cancellation, Notification
-from ..schemas.rejections import InputError
 from ..schemas.rule_outcomes import Applied, Refused
 from ..schemas.topics import DEFAULT_PREFIX, Topic, partition_for
 from ..streams.bus import Bus
-
-Sendable = Event | Mapping[str, Any] | bytes
+from .intake import Sendable, prepare, publish
 
 _CHUNK_EVENTS = 5000
-
-
-def prepare(event: Sendable) -> tuple[Topic, bytes, bytes]:
-    """Validate an event, stamp its `occurred_at` if it has none, and give its topic, key and value."""
-    now = datetime.now(UTC)
-    if isinstance(event, Notification | Cancellation) and event.occurred_at is None:
-        event = event.model_copy(update={"occurred_at": now})
-    elif isinstance(event, Mapping) and event.get("type") in ("notification", "cancellation"):
-        event = {**event, "occurred_at": event.get("occurred_at") or now}
-    value = encode(event)
-    valid = decode(value)
-    if isinstance(valid, Tick):
-        raise InputError("invalid", "type: a tick moves only the clock of `holdback run`; a worker appends its own")
-    topic, key = route(valid)
-    return topic, key.encode(), value
 
 
 class Client:
@@ -64,8 +44,8 @@ class Client:
 
         Raises `InputError`, having sent nothing, if one is not valid, and `DeliveryError` if the log did not take them.
         """
-        for topic, group in groupby([prepare(event) for event in events], key=lambda prepared: prepared[0]):
-            self.bus.append(topic, [(key, value) for _, key, value in group])
+        for _, group in groupby([prepare(event) for event in events], key=lambda admitted: admitted.topic):
+            publish(self.bus, group)
 
     def send_all(self, events: Iterable[Sendable]) -> int:
         """`send` for any number of events, a few thousand at a time. Returns how many there were."""
@@ -81,8 +61,7 @@ class Client:
             command = command.model_copy(update={"command_id": uuid.uuid4().hex})
         partition = partition_for(command.rule, self.bus.partitions)
         start = {partition: self.bus.watermark_offsets(Topic.RULE_OUTCOMES)[partition][1]}
-        reader = self.bus.read(Topic.RULE_OUTCOMES, partitions=[partition], start=start)
-        try:
+        with closing(self.bus.read(Topic.RULE_OUTCOMES, partitions=[partition], start=start)) as reader:
             self.send(command)
             deadline = time.monotonic() + timeout_s
             while (left_s := deadline - time.monotonic()) > 0:
@@ -92,8 +71,6 @@ class Client:
                         answer = decode_outcome(message.topic, message.value)
                         assert isinstance(answer, Applied | Refused)
                         return answer
-        finally:
-            reader.close()
         raise TimeoutError(
             f"command {command.command_id} got no answer in {timeout_s:g} s. It is queued and may still take effect"
         )
@@ -110,18 +87,15 @@ class Client:
 
     def values(self, topic: Topic, *, key: str | None = None, follow: bool = True) -> Iterator[bytes]:
         """`outcomes`, as the JSON that was published."""
-        spans = self.bus.watermark_offsets(topic)
+        watermarks = self.bus.watermark_offsets(topic)
         if key is not None:
-            home = partition_for(key, self.bus.partitions)
-            spans = {home: spans[home]}
-        reader = self.bus.read(topic, partitions=list(spans))
-        try:
-            while follow or any(reader.positions().get(at, first) < end for at, (first, end) in spans.items()):
+            partition = partition_for(key, self.bus.partitions)
+            watermarks = {partition: watermarks[partition]}
+        with closing(self.bus.read(topic, partitions=list(watermarks))) as reader:
+            while follow or any(reader.positions().get(at, first) < end for at, (first, end) in watermarks.items()):
                 for message in reader.poll(0.2):
                     if key is None or message.key == key.encode():
                         yield message.value
-        finally:
-            reader.close()
 
     def close(self) -> None:
         self.bus.close()
@@ -129,5 +103,5 @@ class Client:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()

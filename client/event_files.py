@@ -45,7 +45,7 @@ def layout_hint(line: bytes) -> str:
 
 
 def _is_filled(line: bytes) -> bool:
-    """Files that were joined together can have a byte order mark on any line."""
+    """A line with only a byte order mark is blank: concatenated files can have one on any line."""
     return len(line) > MAX_EVENT_BYTES or bool(line.removeprefix(codecs.BOM_UTF8).strip())
 
 

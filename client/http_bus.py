@@ -109,8 +109,8 @@ class _Reader:
     def __init__(
         self, bus: HttpBus, topic: Topic, partitions: list[int], start: dict[int, int], group: str | None
     ) -> None:
-        self._bus, self._topic, self._partitions, self._group = bus, topic, partitions, group
-        self._positions = start
+        self._bus, self._topic, self._partitions = bus, topic, partitions
+        self._positions, self._identity = start, {"group": group}
         if len(start) < len(partitions):
             self._fetch(0, 0)
 
@@ -125,44 +125,38 @@ class _Reader:
         return dict(self._positions)
 
     def commit(self, positions: Mapping[int, int] | None = None) -> None:
-        if self._group is None:
+        if self._identity["group"] is None:
             raise ValueError("a reader with no group has nowhere to save its positions")
         self._post("commit", {"positions": dict(self._positions if positions is None else positions)})
 
     def close(self) -> None:
         pass
 
-    def _identity(self) -> dict[str, Any]:
-        return {"group": self._group}
-
-    def _place(self) -> dict[str, Any]:
+    def _start_fields(self) -> dict[str, Any]:
         return {"partitions": self._partitions, "start": self._positions}
 
     def _post(self, action: str, fields: dict[str, Any], answer: type[Page] | None = None) -> Any:
-        return self._bus.call(f"/v1/topics/{self._topic}/{action}", dumps(self._identity() | fields), answer=answer)
+        return self._bus.call(f"/v1/topics/{self._topic}/{action}", dumps(self._identity | fields), answer=answer)
 
     def _fetch(self, wait_s: float, limit: int) -> list[Message]:
-        page: Page = self._post("read", self._place() | {"wait": wait_s, "limit": limit}, Page)
+        page: Page = self._post("read", self._start_fields() | {"wait": wait_s, "limit": limit}, Page)
         self._positions = page.positions
         return [delivered.message(self._topic) for delivered in page.messages]
 
 
 class _Member(_Reader):
-    """The worker holds its place in the group, and so its positions."""
+    """A consumer group member. The consumer itself, with its positions, lives on the worker."""
 
     def __init__(self, bus: HttpBus, topic: Topic, group: str) -> None:
         super().__init__(bus, topic, [], {}, group)
-        self._name = uuid.uuid4().hex
+        self._identity["member"] = uuid.uuid4().hex
 
     def close(self) -> None:
-        # A worker that cannot be told drops the member once it has been silent for a while.
+        # If this fails, the worker drops the member once it has been idle for a minute.
         with suppress(DeliveryError):
             self._post("leave", {})
 
-    def _identity(self) -> dict[str, Any]:
-        return {"group": self._group, "member": self._name}
-
-    def _place(self) -> dict[str, Any]:
+    def _start_fields(self) -> dict[str, Any]:
         return {}
 
     def _fetch(self, wait_s: float, limit: int) -> list[Message]:
@@ -171,5 +165,5 @@ class _Member(_Reader):
         except DeliveryError:
             # The worker may have moved past messages that never arrived. A new member resumes from the last commit.
             self.close()
-            self._name, self._positions = uuid.uuid4().hex, {}
+            self._identity["member"], self._positions = uuid.uuid4().hex, {}
             raise

@@ -1,14 +1,18 @@
-"""Validating events on their way to the log, so that the sender hears of a mistake and `rejected` need not."""
+"""Validating events on their way to the log, so that a mistake is raised to the sender and never reaches `rejected`."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
 
 from ..schemas.catalog import Event, Tick, route
-from ..schemas.codec import decode
+from ..schemas.codec import decode, encode
+from ..schemas.notice_events import Cancellation, Notification
 from ..schemas.rejections import InputError
 from ..schemas.topics import Topic
 from ..streams.bus import Bus
 from ..streams.clock import wall_ms
+
+Sendable = Event | Mapping[str, Any] | bytes
 
 
 class Admitted(NamedTuple):
@@ -18,19 +22,33 @@ class Admitted(NamedTuple):
     value: bytes
 
 
+def prepare(event: Sendable) -> Admitted:
+    """Validate an event of the Python client. A notification or cancellation with no `occurred_at` gets the time."""
+    now = datetime.now(UTC)
+    if isinstance(event, Notification | Cancellation) and event.occurred_at is None:
+        event = event.model_copy(update={"occurred_at": now})
+    elif isinstance(event, Mapping) and event.get("type") in ("notification", "cancellation"):
+        event = {**event, "occurred_at": event.get("occurred_at") or now}
+    return _validate(encode(event), None, "; a worker appends its own")
+
+
 def admit(value: bytes, where: str) -> Admitted:
-    """Raises `InputError`, whose message begins with `where`."""
+    """Validate an event of a file or a request. Raises `InputError`, whose message begins with `where`."""
     try:
-        event = decode(value, None, wall_ms())
-        if isinstance(event, Tick):
-            raise InputError("invalid", "type: a tick moves only the clock of `holdback run`")
+        return _validate(value, wall_ms())
     except InputError as error:
         raise InputError(error.reason, f"{where}: {error}") from None
+
+
+def _validate(value: bytes, now_ms: int | None, tick_hint: str = "") -> Admitted:
+    event = decode(value, None, now_ms)
+    if isinstance(event, Tick):
+        raise InputError("invalid", f"type: a tick moves only the clock of `holdback run`{tick_hint}")
     return Admitted(event, *route(event), value)
 
 
 def publish(bus: Bus, events: Iterable[Admitted]) -> None:
-    """One append for each topic. The two sides share no state, so only the order within each matters."""
+    """One append for each topic. Records and notices share no state, so only the order within a topic matters."""
     by_topic: dict[Topic, list[tuple[bytes, bytes]]] = {}
     for admitted in events:
         by_topic.setdefault(admitted.topic, []).append((admitted.key.encode(), admitted.value))

@@ -1,4 +1,4 @@
-"""From a file as it was saved to a `Config`."""
+"""Reading and validating the configuration file."""
 
 import tomllib
 from pathlib import Path

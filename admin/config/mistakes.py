@@ -1,4 +1,4 @@
-"""pydantic's errors, retold in the keys of a TOML file. No value is repeated, since any might be a secret."""
+"""pydantic's errors, reworded to name the keys of a TOML file. No value is repeated, since any might be a secret."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-_MOST = 50
+_MAX_MISTAKES = 50
 _CAUSES = {
     "missing": "is required",
     "dict_type": "must be a table",
@@ -26,7 +26,8 @@ _CAUSES = {
 
 def describe(error: ValidationError, root: type[BaseModel]) -> list[str]:
     mistakes = list(dict.fromkeys(_describe(mistake, root) for mistake in error.errors(include_url=False)))
-    return mistakes if len(mistakes) <= _MOST else [*mistakes[:_MOST], f"and {len(mistakes) - _MOST} more mistakes"]
+    more = len(mistakes) - _MAX_MISTAKES
+    return [*mistakes[:_MAX_MISTAKES], f"and {more} more mistakes"] if more > 0 else mistakes
 
 
 def _describe(mistake: ErrorDetails, root: type[BaseModel]) -> str:

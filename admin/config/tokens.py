@@ -11,7 +11,7 @@ from ...schemas.fields import Name
 
 Role = Literal["support", "viewer", "producer"]
 
-_LEAST_CHARACTERS = 16
+_MIN_CHARACTERS = 16
 
 
 class TokenConfig(Section):
@@ -31,8 +31,8 @@ class TokenConfig(Section):
     def _usable(cls, token: SecretStr) -> SecretStr:
         # A secret that comes from a file often ends in a newline, which no header can carry.
         text = token.get_secret_value().strip()
-        if len(text) < _LEAST_CHARACTERS:
-            raise ValueError(f"must be at least {_LEAST_CHARACTERS} characters: try `openssl rand -hex 24`")
+        if len(text) < _MIN_CHARACTERS:
+            raise ValueError(f"must be at least {_MIN_CHARACTERS} characters: try `openssl rand -hex 24`")
         if not re.fullmatch("[!-~]+", text):
             raise ValueError("must be printable ASCII without spaces")
         return SecretStr(text)
@@ -47,7 +47,7 @@ class TokenConfig(Section):
 
 
 def check_tokens(tokens: Mapping[str, TokenConfig]) -> None:
-    """Raises `ValueError` if the token would not tell who is calling."""
+    """Raises `ValueError` if two names share a token, which then could not identify the caller."""
     owners: dict[str, str] = {}
     for name, config in tokens.items():
         if (first := owners.setdefault(config.token.get_secret_value(), name)) != name:

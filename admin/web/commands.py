@@ -54,7 +54,7 @@ class Commands:
         return self._router.await_effect(caller, query, lambda notice: notice.read) or notice
 
     def _shows(self, view: RuleView, answer: Applied) -> bool:
-        """The store and the list of stops both lag the answer, and a hold just settled must not look open."""
+        """Whether the store and `rule-states` have caught up with the answer. Until then a settled hold looks open."""
         entry = self._states.current().get(view.rule)
         listed = {stop.stop_id for stop in entry.fields.stops} if entry else set()
         return view.seq >= answer.seq and listed == {stop.stop_id for stop in view.stops}

@@ -23,11 +23,11 @@ class KeepEncoded:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and scope.get("raw_path"):
-            scope["path"] = "/".join(map(_respelled, scope["raw_path"].partition(b"?")[0].split(b"/")))
+            scope["path"] = "/".join(map(_normalized, scope["raw_path"].partition(b"?")[0].split(b"/")))
         await self._app(scope, receive, send)
 
 
-def _respelled(raw: bytes) -> str:
+def _normalized(raw: bytes) -> str:
     return raw.decode() if raw in (b"@.", b"@..") else quote(unquote_to_bytes(raw), safe="")
 
 
@@ -36,9 +36,6 @@ class _Name(Convertor[str]):
 
     def convert(self, value: str) -> str:
         return value[1:] if value in DOTS.values() else unquote(value)
-
-    def to_string(self, value: str) -> str:
-        return segment(value)
 
 
 register_url_convertor("name", _Name())

@@ -1,5 +1,6 @@
 """Why a request failed, in the one shape that the API, the panel and the CLI all report."""
 
+from functools import partial
 from typing import Final
 
 from ...schemas.fields import Model
@@ -31,21 +32,8 @@ class Problem(Exception):
         return {"Retry-After": str(RETRY_AFTER_S)} if self.status == 503 else {}
 
 
-def unauthenticated(message: str) -> Problem:
-    return Problem(401, "unauthenticated", message)
-
-
-def forbidden(message: str) -> Problem:
-    return Problem(403, "forbidden", message)
-
-
-def not_found(message: str) -> Problem:
-    return Problem(404, "not_found", message)
-
-
-def invalid(message: str) -> Problem:
-    return Problem(400, "invalid", message)
-
-
-def unavailable(message: str) -> Problem:
-    return Problem(503, "unavailable", message)
+invalid = partial(Problem, 400, "invalid")
+unauthenticated = partial(Problem, 401, "unauthenticated")
+forbidden = partial(Problem, 403, "forbidden")
+not_found = partial(Problem, 404, "not_found")
+unavailable = partial(Problem, 503, "unavailable")

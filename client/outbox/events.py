@@ -17,7 +17,7 @@ _read_value = msgspec.json.Decoder().decode
 
 
 def admit(value: bytes, now_ms: int | None = None) -> Event:
-    """Validate an event, or raise `InputError`. The right to INSERT must not make an operator or a sender."""
+    """Validate an event, or raise `InputError`. The right to INSERT must not allow commands or a sender's events."""
     event = decode(value, None, now_ms)
     if isinstance(event, RecordEvent | NoticeEvent) and not isinstance(event, DeliveryClaim | DeliveryResult):
         return event

@@ -8,7 +8,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.schema import CreateIndex, CreateTable
 
 _DIALECTS: Final = {"postgresql": postgresql, "sqlite": sqlite}
-# Not the start of the transaction: of two that contend for a lock, the one that began first may well write last.
+# `now()` is the transaction's start, and of two transactions that contend for a lock, the earlier may write last.
 _NOW: Final = {"postgresql": "clock_timestamp()", "sqlite": "(strftime('%Y-%m-%dT%H:%M:%fZ', 'now'))"}
 
 

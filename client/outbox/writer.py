@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
-from ..client import Sendable, prepare
+from ..intake import Sendable, prepare
 from . import DEFAULT_TABLE
 from .events import admit
 from .table import outbox_table, statements
@@ -30,7 +30,7 @@ class Outbox:
         if not isinstance(connection, sa.Connection | sa.Engine) and connection.autoflush:
             # Pending changes take their row locks first, so that events are numbered and stamped in the locks' order.
             connection.flush()
-        values = [prepare(event)[2] for event in events]
+        values = [prepare(event).value for event in events]
         for value in values:
             admit(value)
         connection = _connection_of(connection)

@@ -22,7 +22,7 @@ class Caller:
         return self.role == "support"
 
     def sees_rule(self, rule: str) -> bool:
-        """Its state and counts. Findings and record data are for support alone."""
+        """Whether it may see the rule's state and counts. Findings and record data are for support alone."""
         return self.role != "producer" or _covers(self.rules, rule)
 
     def sees_tenant(self, tenant: str) -> bool:
@@ -34,11 +34,11 @@ class Caller:
         return self.is_support or (topic is Topic.RECORDS and self.role == "producer" and self.sees_rule(key))
 
     def may_read(self, topic: Topic, key: str | None) -> bool:
-        """Messages as they were published under this key, or under every key if it is None."""
+        """Whether it may read the topic's raw messages with this key. Only support reads those without a key."""
         return self.is_support or (topic is Topic.NOTICE_OUTCOMES and key is not None and self.sees_tenant(key))
 
     def shown(self, stop: OpenStop) -> OpenStop:
-        """A finding names records, and a note may."""
+        """Only support sees the finding and the note, because both can name records."""
         return stop if self.is_support else stop.model_copy(update={"finding": None, "note": None})
 
     def require_role(self, *roles: Role) -> None:

@@ -8,12 +8,13 @@ import hashlib
 import hmac
 import secrets
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Final, Self
 from urllib.parse import quote, unquote
 
+from itsdangerous import BadSignature, TimestampSigner
 from pydantic import SecretStr
 
 from ....tables.errors import StateError
@@ -29,13 +30,12 @@ _FORWARD_S = 300
 
 
 class Access:
-    """The methods that give a `Caller` raise a `Problem` of status 401 instead of giving a doubtful one."""
+    """The `by_` methods return the authenticated `Caller`, or raise a `Problem` of status 401."""
 
-    def __init__(self, tokens: Mapping[str, TokenConfig], *, clock: Callable[[], float] = time.time) -> None:
+    def __init__(self, tokens: Mapping[str, TokenConfig]) -> None:
         check_tokens(tokens)
         self.generated = False
         """No tokens were configured, so the server must listen on loopback only and print `sign_in_link`."""
-        self._clock = clock
         self._secrets = {name: config.token.get_secret_value() for name, config in tokens.items()}
         self._digests = {name: _digest(secret) for name, secret in self._secrets.items()}
         self._callers = {
@@ -53,7 +53,7 @@ class Access:
         return access
 
     def sign_in_link(self, url: str) -> str | None:
-        """For the generated token alone: a configured one is never printed."""
+        """None if tokens are configured, because a configured token is never printed."""
         return f"{url.rstrip('/')}/signin?token={quote(self._secrets[LOCAL_ACTOR])}" if self.generated else None
 
     def by_token(self, token: str) -> Caller:
@@ -65,47 +65,53 @@ class Access:
         return self._callers[names[0]]
 
     def new_session(self, caller: Caller) -> str:
-        return self._seal(caller, self._secrets[caller.name], b"session", SESSION_S)
+        return self._session_signer(caller.name).sign(f"{quote(caller.name, safe='')}.{secrets.token_hex(8)}").decode()
 
     def by_session(self, session: str) -> Caller:
-        if caller := self._unseal(session, self._secrets.__getitem__, b"session"):
-            return caller
+        with suppress(BadSignature):
+            if caller := self._named_in(session):
+                _, signed_at = self._session_signer(caller.name).unsign(session, return_timestamp=True)
+                # `max_age` would also refuse a new cookie from a worker whose clock is ahead of this one's.
+                if time.time() < signed_at.timestamp() + SESSION_S:
+                    return caller
         raise unauthenticated("the session has ended: sign in again")
 
     def csrf_token(self, session: str) -> str:
         return _sign(self._secrets[self.by_session(session).name], b"csrf", session.encode())
 
-    def vouch(self, caller: Caller, query: bytes) -> str:
-        """What a worker sends with a query that it forwards. The token itself never travels."""
-        return self._seal(caller, self._worker_key(caller.name), b"forward " + query, _FORWARD_S)
+    def sign_query(self, caller: Caller, query: bytes) -> str:
+        """`NAME.EXPIRY.NONCE.HMAC`, sent in place of the token. Workers of other versions read it: keep the format."""
+        claim = f"{quote(caller.name, safe='')}.{int(time.time()) + _FORWARD_S}.{secrets.token_hex(8)}"
+        return f"{claim}.{self._query_hmac(caller, claim, query)}"
 
-    def by_voucher(self, voucher: str, query: bytes) -> Caller:
+    def by_signed_query(self, signature: str, query: bytes) -> Caller:
+        claim, _, offered = signature.rpartition(".")
         with suppress(Problem):
-            if caller := self._unseal(voucher, self._worker_key, b"forward " + query):
+            caller = self._named_in(signature)
+            authentic = caller and same(offered, self._query_hmac(caller, claim, query))
+            if caller and authentic and time.time() < int(claim.split(".")[-2]):
                 return caller
         raise unauthenticated("this route is for workers that share this one's tokens")
 
-    def countersign(self, caller: Caller, voucher: str, status: int, answer: bytes) -> str:
-        """What the owner sends with its answer, to show that it too is one of these workers."""
-        return _sign(self._worker_key(caller.name), b"answer", voucher.encode(), b"%d" % status, answer)
+    def sign_answer(self, caller: Caller, query_signature: str, status: int, answer: bytes) -> str:
+        """Proves to the forwarding worker that the answer to its query came from a worker with the same token."""
+        return _sign(self._worker_key(caller.name), b"answer", query_signature.encode(), b"%d" % status, answer)
+
+    def _named_in(self, signed: str) -> Caller | None:
+        """Whose key must verify a session or a query's signature. Each is a name and three more dotted parts."""
+        return self._callers.get(unquote(signed.rsplit(".", 3)[0]))
+
+    def _session_signer(self, name: str) -> TimestampSigner:
+        return TimestampSigner(self._secrets[name], "session", key_derivation="hmac", digest_method=hashlib.sha256)
+
+    def _query_hmac(self, caller: Caller, claim: str, query: bytes) -> str:
+        return _sign(self._worker_key(caller.name), b"forward " + query, claim.encode())
 
     def _worker_key(self, name: str) -> str:
         try:
             return kept_secret(machine_key_path()) if self.generated else self._secrets[name]
         except StateError as error:
             raise Problem(502, "untrusted_worker", f"workers without tokens need a shared key: {error}") from None
-
-    def _seal(self, caller: Caller, key: str, purpose: bytes, lifetime_s: int) -> str:
-        claim = f"{quote(caller.name, safe='')}.{int(self._clock()) + lifetime_s}.{secrets.token_hex(8)}"
-        return f"{claim}.{_sign(key, purpose, claim.encode())}"
-
-    def _unseal(self, sealed: str, key_of: Callable[[str], str], purpose: bytes) -> Caller | None:
-        claim, _, signature = sealed.rpartition(".")
-        quoted, *rest = claim.rsplit(".", 2)
-        caller = self._callers.get(unquote(quoted))
-        if caller is None or not same(signature, _sign(key_of(caller.name), purpose, claim.encode())):
-            return None
-        return caller if self._clock() < int(rest[0]) else None
 
 
 def same(offered: str, expected: str) -> bool:

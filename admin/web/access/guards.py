@@ -31,7 +31,7 @@ def access_of(request: Request) -> Access:
 async def authenticated(
     request: Request, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
 ) -> Caller:
-    """By bearer token, or else by session. A session changes nothing without its CSRF token."""
+    """By bearer token, or else by session cookie. With a cookie, any method but GET and HEAD needs the CSRF token."""
     if bearer is not None:
         return access_of(request).by_token(bearer.credentials)
     if SESSION_COOKIE not in request.cookies:
@@ -59,7 +59,7 @@ Sender = Annotated[Caller, Depends(with_role("support", "producer"))]
 
 
 def require_same_origin(request: Request) -> None:
-    """Refuse what the browser says another site began. It is all that can guard the sign-in form."""
+    """Refuse a cross-site request. This is the sign-in form's only defence, as it has no CSRF token yet."""
     if request.headers.get("Sec-Fetch-Site", "none") not in ("same-origin", "none"):
         raise forbidden("the request came from another site")
 
@@ -70,15 +70,12 @@ def csrf_token(request: Request) -> str:
     return access_of(request).csrf_token(session) if session else ""
 
 
-def start_session(request: Request, response: Response, token: str) -> Caller:
+def start_session(request: Request, response: Response, token: str) -> None:
     access = access_of(request)
-    caller = access.by_token(token)
+    session = access.new_session(access.by_token(token))
     secure = "https" in (request.url.scheme, request.headers.get("X-Forwarded-Proto"))
     # Lax and not strict, so that the link in an alert opens signed in.
-    response.set_cookie(
-        SESSION_COOKIE, access.new_session(caller), max_age=SESSION_S, secure=secure, httponly=True, samesite="lax"
-    )
-    return caller
+    response.set_cookie(SESSION_COOKIE, session, max_age=SESSION_S, secure=secure, httponly=True, samesite="lax")
 
 
 def end_session(response: Response) -> None:

@@ -42,7 +42,7 @@ def kept_secret(path: Path) -> str:
 
 
 def _create(path: Path) -> None:
-    """Linked into place when whole, so that two workers starting at once agree on one secret."""
+    """The finished file is hard-linked into place, so that two workers starting at once agree on one secret."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix=f".{path.name}-") as draft:
         draft.write(secrets.token_hex(24) + "\n")

@@ -1,6 +1,6 @@
 """The versioned HTTP API."""
 
-from fastapi import APIRouter, FastAPI
+from fastapi import FastAPI
 
 from ....client.client import Client
 from ....connectors.runtime.rule_states import RuleStateTable
@@ -11,11 +11,6 @@ from ..paths import KeepEncoded
 from ..queries import Queries
 from . import commands, notices, peers, records, rules
 from .errors import handle_errors
-
-router = APIRouter()
-for _module in (rules, records, commands, notices):
-    router.include_router(_module.router, prefix="/v1", generate_unique_id_function=lambda route: route.name)
-router.include_router(peers.router)
 
 
 def install(
@@ -28,4 +23,6 @@ def install(
     app.state.commands = Commands(queries.router, states, client)
     app.add_middleware(KeepEncoded)
     handle_errors(app)
-    app.include_router(router)
+    for module in (rules, records, commands, notices):
+        app.include_router(module.router, prefix="/v1", generate_unique_id_function=lambda route: route.name)
+    app.include_router(peers.router)

@@ -44,7 +44,7 @@ async def read_body(request: Request, max_bytes: int = MAX_BODY_BYTES) -> bytes:
 
 
 def split_events(body: bytes) -> list[tuple[str, bytes]]:
-    """One object, an array or JSON Lines. Each event comes with the words that tell its sender which it was."""
+    """One object, an array or JSON Lines. Each event comes with its place, such as `line 3`, for error messages."""
     if not (encoding := json.detect_encoding(body)).startswith("utf-8"):
         try:
             body = body.decode(encoding).encode()
@@ -61,7 +61,7 @@ def split_events(body: bytes) -> list[tuple[str, bytes]]:
 
 def _array_events(text: bytes) -> list[tuple[str, bytes]]:
     try:
-        # Counted first, in the form that costs least: millions of tiny items would take many times the body's size.
+        # Count them as empty structs first: as `Raw`, millions of tiny items would take many times the body's size.
         _check_count(len(_count_objects(text)))
     except msgspec.DecodeError as error:
         raise InputError("invalid", f"the body is not a JSON array of objects: {error}") from None

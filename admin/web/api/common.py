@@ -1,6 +1,6 @@
 """What the routes share."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Depends, Path, Query, Request, Response
 from pydantic import BaseModel
@@ -21,7 +21,7 @@ async def commands_of(request: Request) -> Commands:
     return commands
 
 
-Ask = Annotated[Queries, Depends(queries_of)]
+Reads = Annotated[Queries, Depends(queries_of)]
 Writes = Annotated[Commands, Depends(commands_of)]
 Name = Annotated[
     str,
@@ -30,7 +30,15 @@ Name = Annotated[
 StopId = Annotated[int, Path(ge=0, lt=2**63)]
 Limit = Annotated[int, Query(ge=1, le=200)]
 Cursor = Annotated[str | None, Query(max_length=2048, description="The `next` of the page before.")]
+InboxCursor = Annotated[int | None, Query(ge=0, lt=2**63, description="The `next` of the page before.")]
 Search = Annotated[str, Query(max_length=MAX_NAME_BYTES, description="Text to look for, in any case.")]
+
+
+async def _paging(cursor: Cursor = None, limit: Limit = 50) -> dict[str, Any]:
+    return {"cursor": cursor, "limit": limit}
+
+
+Paging = Annotated[dict[str, Any], Depends(_paging)]
 
 
 def answer(model: BaseModel, status: int = 200) -> Response:

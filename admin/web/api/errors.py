@@ -48,16 +48,11 @@ def as_problem(error: Exception) -> Problem:
     return Problem(500, "internal", "the worker failed to answer: its log has the cause")
 
 
-def problem_response(problem: Problem) -> Response:
-    return JSONResponse(problem.body.model_dump(exclude_none=True), problem.status, problem.headers)
-
-
 def handle_errors(app: FastAPI) -> None:
     async def respond(request: Request, error: Exception) -> Response:
-        response = problem_response(as_problem(error))
-        if isinstance(error, HTTPException):
-            response.headers.update(error.headers or {})
-        return response
+        problem = as_problem(error)
+        headers = {**problem.headers, **(error.headers or {})} if isinstance(error, HTTPException) else problem.headers
+        return JSONResponse(problem.body.model_dump(exclude_none=True), problem.status, headers)
 
     for kind in (Problem, InputError, DeliveryError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, respond)

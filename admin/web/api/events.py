@@ -13,7 +13,7 @@ from ....schemas.topics import Topic
 from ....streams.bus import Bus
 from ..access import Caller
 from ..access.guards import Sender, Support
-from ..problems import Problem, forbidden
+from ..problems import Problem, forbidden, invalid
 from .bodies import read_body, split_events
 from .errors import failures
 
@@ -88,5 +88,5 @@ def _as_event(admitted: Admitted, caller: Caller) -> Admitted:
 
 def _as_command(admitted: Admitted, caller: Caller) -> Admitted:
     if admitted.topic is not Topic.COMMANDS:
-        raise Problem(400, "invalid", "type: this is an event, so send it to /v1/events")
+        raise invalid("type: this is an event, so send it to /v1/events")
     return admit(encode(admitted.event.model_copy(update={"actor": caller.name})), "with its actor")

@@ -2,12 +2,13 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Query, Response
+from fastapi import APIRouter, Path, Response
 
 from ....agents.notices.views import Inbox, NoticeView, RequestHistory
 from ....schemas.limits import MAX_NAME_BYTES
 from ..access.guards import Sender
-from .common import Ask, Cursor, Limit, Name, Writes, answer
+from ..queries.state_queries import InboxQuery, RequestQuery
+from .common import InboxCursor, Limit, Name, Paging, Reads, Writes, answer
 from .errors import failures
 
 router = APIRouter(prefix="/tenants/{tenant:name}", tags=["notices"], responses=failures(400, 401, 403, 503))
@@ -19,15 +20,10 @@ NoticeId = Annotated[
 
 @router.get("/inboxes/{recipient:name}", response_model=Inbox)
 def get_inbox(
-    caller: Sender,
-    ask: Ask,
-    tenant: Name,
-    recipient: Name,
-    cursor: Annotated[int | None, Query(ge=0, lt=2**63, description="The `next` of the page before.")] = None,
-    limit: Limit = 50,
+    caller: Sender, reads: Reads, tenant: Name, recipient: Name, cursor: InboxCursor = None, limit: Limit = 50
 ) -> Response:
     """A recipient's notices with their labels, the newest first, and the unread total."""
-    return answer(ask.notices.inbox(caller, tenant, recipient, cursor=cursor, limit=limit))
+    return answer(reads.router.ask(caller, InboxQuery(key=tenant, recipient=recipient, cursor=cursor, limit=limit)))
 
 
 @router.post(
@@ -42,8 +38,6 @@ def mark_read(caller: Sender, writes: Writes, tenant: Name, notice_id: NoticeId)
 
 
 @router.get("/requests/{request_id:name}", response_model=RequestHistory, responses=failures(404))
-def get_request(
-    caller: Sender, ask: Ask, tenant: Name, request_id: Name, cursor: Cursor = None, limit: Limit = 50
-) -> Response:
+def get_request(caller: Sender, reads: Reads, tenant: Name, request_id: Name, paging: Paging) -> Response:
     """What became of a notification: who was told and by which deliveries, or why nobody was."""
-    return answer(ask.notices.request(caller, tenant, request_id, cursor=cursor, limit=limit))
+    return answer(reads.router.ask(caller, RequestQuery(key=tenant, request_id=request_id, **paging)))

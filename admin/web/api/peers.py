@@ -3,9 +3,9 @@
 import anyio
 from fastapi import APIRouter, Request, Response
 
-from ..queries.router import PEER_PATH, SIGNATURE_HEADER, VOUCHER_HEADER
+from ..queries.router import ANSWER_SIGNATURE_HEADER, PEER_PATH, QUERY_SIGNATURE_HEADER
 from .bodies import read_body
-from .common import Ask
+from .common import Reads
 
 router = APIRouter()
 
@@ -15,8 +15,8 @@ _THREADS = anyio.CapacityLimiter(8)
 
 
 @router.post(PEER_PATH, include_in_schema=False)
-async def answer_peer(request: Request, ask: Ask) -> Response:
+async def answer_peer(request: Request, reads: Reads) -> Response:
     query = await read_body(request, _MAX_QUERY_BYTES)
-    voucher = request.headers.get(VOUCHER_HEADER, "")
-    status, answer, signature = await anyio.to_thread.run_sync(ask.router.answer, voucher, query, limiter=_THREADS)
-    return Response(answer, status, {SIGNATURE_HEADER: signature}, "application/json")
+    offered = request.headers.get(QUERY_SIGNATURE_HEADER, "")
+    status, answer, signature = await anyio.to_thread.run_sync(reads.router.answer, offered, query, limiter=_THREADS)
+    return Response(answer, status, {ANSWER_SIGNATURE_HEADER: signature}, "application/json")

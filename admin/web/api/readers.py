@@ -17,9 +17,9 @@ IDLE_S = 60
 class Loan:
     reader: Reader
     key: Hashable | None
-    """What it will be found under next time. With None it is closed."""
+    """The key under which the next `borrow` finds it. If the borrower sets None, the reader is closed on return."""
     evictable: bool
-    """False for a group's member, whose leaving would have others repeat its work."""
+    """False for a group member: closing it rebalances the group, and what it had not committed is read again."""
     returned_at: float = 0
 
 

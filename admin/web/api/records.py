@@ -10,7 +10,8 @@ from starlette.types import Send
 from ....agents.records.views import Record, RecordPage, Selection
 from ..access.guards import Support
 from ..problems import Problem
-from .common import Ask, Cursor, Limit, Name, Search, StopId, answer
+from ..queries.state_queries import RecordQuery, RecordsQuery
+from .common import Name, Paging, Reads, Search, StopId, answer
 from .errors import failures
 
 logger = logging.getLogger(__name__)
@@ -20,7 +21,7 @@ router = APIRouter(prefix="/rules/{rule:name}", tags=["records"], responses=fail
 
 class _Download(StreamingResponse):
     async def stream_response(self, send: Send) -> None:
-        """The status has gone out, so a failure can only leave the response unfinished, which clients report."""
+        """The status is already sent, so a failure leaves the body unfinished, which clients report as an error."""
         try:
             await super().stream_response(send)
         except Problem as problem:
@@ -29,16 +30,11 @@ class _Download(StreamingResponse):
 
 @router.get("/stops/{stop_id}/records", response_model=RecordPage)
 def list_held_records(
-    caller: Support,
-    ask: Ask,
-    rule: Name,
-    stop_id: StopId,
-    search: Search = "",
-    cursor: Cursor = None,
-    limit: Limit = 50,
+    caller: Support, reads: Reads, rule: Name, stop_id: StopId, paging: Paging, search: Search = ""
 ) -> Response:
     """An open hold's records with their last data, the oldest deletion first. Go on until `next` is null."""
-    return answer(ask.records.held(caller, rule, stop_id, search=search, cursor=cursor, limit=limit))
+    query = RecordsQuery(key=rule, selection="held", stop_id=stop_id, search=search, **paging)
+    return answer(reads.router.ask(caller, query))
 
 
 @router.get(
@@ -46,7 +42,7 @@ def list_held_records(
     response_class=StreamingResponse,
     responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
 )
-def export_held_records(caller: Support, ask: Ask, rule: Name, stop_id: StopId, search: Search = "") -> Response:
+def export_held_records(caller: Support, reads: Reads, rule: Name, stop_id: StopId, search: Search = "") -> Response:
     """Streamed. If the hold ends meanwhile the download breaks off, so that it cannot pass for a whole one."""
     filename = f"{re.sub(r'[^A-Za-z0-9_-]+', '_', rule)[:100]}-hold-{stop_id}.csv"
     headers = {
@@ -54,23 +50,17 @@ def export_held_records(caller: Support, ask: Ask, rule: Name, stop_id: StopId, 
         "Cache-Control": "no-store",
         "X-Content-Type-Options": "nosniff",
     }
-    return _Download(ask.records.export(caller, rule, stop_id, search=search), 200, headers, "text/csv")
+    return _Download(reads.records.export(caller, rule, stop_id, search=search), 200, headers, "text/csv")
 
 
 @router.get("/records", response_model=RecordPage)
 def list_records(
-    caller: Support,
-    ask: Ask,
-    rule: Name,
-    only: Selection = "all",
-    search: Search = "",
-    cursor: Cursor = None,
-    limit: Limit = 50,
+    caller: Support, reads: Reads, rule: Name, paging: Paging, only: Selection = "all", search: Search = ""
 ) -> Response:
     """Waiting, held and withdrawn records come oldest first, and the others by id. Go on until `next` is null."""
-    return answer(ask.records.page(caller, rule, only, search=search, cursor=cursor, limit=limit))
+    return answer(reads.router.ask(caller, RecordsQuery(key=rule, selection=only, search=search, **paging)))
 
 
 @router.get("/records/{id:name}", response_model=Record)
-def get_record(caller: Support, ask: Ask, rule: Name, id: Name) -> Response:
-    return answer(ask.records.record(caller, rule, id))
+def get_record(caller: Support, reads: Reads, rule: Name, id: Name) -> Response:
+    return answer(reads.router.ask(caller, RecordQuery(key=rule, id=id)))

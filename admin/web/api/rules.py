@@ -9,7 +9,7 @@ from ....schemas.limits import MAX_NAME_BYTES
 from ....schemas.rule_outcomes import State, StopKind
 from ..access.guards import Anyone, Support
 from ..queries.models import AuditPage, HistoryPage, ListingPage, RejectedPage, RulePage, StopPage
-from .common import Ask, Cursor, Limit, Name, Search, StopId, answer
+from .common import Name, Paging, Reads, Search, StopId, answer
 from .errors import failures
 
 router = APIRouter(tags=["rules"], responses=failures(400, 401, 403, 503))
@@ -17,57 +17,51 @@ router = APIRouter(tags=["rules"], responses=failures(400, 401, 403, 503))
 
 @router.get("/rules", response_model=RulePage)
 def list_rules(
-    caller: Anyone, ask: Ask, state: State | None = None, search: Search = "", cursor: Cursor = None, limit: Limit = 50
+    caller: Anyone, reads: Reads, paging: Paging, state: State | None = None, search: Search = ""
 ) -> Response:
     """Every rule that the token covers, by name. It can be a second behind."""
-    return answer(ask.rules.page(caller, state=state, search=search, cursor=cursor, limit=limit))
+    return answer(reads.rules.page(caller, state=state, search=search, **paging))
 
 
 @router.get("/stops", response_model=StopPage)
-def list_open_stops(
-    caller: Anyone, ask: Ask, kind: StopKind | None = None, cursor: Cursor = None, limit: Limit = 50
-) -> Response:
+def list_open_stops(caller: Anyone, reads: Reads, paging: Paging, kind: StopKind | None = None) -> Response:
     """Holds, manual stops and clear bursts, the oldest first. It can be a second behind. Only support gets findings."""
-    return answer(ask.rules.open_stops(caller, kind=kind, cursor=cursor, limit=limit))
+    return answer(reads.rules.open_stops(caller, kind=kind, **paging))
 
 
 @router.get("/rules/{rule:name}", response_model=RuleView, responses=failures(404))
-def get_rule(caller: Anyone, ask: Ask, rule: Name) -> Response:
+def get_rule(caller: Anyone, reads: Reads, rule: Name) -> Response:
     """Settings, counts, open stops, listings and repair, from the rule's owner. Only support gets findings."""
-    return answer(ask.rules.rule(caller, rule))
+    return answer(reads.rules.rule(caller, rule))
 
 
 @router.get("/rules/{rule:name}/stops/{stop_id}", response_model=StopView, responses=failures(404))
-def get_stop(caller: Support, ask: Ask, rule: Name, stop_id: StopId) -> Response:
+def get_stop(caller: Support, reads: Reads, rule: Name, stop_id: StopId) -> Response:
     """An open hold has `hold`, with its evidence and how it stands now. A stop that is over has `ended`."""
-    return answer(ask.rules.stop(caller, rule, stop_id))
+    return answer(reads.rules.stop(caller, rule, stop_id))
 
 
 @router.get("/rules/{rule:name}/listings", response_model=ListingPage)
-def list_listings(caller: Anyone, ask: Ask, rule: Name, cursor: Cursor = None, limit: Limit = 50) -> Response:
+def list_listings(caller: Anyone, reads: Reads, rule: Name, paging: Paging) -> Response:
     """Accepted and rejected listings with their marks and clears, the newest first."""
-    return answer(ask.rules.listings(caller, rule, cursor=cursor, limit=limit))
+    return answer(reads.history.listings(caller, rule, **paging))
 
 
 @router.get("/rules/{rule:name}/history", response_model=HistoryPage)
-def get_history(caller: Support, ask: Ask, rule: Name, cursor: Cursor = None, limit: Limit = 50) -> Response:
+def get_history(caller: Support, reads: Reads, rule: Name, paging: Paging) -> Response:
     """Stops, alerts and repairs, the newest first."""
-    return answer(ask.rules.history(caller, rule, cursor=cursor, limit=limit))
+    return answer(reads.history.of_rule(caller, rule, **paging))
 
 
 @router.get("/audit", response_model=AuditPage)
 def get_audit_trail(
-    caller: Support,
-    ask: Ask,
-    rule: Annotated[str | None, Query(max_length=MAX_NAME_BYTES)] = None,
-    cursor: Cursor = None,
-    limit: Limit = 50,
+    caller: Support, reads: Reads, paging: Paging, rule: Annotated[str | None, Query(max_length=MAX_NAME_BYTES)] = None
 ) -> Response:
     """Every command's answer, the newest first, for as long as the `rule-outcomes` topic keeps it."""
-    return answer(ask.rules.audit(caller, rule=rule, cursor=cursor, limit=limit))
+    return answer(reads.history.audit(caller, rule, **paging))
 
 
 @router.get("/rejected", response_model=RejectedPage)
-def list_rejected_input(caller: Support, ask: Ask, cursor: Cursor = None, limit: Limit = 50) -> Response:
+def list_rejected_input(caller: Support, reads: Reads, paging: Paging) -> Response:
     """Input on the topics that could not be used, the newest first."""
-    return answer(ask.rules.rejected(caller, cursor=cursor, limit=limit))
+    return answer(reads.history.rejected(caller, **paging))

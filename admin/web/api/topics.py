@@ -123,7 +123,7 @@ class _Topics:
                         break
                 positions = read.start | loan.reader.positions()
                 if read.member is None:
-                    # A reader that is reused must stand exactly where a new one would begin.
+                    # Pool the reader only if all its positions are known, so that reusing it equals opening a new one.
                     whole = len(positions) >= len(set(read.partitions or range(self._bus.partitions)))
                     loan.key = _position_key(topic, read.partitions, positions) if whole else None
         except PositionLost as error:

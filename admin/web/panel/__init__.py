@@ -3,23 +3,17 @@
 from collections.abc import Awaitable, Callable
 from typing import cast
 
-from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 
 from ..api.errors import as_problem
 from ..problems import not_found
-from . import assets, commands, notices, records, rules, settings, signin, stops, trails
-from .routing import failure_page
-
-SECTIONS = (assets, signin, stops, rules, records, settings, commands, notices, trails)
-
-router = APIRouter(include_in_schema=False)
-for _section in SECTIONS:
-    router.include_router(_section.router)
+from . import assets, commands, notices, records, rules, settings, signin, stops  # noqa: F401 (they add to `router`)
+from .routing import failure_page, router
 
 
 def install(app: FastAPI) -> None:
-    """After `api.install`, whose guards, queries and handling of names the pages rely on."""
+    """Call it after `api.install`, whose guards, queries and handling of names the pages rely on."""
     app.include_router(router)
     as_json = cast(Callable[[Request, Exception], Awaitable[Response]], app.exception_handlers[HTTPException])
 

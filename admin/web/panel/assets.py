@@ -3,19 +3,17 @@
 from fastapi import Response
 
 from .rendering import asset
-from .routing import page_router
-
-router = page_router()
+from .routing import router
 
 # Pages request these files by digest, so a browser never uses a cached file of an older version.
-_KEPT = {"Cache-Control": "public, max-age=86400", "X-Content-Type-Options": "nosniff"}
+_CACHE_HEADERS = {"Cache-Control": "public, max-age=86400", "X-Content-Type-Options": "nosniff"}
 
 
 @router.get("/static/panel.css")
 async def stylesheet() -> Response:
-    return Response(asset("panel.css"), headers=_KEPT, media_type="text/css")
+    return Response(asset("panel.css"), headers=_CACHE_HEADERS, media_type="text/css")
 
 
 @router.get("/static/icon.svg")
 async def icon() -> Response:
-    return Response(asset("icon.svg"), headers=_KEPT, media_type="image/svg+xml")
+    return Response(asset("icon.svg"), headers=_CACHE_HEADERS, media_type="image/svg+xml")

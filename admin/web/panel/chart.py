@@ -7,7 +7,7 @@ from ....agents.records.views.models import Bucket, Hold
 from ....schemas.rule_outcomes import Counts
 
 # Any count above 0 stays visible beside a million.
-_LEAST_PERCENT = 0.6
+_MIN_PERCENT = 0.6
 
 
 class Bar(NamedTuple):
@@ -43,7 +43,7 @@ def gauge(counts: Counts, hold: Hold | None = None) -> Gauge:
     scale = 98 / max(total, counts.limit, 1)
     bars, before = [], 0
     for kind, label, count in parts:
-        width = max(count * scale, _LEAST_PERCENT) if count else 0
+        width = max(count * scale, _MIN_PERCENT) if count else 0
         bars.append(Bar(kind, label, count, round(before * scale, 2), round(width, 2)))
         before += count
     verdict = f"{total - counts.limit:,} over" if total > counts.limit else "within"
@@ -52,7 +52,7 @@ def gauge(counts: Counts, hold: Hold | None = None) -> Gauge:
 
 
 def timeline(recent: Sequence[Bucket]) -> list[Column]:
-    """When the recent withdrawals happened, which tells a slow leak from a burst. One bucket tells nothing."""
+    """When the recent withdrawals happened, which tells a slow leak from a burst. That takes two buckets."""
     if len(recent) < 2:
         return []
     first, tallest = recent[0].first_at, max(bucket.count for bucket in recent)

@@ -5,10 +5,6 @@ from datetime import UTC, datetime, timedelta
 from ....connectors.text import span
 
 
-def number(count: int) -> str:
-    return f"{count:,}"
-
-
 def age(time: datetime) -> str:
     return span(datetime.now(UTC) - time)
 

@@ -16,7 +16,7 @@ _WHOLE = re.compile(r"\d{1,18}|\d{1,3}([, ]\d{3}){1,5}", re.ASCII)
 
 
 async def _posted(request: Request, caller: Anyone) -> FormData:
-    """It takes the caller so that no body is read for a stranger."""
+    """It depends on `caller` so that the body is read only after authentication."""
     return await request.form(max_files=0)
 
 
@@ -39,7 +39,7 @@ def whole_number(name: str, typed: str) -> int:
 
 
 def command_fields(form: FormData) -> dict[str, Any]:
-    """A name that the page wrote comes percent-encoded, since browsers alter line ends. One that was typed does not."""
+    """Templates percent-encode the names that they put in a form, as browsers alter line ends. `typed_*` is plain."""
     fields: dict[str, Any] = {}
     for name in ("stop_id", "count", "expected_count"):
         if typed := text(form, name):
@@ -57,8 +57,8 @@ def command_fields(form: FormData) -> dict[str, Any]:
     return fields
 
 
-def signed_off(form: FormData, action: str, fields: dict[str, Any]) -> dict[str, Any]:
-    """With the note, and an id by which one form sent twice, as by a double click, acts once."""
+def with_note_and_id(form: FormData, action: str, fields: dict[str, Any]) -> dict[str, Any]:
+    """The `command_id` is a hash of the form, so that one sent twice, as by a double click, is applied once."""
     fields = fields | ({"note": note} if (note := text(form, "note")) else {})
     if nonce := text(form, "nonce"):
         fields["command_id"] = hashlib.sha256(dumps([nonce, action, fields])).hexdigest()[:32]

@@ -1,18 +1,15 @@
 """What became of a tenant's request, and a recipient's inbox."""
 
-from typing import Annotated
-
-from fastapi import Query, Request, Response
+from fastapi import Request, Response
 
 from ..access.guards import Sender
-from ..api.common import Ask, Cursor, Name, Search, Writes
+from ..api.common import Cursor, InboxCursor, Name, Reads, Search, Writes
 from ..api.notices import NoticeId
 from ..paths import path
+from ..queries.state_queries import InboxQuery, RequestQuery
 from .forms import Posted, text
 from .rendering import local, render, see_other, with_query
-from .routing import page_router
-
-router = page_router()
+from .routing import router
 
 
 @router.get("/notices")
@@ -28,9 +25,9 @@ async def look_up(
 
 @router.get("/tenants/{tenant:name}/requests/{request_id:name}")
 def request_history(
-    request: Request, caller: Sender, ask: Ask, tenant: Name, request_id: Name, cursor: Cursor = None
+    request: Request, caller: Sender, reads: Reads, tenant: Name, request_id: Name, cursor: Cursor = None
 ) -> Response:
-    history = ask.notices.request(caller, tenant, request_id, cursor=cursor)
+    history = reads.router.ask(caller, RequestQuery(key=tenant, request_id=request_id, cursor=cursor))
     return render(request, caller, "request", history=history, cursor=cursor)
 
 
@@ -38,13 +35,13 @@ def request_history(
 def inbox(
     request: Request,
     caller: Sender,
-    ask: Ask,
+    reads: Reads,
     tenant: Name,
     recipient: Name,
-    cursor: Annotated[int | None, Query(ge=0, lt=2**63)] = None,
+    cursor: InboxCursor = None,
     queued: bool = False,
 ) -> Response:
-    found = ask.notices.inbox(caller, tenant, recipient, cursor=cursor)
+    found = reads.router.ask(caller, InboxQuery(key=tenant, recipient=recipient, cursor=cursor))
     return render(request, caller, "inbox", inbox=found, cursor=cursor, queued=queued)
 
 

@@ -1,63 +1,52 @@
 """A rule's records, and one of them."""
 
-import time
-from collections.abc import Callable
-from functools import partial
-from typing import Final
+from dataclasses import dataclass
+from typing import Annotated
 
-from fastapi import Request, Response
+from fastapi import Depends, Request, Response
 
-from ....agents.records.views import RecordPage, Selection
+from ....agents.records.views import Selection
 from ..access.guards import Support
-from ..api.common import Ask, Cursor, Name, Search
+from ..api.common import Cursor, Name, Reads, Search
+from ..queries.state_queries import RecordQuery, RecordsQuery
 from .answers import Answered
 from .rendering import render
-from .routing import page_router
+from .routing import router
 
-router = page_router()
+_ROWS = 25
 
-PAGE_SIZE: Final = 25
-_SEARCH_S = 2
+
+@dataclass
+class _TableOptions:
+    """The query parameters of a page that shows `record_table.html`."""
+
+    search: Search = ""
+    cursor: Cursor = None
+    ticked: bool = False
+
+    def query(self, rule: str, selection: Selection, stop_id: int | None = None) -> RecordsQuery:
+        search, cursor = self.search.strip(), self.cursor
+        return RecordsQuery(key=rule, selection=selection, stop_id=stop_id, search=search, cursor=cursor, limit=_ROWS)
+
+
+TableOptions = Annotated[_TableOptions, Depends()]
 
 
 @router.get("/rules/{rule:name}/records")
 def records(
     request: Request,
     caller: Support,
-    ask: Ask,
+    reads: Reads,
     rule: Name,
     answer: Answered,
+    table: TableOptions,
     only: Selection = "all",
-    search: Search = "",
-    cursor: Cursor = None,
-    ticked: bool = False,
 ) -> Response:
-    return render(
-        request,
-        caller,
-        "records",
-        rule=ask.rules.rule(caller, rule),
-        page=searched(partial(ask.records.page, caller, rule, only), search, cursor),
-        only=only,
-        search=search,
-        cursor=cursor,
-        ticked=ticked,
-        answer=answer,
-    )
+    view, page = reads.rules.rule(caller, rule), reads.records.search(caller, table.query(rule, only))
+    return render(request, caller, "records", rule=view, page=page, only=only, answer=answer, **vars(table))
 
 
 @router.get("/rules/{rule:name}/records/{id:name}")
-def record(request: Request, caller: Support, ask: Ask, rule: Name, id: Name, answer: Answered) -> Response:
-    found = ask.records.record(caller, rule, id)
-    return render(request, caller, "record", rule=ask.rules.rule(caller, rule), record=found, answer=answer)
-
-
-def searched(fetch: Callable[..., RecordPage], search: str, cursor: str | None) -> RecordPage:
-    """One query examines only so many records, so a search asks on for a moment rather than show an empty page."""
-    search, deadline = search.strip(), time.monotonic() + _SEARCH_S
-    page = fetch(search=search, cursor=cursor, limit=PAGE_SIZE)
-    while search and page.next is not None and len(page.records) < PAGE_SIZE and time.monotonic() < deadline:
-        more = fetch(search=search, cursor=page.next, limit=PAGE_SIZE - len(page.records))
-        page.records += more.records
-        page.next, page.examined = more.next, page.examined + more.examined
-    return page
+def record(request: Request, caller: Support, reads: Reads, rule: Name, id: Name, answer: Answered) -> Response:
+    found = reads.router.ask(caller, RecordQuery(key=rule, id=id))
+    return render(request, caller, "record", rule=reads.rules.rule(caller, rule), record=found, answer=answer)

@@ -40,7 +40,7 @@ def render(request: Request, caller: Caller | None, template: str, status: int =
     with suppress(Problem):
         csrf = csrf_token(request)
     shared = {"caller": caller, "csrf": csrf, "nonce": secrets.token_hex(12), "here": request.scope["path"]}
-    text = _environment().get_template(f"{template}.html").render({"answer": None} | shared | values)
+    text = _templates.get_template(f"{template}.html").render({"answer": None} | shared | values)
     return Response(text.encode(errors="replace"), status, HEADERS, "text/html")
 
 
@@ -49,7 +49,7 @@ def see_other(location: str) -> Response:
 
 
 def local(location: str, otherwise: str = "/") -> str:
-    """For a place that a link or a form names, which must not lead off this site."""
+    """`location` if it is a path on this site, else `otherwise`. This prevents open redirects."""
     return location if _LOCAL.fullmatch(location) else otherwise
 
 
@@ -68,28 +68,23 @@ def _asset_url(name: str) -> str:
     return f"/static/{name}?v={hashlib.sha256(asset(name)).hexdigest()[:12]}"
 
 
-@cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-    )
-    environment.globals.update(
-        path=path, asset_url=_asset_url, stop_cause=stop_cause, words=wording, chart=chart, data=data
-    )
-    environment.filters.update(
-        number=formats.number,
-        counted=counted,
-        span=span,
-        age=formats.age,
-        relative=formats.relative,
-        exact=formats.exact,
-        cut=clip,
-        sentence=formats.sentence,
-        query=with_query,
-    )
-    return environment
+_templates = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals.update(path=path, asset_url=_asset_url, stop_cause=stop_cause, words=wording, chart=chart, data=data)
+_templates.filters.update(
+    number="{:,}".format,
+    counted=counted,
+    span=span,
+    age=formats.age,
+    relative=formats.relative,
+    exact=formats.exact,
+    cut=clip,
+    sentence=formats.sentence,
+    query=with_query,
+)

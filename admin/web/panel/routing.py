@@ -1,4 +1,4 @@
-"""Routes whose failures are pages. The rest of the app answers them with JSON."""
+"""The panel's router, whose routes report failures as HTML pages. The rest of the app reports them as JSON."""
 
 import logging
 from collections.abc import Callable, Coroutine
@@ -37,8 +37,7 @@ class _PageRoute(APIRoute):
         return handle_as_page
 
 
-def page_router() -> APIRouter:
-    return APIRouter(route_class=_PageRoute)
+router = APIRouter(route_class=_PageRoute, include_in_schema=False)
 
 
 def failure_page(request: Request, problem: Problem) -> Response:
@@ -48,19 +47,10 @@ def failure_page(request: Request, problem: Problem) -> Response:
         response = sign_in_page(request, _wanted(request), mistake)
     else:
         rule = request.path_params.get("rule")
-        links = {
-            "rule_page": None if rule is None else path("rules", rule),
-            "back": local(_wanted(request), "") if problem.status == 400 and not reading else None,
-        }
-        response = render(
-            request,
-            _signed_in(request),
-            "failure",
-            problem.status,
-            problem=problem,
-            reading=reading,
-            **links,
-        )
+        rule_page = None if rule is None else path("rules", rule)
+        back = local(_wanted(request), "") if problem.status == 400 and not reading else None
+        values = {"problem": problem, "reading": reading, "rule_page": rule_page, "back": back}
+        response = render(request, _signed_in(request), "failure", problem.status, **values)
     response.headers.update(problem.headers)
     if problem.status == 503 and reading:
         response.headers["Refresh"] = str(RETRY_AFTER_S)
@@ -76,7 +66,7 @@ def sign_in_page(request: Request, wanted: str, mistake: str | None = None, stat
 
 
 def _wanted(request: Request) -> str:
-    """The page to return to. A form is never sent again: the page that it was on is shown afresh."""
+    """The page to return to: after a POST, the page that held the form, so that the form is never sent again."""
     if request.method == "GET":
         query = request.scope["query_string"].decode("latin-1")
         return str(request.scope["path"] + (f"?{query}" if query else ""))

@@ -1,46 +1,60 @@
-"""The list of rules, and the pages about one."""
+"""The list of rules, the pages about one, the audit trail and rejected input."""
 
 from fastapi import Request, Response
 
 from ....schemas.rule_outcomes import State
 from ..access.guards import Anyone, Support
-from ..api.common import Ask, Cursor, Name, Search
+from ..api.common import Cursor, Name, Reads, Search
 from .answers import Answered
 from .rendering import render
-from .routing import page_router
+from .routing import router
 
-router = page_router()
-
-_SUSPECTS_OFFERED = 10
+_REPAIR_LISTINGS_OFFERED = 10
 
 
 @router.get("/rules")
 def rules(
-    request: Request, caller: Anyone, ask: Ask, state: State | None = None, search: Search = "", cursor: Cursor = None
+    request: Request,
+    caller: Anyone,
+    reads: Reads,
+    state: State | None = None,
+    search: Search = "",
+    cursor: Cursor = None,
 ) -> Response:
-    page = ask.rules.page(caller, state=state, search=search.strip(), cursor=cursor)
+    page = reads.rules.page(caller, state=state, search=search.strip(), cursor=cursor)
     return render(request, caller, "rules", page=page, state=state, search=search, cursor=cursor)
 
 
 @router.get("/rules/{rule:name}")
-def overview(request: Request, caller: Anyone, ask: Ask, rule: Name, answer: Answered) -> Response:
-    return render(request, caller, "rule", rule=ask.rules.rule(caller, rule), answer=answer)
+def overview(request: Request, caller: Anyone, reads: Reads, rule: Name, answer: Answered) -> Response:
+    return render(request, caller, "rule", rule=reads.rules.rule(caller, rule), answer=answer)
 
 
 @router.get("/rules/{rule:name}/listings")
-def listings(request: Request, caller: Support, ask: Ask, rule: Name, cursor: Cursor = None) -> Response:
-    view, page = ask.rules.rule(caller, rule), ask.rules.listings(caller, rule, cursor=cursor)
+def listings(request: Request, caller: Support, reads: Reads, rule: Name, cursor: Cursor = None) -> Response:
+    view, page = reads.rules.rule(caller, rule), reads.history.listings(caller, rule, cursor=cursor)
     return render(request, caller, "listings", rule=view, page=page, cursor=cursor)
 
 
 @router.get("/rules/{rule:name}/repair")
-def repair(request: Request, caller: Support, ask: Ask, rule: Name, answer: Answered) -> Response:
-    view, page = ask.rules.rule(caller, rule), ask.rules.listings(caller, rule, limit=_SUSPECTS_OFFERED)
+def repair(request: Request, caller: Support, reads: Reads, rule: Name, answer: Answered) -> Response:
+    view, page = reads.rules.rule(caller, rule), reads.history.listings(caller, rule, limit=_REPAIR_LISTINGS_OFFERED)
     accepted = [entry for entry in page.entries if entry.type == "listing.accepted"]
     return render(request, caller, "repair", rule=view, listings=accepted, answer=answer)
 
 
 @router.get("/rules/{rule:name}/history")
-def history(request: Request, caller: Support, ask: Ask, rule: Name, cursor: Cursor = None) -> Response:
-    view, page = ask.rules.rule(caller, rule), ask.rules.history(caller, rule, cursor=cursor)
+def history(request: Request, caller: Support, reads: Reads, rule: Name, cursor: Cursor = None) -> Response:
+    view, page = reads.rules.rule(caller, rule), reads.history.of_rule(caller, rule, cursor=cursor)
     return render(request, caller, "history", rule=view, page=page, cursor=cursor)
+
+
+@router.get("/audit")
+def audit(request: Request, caller: Support, reads: Reads, rule: Search = "", cursor: Cursor = None) -> Response:
+    page = reads.history.audit(caller, rule or None, cursor=cursor)
+    return render(request, caller, "audit", page=page, rule=rule, cursor=cursor)
+
+
+@router.get("/rejected")
+def rejected(request: Request, caller: Support, reads: Reads, cursor: Cursor = None) -> Response:
+    return render(request, caller, "rejected", page=reads.history.rejected(caller, cursor, 25), cursor=cursor)

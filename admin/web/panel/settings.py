@@ -7,15 +7,13 @@ from fastapi import Request, Response
 
 from ....schemas.times import format_duration, to_ms
 from ..access.guards import Support
-from ..api.common import Ask, Name, Writes
+from ..api.common import Name, Reads, Writes
 from ..paths import path
 from ..problems import Problem, invalid
 from .answers import Answered
-from .forms import Posted, lines, signed_off, text, whole_number
+from .forms import Posted, lines, text, whole_number, with_note_and_id
 from .rendering import render, see_other, with_query
-from .routing import page_router
-
-router = page_router()
+from .routing import router
 
 
 class Setting(NamedTuple):
@@ -42,7 +40,7 @@ GROUPS: Final = {
     "Listings": (
         Setting("refresh", "duration", "Refresh", "How often the source makes a new export."),
         Setting("grace", "duration", "Grace", "From a mark to its deletion. Empty means twice the refresh."),
-        Setting("checks", "flag", "Check each mark", "Ask the source about a record before deleting it."),
+        Setting("checks", "flag", "Check each mark", "Reads the source about a record before deleting it."),
         Setting("reversible", "flag", "The target can undo", "If it cannot, a mark needs two listings and a check."),
     ),
     "Duplicates": (
@@ -53,8 +51,8 @@ _SETTINGS = [setting for group in GROUPS.values() for setting in group]
 
 
 @router.get("/rules/{rule:name}/settings")
-def settings(request: Request, caller: Support, ask: Ask, rule: Name, answer: Answered) -> Response:
-    view = ask.rules.rule(caller, rule)
+def settings(request: Request, caller: Support, reads: Reads, rule: Name, answer: Answered) -> Response:
+    view = reads.rules.rule(caller, rule)
     now = {name: _shown(value) for name, value in view.settings}
     return render(
         request, caller, "settings", rule=view, groups=GROUPS, was=now, typed=now, answer=answer, mistake=None
@@ -62,16 +60,18 @@ def settings(request: Request, caller: Support, ask: Ask, rule: Name, answer: An
 
 
 @router.post("/rules/{rule:name}/settings")
-def change_settings(request: Request, caller: Support, ask: Ask, writes: Writes, rule: Name, form: Posted) -> Response:
+def change_settings(
+    request: Request, caller: Support, reads: Reads, writes: Writes, rule: Name, form: Posted
+) -> Response:
     """Sends only what was edited, so that a page left open does not undo what someone else has changed since."""
-    view = ask.rules.rule(caller, rule)
+    view = reads.rules.rule(caller, rule)
     was = {setting.name: text(form, f"was_{setting.name}") for setting in _SETTINGS}
     typed = {setting.name: text(form, setting.name) for setting in _SETTINGS}
     try:
         changes = {each.name: _read(each, typed[each.name]) for each in _SETTINGS if typed[each.name] != was[each.name]}
         if not changes:
             raise invalid("no setting was changed")
-        answer = writes.issue(caller, rule, "rule.put", signed_off(form, "rule.put", {"settings": changes}))
+        answer = writes.issue(caller, rule, "rule.put", with_note_and_id(form, "rule.put", {"settings": changes}))
     except Problem as problem:
         if problem.status != 400:
             raise

@@ -8,9 +8,7 @@ from ..access.guards import Anyone, end_session, require_same_origin, start_sess
 from ..api.bodies import read_body
 from ..problems import Problem
 from .rendering import local, see_other
-from .routing import page_router, sign_in_page
-
-router = page_router()
+from .routing import router, sign_in_page
 
 _MAX_FORM_BYTES = 64 * 1024
 

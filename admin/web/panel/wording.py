@@ -1,4 +1,4 @@
-"""The contract's terms in words for someone who has not read it. All of it is unescaped text."""
+"""States, stops and commands in words for someone who has not read the manual. All of it is unescaped text."""
 
 from collections.abc import Sequence
 from typing import Any, Final
@@ -7,18 +7,8 @@ from ....agents.records.views import Selection
 from ....agents.records.views.models import DeletionView, Evidence
 from ....connectors.alerts.wording import word_outcome
 from ....connectors.text import counted
-from ....schemas.rule_outcomes import (
-    Alert,
-    Answer,
-    ListingFault,
-    RepairFinished,
-    RepairWaiting,
-    State,
-    StopEnded,
-    StopKind,
-    StopOpened,
-    StopReason,
-)
+from ....schemas.rule_outcomes import Answer, ListingFault, RepairFinished, RepairWaiting, State, StopKind, StopReason
+from ..queries.models import HistoryEntry
 
 STATES: Final[dict[State, str]] = {"active": "Active", "withdrawals_held": "Withdrawals held", "stopped": "Stopped"}
 STOPS: Final[dict[StopKind, str]] = {
@@ -106,7 +96,7 @@ def asked(answer: Answer) -> str:
     return answer.action or "A command that could not be read"
 
 
-def happened(entry: StopOpened | StopEnded | Alert | RepairWaiting | RepairFinished) -> tuple[str, str]:
+def happened(entry: HistoryEntry) -> tuple[str, str]:
     """A headline, and a sentence or two."""
     if isinstance(entry, RepairFinished):
         return "A repair finished", f"It restored {counted(entry.restored, 'record')} and found {entry.absent:,} gone."

@@ -11,7 +11,7 @@ from ....client.client import Client
 from ....connectors.runtime.rule_states import RuleStateTable
 from ....streams.runtime import Runtime
 from ..access import Access
-from .notices import NoticeQueries
+from .history import HistoryQueries
 from .records import RecordQueries
 from .router import QueryRouter
 from .rules import RuleQueries
@@ -22,14 +22,10 @@ class Queries:
     router: QueryRouter
     rules: RuleQueries
     records: RecordQueries
-    notices: NoticeQueries
+    history: HistoryQueries
 
     @classmethod
     def over(cls, runtime: Runtime, client: Client, access: Access, states: RuleStateTable | None = None) -> Self:
         router, states = QueryRouter(runtime, access), states or RuleStateTable(client.bus)
-        return cls(
-            router,
-            RuleQueries(router, states, client.bus),
-            RecordQueries(router),
-            NoticeQueries(router),
-        )
+        history = HistoryQueries(client.bus)
+        return cls(router, RuleQueries(router, states, history), RecordQueries(router), history)

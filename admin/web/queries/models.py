@@ -20,6 +20,7 @@ from ....schemas.rule_outcomes import (
 )
 
 T = TypeVar("T")
+HistoryEntry = StopOpened | StopEnded | Alert | RepairWaiting | RepairFinished
 
 
 class RuleSummary(Model):
@@ -70,7 +71,7 @@ class RejectedPage(Backwards[Rejected]):
     pass
 
 
-class HistoryPage(Backwards[StopOpened | StopEnded | Alert | RepairWaiting | RepairFinished]):
+class HistoryPage(Backwards[HistoryEntry]):
     pass
 
 

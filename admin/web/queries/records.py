@@ -1,74 +1,65 @@
-"""Records, by the page and as a spreadsheet."""
+"""Reads of records that take several state queries: a search, and the CSV export."""
 
 import csv
 import io
-import time
 from collections.abc import Iterator
+from time import monotonic
 
-from ....agents.records.views import Record, RecordPage, Selection
+import tenacity
+
+from ....agents.records.views import RecordPage
 from ....schemas.jsontext import as_raw
 from ....schemas.times import format_time, to_ms
 from ..access import Caller
 from ..problems import Problem
 from .router import QueryRouter
-from .state_queries import MAX_PAGE, RecordQuery, RecordsQuery
+from .state_queries import MAX_PAGE, RecordsQuery
 
 COLUMNS = ("id", "remote_id", "version", "cause", "batch", "listings", "deleted_at", "counted", "data")
 
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 _MOVE_WAIT_S = 60
+_SEARCH_S = 2
 
 
 class RecordQueries:
     def __init__(self, router: QueryRouter) -> None:
         self._router = router
 
-    def record(self, caller: Caller, rule: str, record_id: str) -> Record:
-        return self._router.ask(caller, RecordQuery(key=rule, id=record_id))
-
-    def page(
-        self,
-        caller: Caller,
-        rule: str,
-        selection: Selection,
-        *,
-        search: str = "",
-        cursor: str | None = None,
-        limit: int = 50,
-    ) -> RecordPage:
-        query = RecordsQuery(key=rule, selection=selection, search=search, cursor=cursor, limit=limit)
-        return self._router.ask(caller, query)
-
-    def held(
-        self, caller: Caller, rule: str, stop_id: int, *, search: str = "", cursor: str | None = None, limit: int = 50
-    ) -> RecordPage:
-        query = RecordsQuery(key=rule, selection="held", stop_id=stop_id, search=search, cursor=cursor, limit=limit)
-        return self._router.ask(caller, query)
+    def search(self, caller: Caller, query: RecordsQuery) -> RecordPage:
+        """One query examines a bounded number of records, so this asks on for up to `_SEARCH_S` to fill the page."""
+        deadline = monotonic() + _SEARCH_S
+        page = self._router.ask(caller, query)
+        while query.search and page.next is not None and len(page.records) < query.limit and monotonic() < deadline:
+            rest = query.model_copy(update={"cursor": page.next, "limit": query.limit - len(page.records)})
+            more = self._router.ask(caller, rest)
+            page.records += more.records
+            page.next, page.examined = more.next, page.examined + more.examined
+        return page
 
     def export(self, caller: Caller, rule: str, stop_id: int, *, search: str = "") -> Iterator[bytes]:
         """A hold's records as CSV, a page at a time. If the hold ends meanwhile, the iterator raises."""
-        # Asked before anything is yielded, so that a refusal can still become the response's status.
-        page = self.held(caller, rule, stop_id, search=search, limit=MAX_PAGE)
+        query = RecordsQuery(key=rule, selection="held", stop_id=stop_id, search=search, limit=MAX_PAGE)
 
         def chunks(page: RecordPage) -> Iterator[bytes]:
             # Without the byte order mark, Excel does not read UTF-8.
             yield f"\ufeff{','.join(COLUMNS)}\r\n".encode() + _lines(page)
             while page.next is not None:
-                page = self._page_after(caller, rule, stop_id, search, page.next)
+                page = self._page_after(caller, query, page.next)
                 yield _lines(page)
 
-        return chunks(page)
+        # The first page is fetched before anything is yielded, so that a refusal can still set the response's status.
+        return chunks(self._router.ask(caller, query))
 
-    def _page_after(self, caller: Caller, rule: str, stop_id: int, search: str, cursor: str) -> RecordPage:
-        """A download cannot ask again, so it waits out a partition's move."""
-        deadline = time.monotonic() + _MOVE_WAIT_S
-        while True:
-            try:
-                return self.held(caller, rule, stop_id, search=search, cursor=cursor, limit=MAX_PAGE)
-            except Problem as problem:
-                if problem.status != 503 or time.monotonic() > deadline:
-                    raise
-            time.sleep(0.5)
+    @tenacity.retry(
+        retry=tenacity.retry_if_exception(lambda error: isinstance(error, Problem) and error.status == 503),
+        wait=tenacity.wait_fixed(0.5),
+        stop=tenacity.stop_after_delay(_MOVE_WAIT_S),
+        reraise=True,
+    )
+    def _page_after(self, caller: Caller, query: RecordsQuery, cursor: str) -> RecordPage:
+        """Retries while the partition moves, because the client cannot resume a download."""
+        return self._router.ask(caller, query.model_copy(update={"cursor": cursor}))
 
 
 def _lines(page: RecordPage) -> bytes:
@@ -96,7 +87,7 @@ def _lines(page: RecordPage) -> bytes:
 
 
 def _as_text(cell: str | None) -> str:
-    """An apostrophe before whatever a spreadsheet might compute, and before an apostrophe, so that it can be undone."""
+    """Prefix `'` to a cell that a spreadsheet might compute. A leading `'` is doubled, so that this is reversible."""
     if cell and (cell.lstrip().startswith(_FORMULA_STARTS) or cell[0] == "'" or not cell[0].isprintable()):
         return f"'{cell}"
     return cell or ""

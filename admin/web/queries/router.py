@@ -4,26 +4,27 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, Final, TypeVar, cast
+from typing import Any, Final, TypeVar, cast, get_type_hints
 
 import httpx
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, ValidationError
 
+from ....agents.records.views import BadCursor, Missing
 from ....schemas.fields import explain
 from ....schemas.topics import partition_for
 from ....streams.bus import DeliveryError
 from ....streams.runtime import OwnedElsewhere, Runtime, Unavailable
 from ..access import Access, Caller
 from ..access.credentials import same
-from ..problems import ErrorBody, Problem, invalid, unavailable
+from ..problems import ErrorBody, Problem, invalid, not_found, unavailable
 from ..wire import from_json, to_json
-from .state_queries import AnyStateQuery, StateQuery
+from .state_queries import StateQuery, read_query
 
 T = TypeVar("T", bound=BaseModel)
 
 PEER_PATH: Final = "/v1/peer/query"
-VOUCHER_HEADER: Final = "Holdback-Voucher"
-SIGNATURE_HEADER: Final = "Holdback-Signature"
+QUERY_SIGNATURE_HEADER: Final = "Holdback-Voucher"
+ANSWER_SIGNATURE_HEADER: Final = "Holdback-Signature"
 
 _TIMEOUT = httpx.Timeout(5, connect=2)
 _EFFECT_WAIT_S = 3
@@ -40,10 +41,10 @@ class QueryRouter:
             return self._forward(caller, query, elsewhere.url)
 
     def await_effect(self, caller: Caller, query: StateQuery[T], shows: Callable[[T], bool]) -> T | None:
-        """The first answer that shows something just sent, or None if none does soon."""
+        """Poll until `shows` finds the effect of a write in the answer. None after `_EFFECT_WAIT_S`."""
         deadline, pause_s = time.monotonic() + _EFFECT_WAIT_S, 0.005
         while time.monotonic() < deadline:
-            # What was sent stands, so a query that fails is no failure of the sending.
+            # The write has succeeded, so a failed query must not be reported as its failure.
             with suppress(Problem, DeliveryError):
                 if shows(answer := self.ask(caller, query)):
                     return answer
@@ -51,27 +52,23 @@ class QueryRouter:
             pause_s = min(2 * pause_s, 0.2)
         return None
 
-    def answer(self, voucher: str, body: bytes) -> tuple[int, bytes, str]:
+    def answer(self, signature: str, body: bytes) -> tuple[int, bytes, str]:
         """The status, body and signature of the answer to a forwarded query, which is never forwarded again."""
-        caller = self._access.by_voucher(voucher, body)
+        caller = self._access.by_signed_query(signature, body)
         try:
             status, answer = 200, to_json(self._answer(caller, body))
         except Problem as problem:
             status, answer = problem.status, to_json(problem.body)
-        return status, answer, self._access.countersign(caller, voucher, status, answer)
+        return status, answer, self._access.sign_answer(caller, signature, status, answer)
 
     @cached_property
     def _http(self) -> httpx.Client:
         # Workers reach each other directly, whatever proxy the environment names for the outside.
         return httpx.Client(timeout=_TIMEOUT, transport=httpx.HTTPTransport())
 
-    @cached_property
-    def _query_adapter(self) -> TypeAdapter[StateQuery[Any]]:
-        return TypeAdapter(AnyStateQuery)
-
     def _answer(self, caller: Caller, body: bytes) -> Any:
         try:
-            query = self._query_adapter.validate_json(body)
+            query = read_query(body)
         except ValidationError as error:
             raise invalid(
                 f"the owner does not know this query, and may run another release: {explain(error)}"
@@ -85,21 +82,25 @@ class QueryRouter:
         query.authorize(caller)
         partition = partition_for(query.key, self._runtime.bus.partitions)
         try:
-            return self._runtime.query(query.side, partition, lambda store: query.answer(store, caller))
+            return self._runtime.query(query.side, partition, lambda store: query.read(store, caller))
+        except Missing as missing:
+            raise not_found(str(missing)) from None
+        except BadCursor as bad:
+            raise invalid(str(bad)) from None
         except Unavailable as error:
             raise _moving(query, str(error)) from None
 
     def _forward(self, caller: Caller, query: StateQuery[T], url: str) -> T:
         body = to_json(query)
-        voucher = self._access.vouch(caller, body)
+        signature = self._access.sign_query(caller, body)
+        headers = {QUERY_SIGNATURE_HEADER: signature}
         try:
-            response = self._http.post(url.rstrip("/") + PEER_PATH, content=body, headers={VOUCHER_HEADER: voucher})
+            response = self._http.post(url.rstrip("/") + PEER_PATH, content=body, headers=headers)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise _moving(query, f"its last owner, {url}, does not answer: {type(error).__name__}") from None
         status, answer = response.status_code, response.content
-        if not same(
-            response.headers.get(SIGNATURE_HEADER, ""), self._access.countersign(caller, voucher, status, answer)
-        ):
+        expected = self._access.sign_answer(caller, signature, status, answer)
+        if not same(response.headers.get(ANSWER_SIGNATURE_HEADER, ""), expected):
             if status >= 500:
                 raise _moving(query, f"its last owner, {url}, answers {status}")
             raise Problem(
@@ -110,7 +111,7 @@ class QueryRouter:
             )
         with suppress(ValidationError):
             if status == 200:
-                return cast(T, from_json(query.result, answer))
+                return cast(T, from_json(get_type_hints(query.read)["return"], answer))
             failure = from_json(ErrorBody, answer)
             raise Problem(status, failure.reason, failure.message)
         raise Problem(502, "bad_answer", f"the answer from {url} cannot be read: it may run another release")

@@ -10,11 +10,10 @@ from ....connectors.alerts.wording import stop_cause
 from ....connectors.runtime.rule_states import Entry, RuleStateTable
 from ....schemas.rule_outcomes import OpenStop, State, StopEnded, StopKind, StopOpened
 from ....schemas.times import to_ms
-from ....streams.bus import Bus
 from ..access import Caller
 from ..problems import Problem, invalid
-from . import history
-from .models import AuditPage, HistoryPage, ListingPage, RejectedPage, RulePage, RuleSummary, StopPage, StopSummary
+from .history import HistoryQueries
+from .models import RulePage, RuleSummary, StopPage, StopSummary
 from .router import QueryRouter
 from .state_queries import RuleQuery, StopQuery
 
@@ -22,19 +21,12 @@ _WITHOUT_FINDING = "The breaker tripped, so withdrawals are held."
 
 
 class RuleQueries:
-    def __init__(self, router: QueryRouter, states: RuleStateTable, bus: Bus) -> None:
-        self._router, self._states, self._bus = router, states, bus
+    def __init__(self, router: QueryRouter, states: RuleStateTable, history: HistoryQueries) -> None:
+        self._router, self._states, self._history = router, states, history
 
     def page(
-        self,
-        caller: Caller,
-        *,
-        state: State | None = None,
-        search: str = "",
-        cursor: str | None = None,
-        limit: int = 50,
+        self, caller: Caller, state: State | None = None, search: str = "", cursor: str | None = None, limit: int = 50
     ) -> RulePage:
-        """By name."""
         search = search.casefold()
         matching = {
             entry.fields.rule: entry
@@ -53,7 +45,6 @@ class RuleQueries:
     def open_stops(
         self, caller: Caller, *, kind: StopKind | None = None, cursor: str | None = None, limit: int = 50
     ) -> StopPage:
-        """Of every kind and every rule, in one list."""
         matching = {
             (to_ms(stop.opened_at), stop.stop_id, entry.fields.rule): entry
             for entry in self._states.current().values()
@@ -77,7 +68,7 @@ class RuleQueries:
         return self._router.ask(caller, RuleQuery(key=rule))
 
     def stop(self, caller: Caller, rule: str, stop_id: int) -> StopView:
-        """Open or ended: an alert's link is often followed after someone else has settled it."""
+        """Finds an ended stop too, because an alert's link is often followed after someone has settled it."""
         try:
             view = self._router.ask(caller, StopQuery(key=rule, stop_id=stop_id))
         except Problem as problem:
@@ -87,28 +78,9 @@ class RuleQueries:
         view.summary = _summary(view)
         return view
 
-    def listings(self, caller: Caller, rule: str, *, cursor: str | None = None, limit: int = 50) -> ListingPage:
-        caller.require_rule(rule)
-        return history.listings(self._bus, rule, cursor, limit)
-
-    def history(self, caller: Caller, rule: str, *, cursor: str | None = None, limit: int = 50) -> HistoryPage:
-        """Stops, alerts and repairs."""
-        caller.require_role("support")
-        return history.rule_history(self._bus, rule, cursor, limit)
-
-    def audit(
-        self, caller: Caller, *, rule: str | None = None, cursor: str | None = None, limit: int = 50
-    ) -> AuditPage:
-        caller.require_role("support")
-        return history.audit(self._bus, rule, cursor, limit)
-
-    def rejected(self, caller: Caller, *, cursor: str | None = None, limit: int = 50) -> RejectedPage:
-        caller.require_role("support")
-        return history.rejected(self._bus, cursor, limit)
-
     def _ended_stop(self, caller: Caller, rule: str, stop_id: int) -> StopView | None:
         now = self.rule(caller, rule)
-        match history.stop_outcomes(self._bus, rule, stop_id):
+        match self._history.of_stop(caller, rule, stop_id):
             case [StopEnded() as ended, StopOpened() as opened]:
                 return StopView(
                     stop_id=stop_id,

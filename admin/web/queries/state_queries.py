@@ -1,9 +1,12 @@
-"""What only a partition's owner can answer. Each query states its own guard, which both workers apply."""
+"""Queries of a partition's state store, which only its owner can answer. Both workers call `authorize`.
+
+A query's fields are the body that is forwarded, so workers of other versions must be able to read them.
+"""
 
 from abc import abstractmethod
-from typing import Annotated, ClassVar, Generic, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, TypeAdapter
 
 from ....agents.notices import views as notice_views
 from ....agents.notices.views import Inbox, NoticeView, RequestHistory
@@ -14,7 +17,7 @@ from ....schemas.topics import Side
 from ....streams.clock import wall_ms
 from ....tables.store import Store
 from ..access import Caller
-from ..problems import invalid, not_found
+from ..problems import not_found
 
 T = TypeVar("T", bound=BaseModel)
 
@@ -24,8 +27,7 @@ PageSize = Annotated[int, Field(ge=1, le=MAX_PAGE)]
 
 
 class StateQuery(ClosedModel, Generic[T]):
-    side: ClassVar[Side]
-    result: ClassVar[type[BaseModel]]
+    side: ClassVar[Side] = Side.RECORDS
 
     key: str
     """The rule or tenant."""
@@ -35,25 +37,21 @@ class StateQuery(ClosedModel, Generic[T]):
         return f"the {'rule' if self.side is Side.RECORDS else 'tenant'} {self.key!r}"
 
     def authorize(self, caller: Caller) -> None:
-        if self.side is Side.RECORDS:
-            caller.require_role("support")
-        else:
-            caller.require_tenant(self.key)
-
-    def answer(self, store: Store, caller: Caller) -> T:
-        try:
-            return self.read(store, caller)
-        except views.Missing as missing:
-            raise not_found(str(missing)) from None
-        except views.BadCursor as bad:
-            raise invalid(str(bad)) from None
+        caller.require_role("support")
 
     @abstractmethod
-    def read(self, store: Store, caller: Caller) -> T: ...
+    def read(self, store: Store, caller: Caller) -> T:
+        """Each subclass's return annotation is also the model into which a forwarded answer is parsed."""
+
+
+class _TenantQuery(StateQuery[T], Generic[T]):
+    side = Side.NOTICES
+
+    def authorize(self, caller: Caller) -> None:
+        caller.require_tenant(self.key)
 
 
 class RuleQuery(StateQuery[RuleView]):
-    side, result = Side.RECORDS, RuleView
     ask: Literal["rule"] = "rule"
 
     def authorize(self, caller: Caller) -> None:
@@ -66,7 +64,6 @@ class RuleQuery(StateQuery[RuleView]):
 
 
 class StopQuery(StateQuery[StopView]):
-    side, result = Side.RECORDS, StopView
     ask: Literal["stop"] = "stop"
     stop_id: int
 
@@ -75,13 +72,12 @@ class StopQuery(StateQuery[StopView]):
 
 
 class RecordsQuery(StateQuery[RecordPage]):
-    side, result = Side.RECORDS, RecordPage
     ask: Literal["records"] = "records"
     selection: Selection
     stop_id: int | None = None
-    search: str
-    cursor: str | None
-    limit: PageSize
+    search: str = ""
+    cursor: str | None = None
+    limit: PageSize = 50
 
     def read(self, store: Store, caller: Caller) -> RecordPage:
         return views.records(
@@ -90,7 +86,6 @@ class RecordsQuery(StateQuery[RecordPage]):
 
 
 class RecordQuery(StateQuery[Record]):
-    side, result = Side.RECORDS, Record
     ask: Literal["record"] = "record"
     id: str
 
@@ -98,19 +93,17 @@ class RecordQuery(StateQuery[Record]):
         return views.record(store, self.key, self.id)
 
 
-class InboxQuery(StateQuery[Inbox]):
-    side, result = Side.NOTICES, Inbox
+class InboxQuery(_TenantQuery[Inbox]):
     ask: Literal["inbox"] = "inbox"
     recipient: str
-    cursor: int | None
-    limit: PageSize
+    cursor: int | None = None
+    limit: PageSize = 50
 
     def read(self, store: Store, caller: Caller) -> Inbox:
         return notice_views.inbox(store, self.key, self.recipient, after=self.cursor, limit=self.limit)
 
 
-class NoticeQuery(StateQuery[NoticeView]):
-    side, result = Side.NOTICES, NoticeView
+class NoticeQuery(_TenantQuery[NoticeView]):
     ask: Literal["notice"] = "notice"
     notice_id: str
 
@@ -120,12 +113,11 @@ class NoticeQuery(StateQuery[NoticeView]):
         raise not_found(f"{self.subject} has no notice {self.notice_id!r}")
 
 
-class RequestQuery(StateQuery[RequestHistory]):
-    side, result = Side.NOTICES, RequestHistory
+class RequestQuery(_TenantQuery[RequestHistory]):
     ask: Literal["request"] = "request"
     request_id: str
-    cursor: str | None
-    limit: PageSize
+    cursor: str | None = None
+    limit: PageSize = 50
 
     def read(self, store: Store, caller: Caller) -> RequestHistory:
         if found := notice_views.request_history(store, self.key, self.request_id, after=self.cursor, limit=self.limit):
@@ -133,7 +125,8 @@ class RequestQuery(StateQuery[RequestHistory]):
         raise not_found(f"{self.subject} has no request {self.request_id!r}: it never came, or closed over 30 days ago")
 
 
-AnyStateQuery = Annotated[
+_AnyQuery = Annotated[
     RuleQuery | StopQuery | RecordsQuery | RecordQuery | InboxQuery | NoticeQuery | RequestQuery,
     Field(discriminator="ask"),
 ]
+read_query = TypeAdapter[StateQuery[Any]](_AnyQuery).validate_json

@@ -14,11 +14,11 @@ from ..problems import invalid, unavailable
 _READ_S = 10
 _MAX_OFFSETS = 40_000
 """How far back one request looks, over all partitions."""
-_LEAST_WINDOW = 64
+_MIN_WINDOW = 64
 
 
 def read_between(bus: Bus, topic: Topic, windows: Mapping[int, tuple[int, int]]) -> Iterator[Message]:
-    """The messages from each partition's first offset here up to its second, which must not be past its end."""
+    """The messages in each partition's `[start, end)`. No `end` may be past the partition's own end."""
     ends = {partition: end for partition, (start, end) in windows.items() if start < end}
     if not ends:
         return
@@ -43,9 +43,9 @@ def read_backwards(
     reached = {at: end for at, (_, end) in spans.items()}
     if cursor is not None:
         reached = {at: min(reached[at], offset) for at, offset in zip(spans, _offsets(cursor, len(spans)), strict=True)}
-    # One more than a page, so that what is left over shows where the next page begins.
+    # Up to `limit + 1` messages for each partition: the first that is left over shows where the next page begins.
     found: dict[int, list[Message]] = {at: [] for at in spans}
-    window, budget = max(_LEAST_WINDOW, 4 * limit), _MAX_OFFSETS // len(spans)
+    window, budget = max(_MIN_WINDOW, 4 * limit), _MAX_OFFSETS // len(spans)
     while budget > 0:
         window = min(window, budget)
         windows = {

@@ -1,4 +1,5 @@
 import stat
+import time
 
 import pytest
 from pydantic import ValidationError
@@ -16,6 +17,13 @@ def refused(check, *arguments):
     with pytest.raises(Problem) as caught:
         check(*arguments)
     return caught.value.status == 401
+
+
+@pytest.fixture
+def now(monkeypatch):
+    seconds = [1000.0]
+    monkeypatch.setattr(time, "time", lambda: seconds[0])
+    return seconds
 
 
 def test_a_token_names_its_caller():
@@ -67,26 +75,29 @@ def test_what_each_role_may_send(name, allowed):
     assert [caller.may_send(*each) for each in asked] == allowed
 
 
-def test_a_session_works_on_any_worker_until_it_expires_or_its_token_changes():
-    now = [0.0]
-    first, second = (Access(tokens(), clock=lambda: now[0]) for _ in range(2))
+def test_a_session_works_on_any_worker_until_it_expires_or_its_token_changes(now):
+    first, second = Access(tokens()), Access(tokens())
     session = first.new_session(first.by_token(token("wall")))
     assert second.by_session(session).name == "wall"
     assert second.csrf_token(session) == first.csrf_token(session)
     assert token("wall") not in session
 
     changed = tokens() | {"wall": TokenConfig(token=token("other"), role="viewer")}
-    assert refused(Access(changed, clock=lambda: 0).by_session, session)
-    assert refused(Access({"ana": tokens()["ana"]}, clock=lambda: 0).by_session, session)
-    now[0] = SESSION_S
+    assert refused(Access(changed).by_session, session)
+    assert refused(Access({"ana": tokens()["ana"]}).by_session, session)
+    for age_s in (-60, SESSION_S - 1):  # It is negative on a worker whose clock is behind.
+        now[0] = 1000 + age_s
+        assert second.by_session(session).name == "wall"
+    now[0] = 1000 + SESSION_S
     assert refused(second.by_session, session)
 
 
 def test_an_altered_session_is_refused():
     access = Access(tokens())
     session = access.new_session(access.by_token(token("wall")))
-    name, expiry, rest = session.split(".", 2)
-    for altered in (f"ana.{expiry}.{rest}", f"{name}.9{expiry}.{rest}", session[:-1], "ana", "ana.", "", "é.é.é.é"):
+    name, nonce, signed_at, signature = session.split(".")
+    renamed, postdated = f"ana.{nonce}.{signed_at}.{signature}", f"{name}.{nonce}.f{signed_at[1:]}.{signature}"
+    for altered in (renamed, postdated, session[:-1], "ana", "ana.", "", "é.é.é.é", "ana.é.é.é"):
         assert refused(access.by_session, altered)
 
 
@@ -96,14 +107,26 @@ def test_a_name_with_dots_and_accents_has_sessions_too():
     assert session.isascii() and access.by_session(session).name == "zoë.b; x@example.org"
 
 
-def test_a_voucher_is_good_for_one_query_with_the_rights_that_the_owner_knows():
+def test_a_signature_is_good_for_one_query_with_the_rights_that_the_owner_knows():
     sender, owner = Access(tokens()), Access(tokens(ROLES | {"ana": {"role": "viewer"}}))
     ana = sender.by_token(token("ana"))
-    voucher = sender.vouch(ana, b"query")
-    assert owner.by_voucher(voucher, b"query").role == "viewer"
-    assert refused(owner.by_voucher, voucher, b"another query")
-    assert refused(owner.by_session, voucher)
-    assert refused(owner.by_voucher, sender.new_session(ana), b"query")
+    signature = sender.sign_query(ana, b"query")
+    assert owner.by_signed_query(signature, b"query").role == "viewer"
+    assert refused(owner.by_signed_query, signature, b"another query")
+    assert refused(owner.by_session, signature)
+    assert refused(owner.by_signed_query, sender.new_session(ana), b"query")
+
+
+def test_queries_and_answers_are_signed_as_the_released_version_signs_them(now, monkeypatch):
+    released = "ana.1300.b043613526b3f47b.959a201ec5a2d9369e7ef04b63a0e275504aba40df3d3577566ecb4aa7962951"
+    monkeypatch.setattr("secrets.token_hex", lambda _: "b043613526b3f47b")
+    access = Access(tokens())
+    ana = access.by_signed_query(released, b"query")
+    assert access.sign_query(ana, b"query") == released
+    answer = "632a61b0c3fe18e6e9c22001e0691cef936b134ca80142244ec6c9028a8e5fdb"
+    assert access.sign_answer(ana, released, 200, b"answer") == answer
+    now[0] = 1300
+    assert refused(access.by_signed_query, released, b"query")
 
 
 def test_with_no_tokens_one_is_made_and_kept_privately(tmp_path):
@@ -129,15 +152,15 @@ def test_an_emptied_token_file_lets_nobody_in(tmp_path):
 def test_workers_without_tokens_trust_each_other_only_under_one_user(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "home"))
     first, second = Access.open({}, tmp_path / "1"), Access.open({}, tmp_path / "2")
-    voucher = first.vouch(first.by_token(read_local_token(tmp_path / "1")), b"query")
-    assert second.by_voucher(voucher, b"query").is_support
+    signature = first.sign_query(first.by_token(read_local_token(tmp_path / "1")), b"query")
+    assert second.by_signed_query(signature, b"query").is_support
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "elsewhere"))
-    assert refused(second.by_voucher, voucher, b"query")
+    assert refused(second.by_signed_query, signature, b"query")
 
 
 def test_a_worker_that_cannot_keep_the_shared_key_says_what_to_do(tmp_path, monkeypatch):
     access = Access.open({}, tmp_path)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "token"))
     with pytest.raises(Problem, match=r"configure \[tokens\]"):
-        access.vouch(Caller("local", "support"), b"query")
-    assert refused(access.by_voucher, "local.1.2.3", b"query")
+        access.sign_query(Caller("local", "support"), b"query")
+    assert refused(access.by_signed_query, "local.1.2.3", b"query")

@@ -5,15 +5,13 @@ from urllib.parse import quote
 
 import pytest
 
-from holdback.admin.web.panel import SECTIONS
+from holdback.admin.web.panel import router
 from tests.support.api import bearer, token
 from tests.support.local import eventually
 from tests.support.panel import Page, browser_of, furnish, visit
 
 OPEN = {"GET /signin", "POST /signin", "GET /static/panel.css", "GET /static/icon.svg"}
-ROUTES = {
-    f"{method} {route.path_format}" for each in SECTIONS for route in each.router.routes for method in route.methods
-}
+ROUTES = {f"{method} {route.path_format}" for route in router.routes for method in route.methods}
 GUARDED = sorted(ROUTES - OPEN)
 # Whatever is not named here is for support alone. For a producer, the paths name a rule and a tenant that are not its.
 ALLOWED = {

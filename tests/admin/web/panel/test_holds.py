@@ -122,26 +122,26 @@ def test_records_are_paged_and_a_search_goes_past_what_one_query_examines(api, s
     assert "Item 0" in last.follow("Back to the first page").text
 
     monkeypatch.setitem(records.__globals__, "MAX_EXAMINED", 20)
-    monkeypatch.setattr("holdback.admin.web.panel.records._SEARCH_S", 60)
+    monkeypatch.setattr("holdback.admin.web.queries.records._SEARCH_S", 60)
     found = first.press("Search", search=" ITEM 57 ")
     assert "1 found among 60 records searched." in found.text
     assert len(support.get(found.links["Export the matches as CSV"]).text.splitlines()) == 2
     assert "No match" in first.press("Search", search="nothing").text
 
-    monkeypatch.setattr("holdback.admin.web.panel.records._SEARCH_S", 0)
+    monkeypatch.setattr("holdback.admin.web.queries.records._SEARCH_S", 0)
     hurried = first.press("Search", search="Item 27")
     assert "No match so far" in hurried.text and "27" in hurried.follow("Search further").links
 
 
 def test_a_hold_that_is_settled_while_its_page_loads_is_shown_as_ended(api, support, rule, held, monkeypatch):
     queries = api.app.state.queries.records
-    ask = queries.held
+    ask = queries.search
 
     def too_late(*arguments, **options):
         api.command(rule, "keep", stop_id=2)
         return ask(*arguments, **options)
 
-    monkeypatch.setattr(queries, "held", too_late)
+    monkeypatch.setattr(queries, "search", too_late)
     assert "Its deletions were called off." in visit(support, held.url).text
 
 

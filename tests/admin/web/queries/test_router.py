@@ -7,6 +7,7 @@ from holdback.admin.config.tokens import TokenConfig
 from holdback.admin.web.access import Access, Caller
 from holdback.admin.web.problems import Problem
 from holdback.admin.web.queries import Queries
+from holdback.admin.web.queries.state_queries import InboxQuery, RecordQuery, RecordsQuery, RequestQuery
 from holdback.streams.runtime import OwnedElsewhere, Unavailable
 from tests.support.api import ODD_NAMES, ROLES, listening, notification, token, tokens
 from tests.support.local import free_port
@@ -43,9 +44,10 @@ def failure(query, *arguments):
 def test_a_forwarded_answer_is_the_owners_own(owner):
     here, there = forwarder(owner), owner.app.state.queries
     owner.send(*({"type": "change", "rule": name, "id": name} for name in ODD_NAMES))
-    assert [here.records.record(ANA, name, name).id for name in ODD_NAMES] == ODD_NAMES
+    assert [here.router.ask(ANA, RecordQuery(key=name, id=name)).id for name in ODD_NAMES] == ODD_NAMES
     assert here.rules.stop(ANA, "r", 2) == there.rules.stop(ANA, "r", 2)
-    assert here.records.held(ANA, "r", 2) == there.records.held(ANA, "r", 2)
+    held = RecordsQuery(key="r", selection="held", stop_id=2)
+    assert here.router.ask(ANA, held) == there.router.ask(ANA, held)
     assert here.rules.rule(ANA, "r").settings == there.rules.rule(ANA, "r").settings
     assert failure(here.rules.rule, ANA, "none").status == 404
 
@@ -53,15 +55,15 @@ def test_a_forwarded_answer_is_the_owners_own(owner):
 def test_data_crosses_unaltered(owner):
     event = notification("t", "n", ["u"]) | {"data": Raw(DATA)}
     owner.send({"type": "change", "rule": "exact", "id": 1, "data": Raw(DATA)}, event)
-    assert bytes(forwarder(owner).records.record(ANA, "exact", "1").data) == DATA
-    assert bytes(forwarder(owner).notices.inbox(ANA, "t", "u").notices[0].data) == DATA
-    assert forwarder(owner).notices.request(ANA, "t", "n").told == 1
+    assert bytes(forwarder(owner).router.ask(ANA, RecordQuery(key="exact", id="1")).data) == DATA
+    assert bytes(forwarder(owner).router.ask(ANA, InboxQuery(key="t", recipient="u")).notices[0].data) == DATA
+    assert forwarder(owner).router.ask(ANA, RequestQuery(key="t", request_id="n")).told == 1
 
 
 def test_the_owner_grants_only_the_rights_that_it_knows_the_token_to_have(owner):
     generous = forwarder(owner, tokens(ROLES | {"wall": {"role": "support"}}))
     wall = Caller("wall", "support")
-    assert failure(generous.records.record, wall, "r", "1").status == 403
+    assert failure(generous.router.ask, wall, RecordQuery(key="r", id="1")).status == 403
     assert generous.rules.rule(wall, "r").stops[0].finding is None
 
 
@@ -72,7 +74,7 @@ def test_workers_with_different_tokens_say_so(owner):
 
 
 def test_an_answer_that_is_not_signed_with_the_token_is_not_believed(owner, monkeypatch):
-    monkeypatch.setattr(owner.access, "countersign", lambda *_: "0" * 64)
+    monkeypatch.setattr(owner.access, "sign_answer", lambda *_: "0" * 64)
     assert failure(forwarder(owner).rules.rule, ANA, "r").body.reason == "untrusted_worker"
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from holdback.admin.web.access import Caller
 from holdback.admin.web.queries import topics
+from holdback.admin.web.queries.history import HistoryQueries
 from holdback.admin.web.queries.rules import RuleQueries
 from holdback.agents.records.counts import rule_state
 from holdback.agents.records.state import OpenStop, Rule
@@ -77,7 +78,7 @@ def state(name, opened_ms=None):
 def test_ten_thousand_rules_are_read_once_and_then_only_their_changes(bus, reads):
     names = [f"rule-{number:05}" for number in range(10_000)]
     bus.append(Topic.RULE_STATES, [state(name) for name in reversed(names)])
-    queries = RuleQueries(None, RuleStateTable(bus), bus)
+    queries = RuleQueries(None, RuleStateTable(bus), None)
     first = queries.page(ANA, limit=200)
     assert ([rule.rule for rule in first.rules], first.total) == (names[:200], 10_000)
 
@@ -90,7 +91,7 @@ def test_ten_thousand_rules_are_read_once_and_then_only_their_changes(bus, reads
 
 def test_open_stops_come_oldest_first_and_paging_survives_one_ending(bus):
     bus.append(Topic.RULE_STATES, [state("a.b", 3000), state("b", 1000), state("c", 1500), state("d", 3000)])
-    queries = RuleQueries(None, RuleStateTable(bus), bus)
+    queries = RuleQueries(None, RuleStateTable(bus), None)
     first = queries.open_stops(ANA, limit=3)
     assert [stop.rule for stop in first.stops] == ["b", "c", "a.b"]
     bus.append(Topic.RULE_STATES, [state("b")])
@@ -103,5 +104,5 @@ def test_a_foreign_message_hides_nothing(bus):
     for topic in (Topic.RULE_STATES, Topic.RULE_OUTCOMES):
         bus.append(topic, [(b"a", b"hello"), (b"a", b""), (b"a", b"{}")])
     bus.append(Topic.RULE_STATES, [state("a")])
-    queries = RuleQueries(None, RuleStateTable(bus), bus)
-    assert (queries.page(ANA).total, queries.audit(ANA).entries) == (1, [])
+    queries = RuleQueries(None, RuleStateTable(bus), None)
+    assert (queries.page(ANA).total, HistoryQueries(bus).audit(ANA, None).entries) == (1, [])
