@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, Protocol, TypeVar
+from typing import Final, Literal, Protocol, TypeVar
 
 from ..schemas.topics import Side
 from ..tables.store import Store
@@ -10,6 +10,9 @@ from .bus import DirectBus
 from .messages import Batch
 
 T = TypeVar("T")
+
+DEFAULT_PARTITIONS: Final = 4
+STALLED_S: Final = 60
 
 
 class Unavailable(Exception):
@@ -49,8 +52,9 @@ class Observer:
 
 
 class Runtime(Protocol):
-    @property
-    def bus(self) -> DirectBus: ...
+    bus: DirectBus
+    # A plain flag, because a signal handler that took a lock could deadlock with the thread that it interrupted.
+    _stop_asked: bool = False
 
     @property
     def ready(self) -> bool:
@@ -61,6 +65,7 @@ class Runtime(Protocol):
 
     def stop(self) -> None:
         """Make `run` return soon. Safe from any thread, and from a signal handler."""
+        self._stop_asked = True
 
     def query(self, side: Side, partition: int, read: Callable[[Store], T]) -> T:
         """Run `read` on one commit of a running task's store, or raise `OwnedElsewhere` or `Unavailable`."""

@@ -1,29 +1,21 @@
-"""What an alert looks like on each kind of destination."""
+"""What an alert looks like on each kind of destination. Each `send` makes one attempt, or raises `SendError`."""
 
 import logging
-from collections.abc import Sequence
-from typing import Protocol
 
 from ...schemas.jsontext import dumps
 from ..transport.addresses import parse_address
-from ..transport.config import SlackSection, SmtpSection, WebhookSection
 from ..transport.deadline import Deadline
 from ..transport.mail import Mailer
 from ..transport.slack import Slack
 from ..transport.webhook import Webhook
-from .config import AlertConfig, SlackAlertConfig, SmtpAlertConfig
+from .config import AlertConfig, SlackAlertConfig, SmtpAlertConfig, WebhookAlertConfig
 from .reports import Report
 
 log = logging.getLogger(__name__)
 
 
-class Destination(Protocol):
-    def send(self, report: Report, deadline: Deadline) -> None:
-        """Make one attempt, or raise `SendError`."""
-
-
 class WebhookDestination:
-    def __init__(self, config: WebhookSection) -> None:
+    def __init__(self, config: WebhookAlertConfig) -> None:
         self._webhook = Webhook(config)
 
     def send(self, report: Report, deadline: Deadline) -> None:
@@ -33,9 +25,9 @@ class WebhookDestination:
 
 
 class MailDestination:
-    def __init__(self, config: SmtpSection, to: Sequence[str]) -> None:
+    def __init__(self, config: SmtpAlertConfig) -> None:
         self._mailer = Mailer(config)
-        self._to = [parse_address(address) for address in to]
+        self._to = [parse_address(address) for address in config.to]
 
     def send(self, report: Report, deadline: Deadline) -> None:
         headline, text = report.wording
@@ -45,17 +37,15 @@ class MailDestination:
 
 
 class SlackDestination:
-    def __init__(self, config: SlackSection, channel: str) -> None:
+    def __init__(self, config: SlackAlertConfig) -> None:
         self._slack = Slack(config)
-        self._channel = channel
+        self._channel = config.channel
 
     def send(self, report: Report, deadline: Deadline) -> None:
         self._slack.post(self._channel, ".\n".join(report.wording), deadline, link=report.link)
 
 
-def open_destination(config: AlertConfig) -> Destination:
+def open_destination(config: AlertConfig) -> WebhookDestination | MailDestination | SlackDestination:
     if isinstance(config, SmtpAlertConfig):
-        return MailDestination(config, config.to)
-    return (
-        SlackDestination(config, config.channel) if isinstance(config, SlackAlertConfig) else WebhookDestination(config)
-    )
+        return MailDestination(config)
+    return SlackDestination(config) if isinstance(config, SlackAlertConfig) else WebhookDestination(config)

@@ -69,11 +69,9 @@ class Claims:
                 else:
                     del self.open[envelope.key]
             elif envelope.type in ("notice.withdrawn", "notice.changed"):
+                notice = envelope.tenant, envelope.notice_id
                 for claim in self.open.values():
-                    if claim.grant and (claim.grant.tenant, claim.grant.notice_id) == (
-                        envelope.tenant,
-                        envelope.notice_id,
-                    ):
+                    if claim.grant and (claim.grant.tenant, claim.grant.notice_id) == notice:
                         update = decode_outcome(message.topic, message.value)
                         assert isinstance(update, NoticeUpdate)
                         _follow(claim, claim.grant, update)

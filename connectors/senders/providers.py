@@ -7,14 +7,13 @@ from typing import Protocol
 from ...schemas.jsontext import dumps
 from ...schemas.notice_outcomes import DeliveryGranted, DeliveryOutcome, DeliveryRecall
 from ..transport.addresses import parse_address
-from ..transport.config import SlackSection, SmtpSection, WebhookSection
 from ..transport.deadline import Deadline
 from ..transport.failures import SendError
 from ..transport.mail import Mailer
 from ..transport.signing import message_id
 from ..transport.slack import Slack
 from ..transport.webhook import Webhook
-from .config import SenderConfig, SlackSenderConfig, SmtpSenderConfig
+from .config import SenderConfig, SlackSenderConfig, SmtpSenderConfig, WebhookSenderConfig
 
 _MESSAGE_ID = re.compile(r"<[!-;=?-~]{3,900}>")
 _NOT_IN_PAYLOAD = {"type", "at", "seq", "sender", "expires_at", "handle"}
@@ -54,7 +53,7 @@ def _recall_text(recall: DeliveryRecall) -> str:
 class WebhookProvider:
     """Always posts to the configured URL. A recipient's `to` is only a field of the payload."""
 
-    def __init__(self, config: WebhookSection) -> None:
+    def __init__(self, config: WebhookSenderConfig) -> None:
         self._webhook = Webhook(config)
 
     def send(self, grant: DeliveryGranted, deadline: Deadline) -> str:
@@ -74,7 +73,7 @@ class WebhookProvider:
 
 
 class MailProvider:
-    def __init__(self, config: SmtpSection) -> None:
+    def __init__(self, config: SmtpSenderConfig) -> None:
         self._mailer = Mailer(config)
 
     def send(self, grant: DeliveryGranted, deadline: Deadline) -> str:
@@ -97,9 +96,9 @@ class MailProvider:
 
 
 class SlackProvider:
-    def __init__(self, config: SlackSection, default_channel: str | None) -> None:
+    def __init__(self, config: SlackSenderConfig) -> None:
         self._slack = Slack(config)
-        self._default_channel = default_channel
+        self._default_channel = config.channel
 
     def send(self, grant: DeliveryGranted, deadline: Deadline) -> str:
         channel = grant.to or self._default_channel
@@ -116,4 +115,4 @@ class SlackProvider:
 def open_provider(config: SenderConfig) -> Provider:
     if isinstance(config, SmtpSenderConfig):
         return MailProvider(config)
-    return SlackProvider(config, config.channel) if isinstance(config, SlackSenderConfig) else WebhookProvider(config)
+    return SlackProvider(config) if isinstance(config, SlackSenderConfig) else WebhookProvider(config)

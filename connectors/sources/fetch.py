@@ -63,7 +63,7 @@ class Fetcher:
     """Only requests to the origin of `home` carry credentials. Inside, a `SendError` is a failure worth retrying."""
 
     def __init__(self, options: WebOptions, home: httpx.URL, accept: str, stopping: threading.Event) -> None:
-        self._options, self._home, self._stopping = options, origin(home), stopping
+        self.options, self._home, self._stopping = options, origin(home), stopping
         self._headers = {"Accept": accept, **_HEADERS}
         self._home_headers = httpx.Headers(self._headers | basic_login(home), encoding="utf-8")
         if options.token:
@@ -76,7 +76,7 @@ class Fetcher:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(SendError),
             wait=lambda state: _failure(state).retry_after_s or backoff(state),
-            stop=lambda state: state.attempt_number > self._options.retries or state.upcoming_sleep > MAX_WAIT_S,
+            stop=lambda state: state.attempt_number > self.options.retries or state.upcoming_sleep > MAX_WAIT_S,
             sleep=tenacity.sleep_using_event(self._stopping),
             retry_error_callback=self._give_up,
         )
@@ -85,12 +85,12 @@ class Fetcher:
     def _give_up(self, state: tenacity.RetryCallState) -> NoReturn:
         failure, tries = _failure(state), state.attempt_number
         check_running(self._stopping)
-        if tries <= self._options.retries:
+        if tries <= self.options.retries:
             raise SourceError(f"{failure}, and asks for a wait of more than {MAX_WAIT_S} s")
         raise SourceError(f"{failure} (tried {tries} times)" if tries > 1 else str(failure))
 
     def _follow(self, url: httpx.URL) -> Page:
-        timeout_s = self._options.timeout.total_seconds()
+        timeout_s = self.options.timeout.total_seconds()
         try:
             for hops in range(_MAX_REDIRECTS + 1):
                 check_running(self._stopping)

@@ -11,14 +11,25 @@ import hashlib
 import threading
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from .base import Origin
-from .checks import Checked, answer
+from ...schemas.record_events import CheckResult
+from .base import Found, Origin
 from .config import FileConfig, HttpConfig, ScimConfig, SingerConfig, SourceOptions, SqlConfig
+from .errors import SourceError, quoted
 from .files import FileOrigin
 from .reading import Reading, dumps_sorted
+
+_SAMPLE_IDS = 3
+
+
+class Checked(NamedTuple):
+    results: list[CheckResult]
+    """One for each request, in order."""
+    problems: list[str]
+    """The distinct causes of the answers that are `error`."""
 
 
 class Source:
@@ -44,32 +55,63 @@ class Source:
         return Reading(self.rule, self.predicate, origin.open(stopping), origin.name, stopping)
 
     def check_all(self, requests: Sequence[Mapping[str, Any]], stopping: threading.Event | None = None) -> Checked:
-        """Answer each `check.requested`. What goes wrong is the answer `error`, with its cause among the problems."""
-        return answer(self._origin, self.rule, self.predicate, requests, stopping or threading.Event())
+        """Answer each `check.requested`. Whatever goes wrong is `error`, never `absent`, and is among the problems."""
+        found = self._look_up(list(dict.fromkeys(request["id"] for request in requests)), stopping or threading.Event())
+        results = [
+            CheckResult(
+                rule=self.rule,
+                id=request["id"],
+                predicate=self.predicate if found[request["id"]].in_scope else "exists",
+                answer=found[request["id"]].answer,
+                seq=request.get("seq"),
+            )
+            for request in requests
+        ]
+        errors = (each.present for each in found.values() if isinstance(each.present, SourceError))
+        return Checked(results, list(dict.fromkeys(f"{self.name}: {error}" for error in errors)))
+
+    def _look_up(self, ids: list[str], stopping: threading.Event) -> dict[str, Found]:
+        found: dict[str, Found] = {}
+        try:
+            if not self.can_check:
+                raise SourceError("this source has no way to check a record")
+            for each in self._origin.look_up(ids, stopping) if ids else ():
+                found[each.id] = each
+            answers = {each.answer for each in found.values()}
+            if self._origin.check_is_lookup and "absent" in answers and "present" not in answers:
+                self._validate_lookup(stopping)
+        except SourceError as error:
+            present = {key: each for key, each in found.items() if each.present is True}
+            return {key: present.get(key) or Found(key, error, in_scope=False) for key in ids}
+        return found
+
+    def _validate_lookup(self, stopping: threading.Event) -> None:
+        """A mistyped URL answers 404 for every id, so `absent` counts only if the lookup finds an id that is listed."""
+        with self._origin.open(stopping) as export:
+            listed = list(islice(export.live_ids(stopping), _SAMPLE_IDS))
+        if listed and not any(each.present is True for each in self._origin.look_up(listed, stopping)):
+            raise SourceError(f"the check does not find {quoted(listed[0])}, which is listed, so it proves no absence")
 
 
 def open_source(config: SourceOptions, rule: str) -> Source:
     """Touches nothing yet. Libraries are imported here, so that each is loaded only by those who use it."""
-    origin: Origin
     match config:
         case FileConfig():
-            origin = FileOrigin(config)
+            return Source(rule, config, FileOrigin(config))
         case SqlConfig():
             from .sql import SqlOrigin
 
-            origin = SqlOrigin(config)
+            return Source(rule, config, SqlOrigin(config))
         case HttpConfig():
             from .paged import HttpOrigin
 
-            origin = HttpOrigin(config)
+            return Source(rule, config, HttpOrigin(config))
         case ScimConfig():
             from .scim import ScimMembers, ScimUsers
 
-            origin = ScimMembers(config) if config.group else ScimUsers(config)
+            return Source(rule, config, ScimMembers(config) if config.group else ScimUsers(config))
         case SingerConfig():
             from .singer import SingerOrigin
 
-            origin = SingerOrigin(config)
-        case _:
-            raise TypeError(f"{type(config).__name__} is not a kind of source")
-    return Source(rule, config, origin)
+            return Source(rule, config, SingerOrigin(config))
+    raise TypeError(f"{type(config).__name__} is not a kind of source")

@@ -42,9 +42,7 @@ class HttpOrigin(Origin):
         total = read_total(_stated(first, config.total)) if config.total else None
         made = read_time(_stated(first, config.as_of)) if config.as_of else began - _age(first)
         counted = bool(config.page_param or config.offset_param)
-        rows = walk(
-            fetcher, first, self._records, self._next_url, counted=counted, max_pages=config.max_pages, total=total
-        )
+        rows = walk(fetcher, first, self._records, self._next_url, counted=counted, total=total)
         yield Export(rows, *stamp(made), self.shape, "record", total)
 
     def look_up(self, ids: Collection[str], stopping: threading.Event) -> Iterator[Found]:

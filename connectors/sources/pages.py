@@ -28,7 +28,6 @@ def walk(
     next_url: Callable[[Page, int, int], httpx.URL | None],
     *,
     counted: bool,
-    max_pages: int,
     total: int | None,
 ) -> Rows:
     """The records from `page` on. `next_url` is given a page, and how many pages and records have been read.
@@ -51,8 +50,8 @@ def walk(
             count += len(records)
             if (url := next_url(page, pages, count)) is None:
                 return
-            if pages > max_pages - (not counted):
-                raise SourceError(f"there are more than max_pages, {max_pages}")
+            if pages > fetcher.options.max_pages - (not counted):
+                raise SourceError(f"there are more than max_pages, {fetcher.options.max_pages}")
             pages += 1
             past_total = counted and total is not None and count >= total
             page = fetcher.get(url)

@@ -52,7 +52,7 @@ class ScimUsers(_Scim):
         fetcher = self._fetcher(stopping)
         first = fetcher.get(next_url(None, 0, 0))
         total = _total(first)
-        rows = walk(fetcher, first, _resources, next_url, counted=True, max_pages=config.max_pages, total=total)
+        rows = walk(fetcher, first, _resources, next_url, counted=True, total=total)
         yield Export(rows, *made, self.shape, "user", total)
 
     def look_up(self, ids: Collection[str], stopping: threading.Event) -> Iterator[Found]:

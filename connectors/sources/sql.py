@@ -67,9 +67,10 @@ class SqlOrigin(Origin):
 
     def _finds(self, connection: sa.Connection, query: sa.TextClause, record_id: str) -> bool:
         parts = self.shape.parts(record_id)
+        parts |= {field_name(name): part for name, part in parts.items()}
         try:
             # One id that the column's type cannot hold must not spoil the transaction for the others.
-            with connection.begin_nested(), connection.execute(query, parts | _by_field_name(parts)) as result:
+            with connection.begin_nested(), connection.execute(query, parts) as result:
                 self.shape.require_condition(list(result.keys()))
                 return any(not self.shape.is_deleted(row) for row in _rows(result))
         except sa.exc.DataError as error:
@@ -113,10 +114,6 @@ def _guard_sqlite(connection: sa.Connection, timeout: timedelta, stopping: threa
     driver.set_progress_handler(lambda: stopping.is_set() or time.monotonic() > deadline, 100_000)
     connection.exec_driver_sql("PRAGMA query_only = ON")
     connection.exec_driver_sql("BEGIN")
-
-
-def _by_field_name(parts: dict[str, str]) -> dict[str, str]:
-    return {field_name(name): part for name, part in parts.items()}
 
 
 def _rows(result: sa.CursorResult[Any]) -> Iterator[Row]:

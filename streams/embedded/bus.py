@@ -12,9 +12,7 @@ from ..bus import DeliveryError, GroupPartition, Reader
 from ..messages import Message
 from . import layout
 from .layout import TopicPartition
-from .log import Appends, Log
-
-_POLL_BYTES = 4 * 1024 * 1024
+from .log import POLL_BYTES, Appends, Log
 
 
 class EmbeddedBus:
@@ -33,7 +31,7 @@ class EmbeddedBus:
                 raise DeliveryError(f"a message for {topic} is larger than {MAX_MESSAGE_BYTES} bytes")
             appends[topic, partition_for(key.decode(errors="replace"), self.partitions)].append((key, value))
         if appends:
-            _commit(self._log, appends, [])
+            self._commit(appends, [])
 
     def watermark_offsets(self, topic: Topic) -> dict[int, tuple[int, int]]:
         spans = (self._log.spans[topic, partition] for partition in range(self.partitions))
@@ -47,46 +45,41 @@ class EmbeddedBus:
         start: Mapping[int, int] | None = None,
         group: str | None = None,
     ) -> Reader:
-        reader = _Reader(self._log, topic, group)
+        reader = _Reader(self, topic, group)
         for partition in range(self.partitions) if partitions is None else partitions:
             reader.assign(partition, (start or {}).get(partition))
         return reader
 
     def join(self, topic: Topic, group: str) -> Reader:
-        return _Member(self._log, topic, group, self._groups[topic, group])
+        return _Member(self, topic, group, self._groups[topic, group])
 
     def committed_offset(self, at: GroupPartition) -> int | None:
         return self._log.group_position((at.topic, at.partition), at.group)
 
     def commit_offsets(self, offsets: Mapping[GroupPartition, int]) -> None:
-        _commit_offsets(self._log, offsets)
+        """Offsets never expire here, and each write syncs the disk, so only those that have moved are written."""
+        moved = [
+            (layout.group_key((at.topic, at.partition), at.group), offset.to_bytes(8))
+            for at, offset in offsets.items()
+            if self.committed_offset(at) != offset
+        ]
+        if moved:
+            self._commit({}, moved)
 
     def close(self) -> None:
         """The runtime owns the log."""
 
-
-def _commit_offsets(log: Log, offsets: Mapping[GroupPartition, int]) -> None:
-    """Offsets never expire here, and each write is a sync of the disk, so only those that have moved are written."""
-    moved = [
-        (layout.group_key((topic, partition), group), offset.to_bytes(8))
-        for (group, topic, partition), offset in offsets.items()
-        if log.group_position((topic, partition), group) != offset
-    ]
-    if moved:
-        _commit(log, {}, moved)
-
-
-def _commit(log: Log, appends: Appends, writes: Sequence[tuple[bytes, bytes]]) -> None:
-    try:
-        log.commit(appends, writes)
-    except StateError as error:
-        raise DeliveryError(str(error)) from error
+    def _commit(self, appends: Appends, writes: Sequence[tuple[bytes, bytes]]) -> None:
+        try:
+            self._log.commit(appends, writes)
+        except StateError as error:
+            raise DeliveryError(str(error)) from error
 
 
 class _Reader:
-    def __init__(self, log: Log, topic: Topic, group: str | None) -> None:
+    def __init__(self, bus: EmbeddedBus, topic: Topic, group: str | None) -> None:
         self.woken = threading.Event()
-        self._log, self._topic, self._group = log, topic, group
+        self._bus, self._log, self._topic, self._group = bus, bus._log, topic, group
         self._positions: dict[int, int] = {}
 
     def assign(self, partition: int, offset: int | None = None) -> None:
@@ -111,7 +104,7 @@ class _Reader:
         if self._group is None:
             raise ValueError("a reader with no group has nowhere to save its positions")
         wanted = self._positions if positions is None else positions
-        _commit_offsets(self._log, {GroupPartition(self._group, self._topic, at): wanted[at] for at in wanted})
+        self._bus.commit_offsets({GroupPartition(self._group, self._topic, at): wanted[at] for at in wanted})
 
     def close(self) -> None:
         pass
@@ -121,7 +114,7 @@ class _Reader:
         size = 0
         moved = {}
         for partition, offset in self._positions.items():
-            if messages := self._log.read((self._topic, partition), offset, limit - len(found), _POLL_BYTES - size):
+            if messages := self._log.read((self._topic, partition), offset, limit - len(found), POLL_BYTES - size):
                 moved[partition] = messages[-1].offset + 1
                 found += messages
                 size += sum(len(message.value) for message in messages)
@@ -133,10 +126,10 @@ class _Reader:
 class _Member(_Reader):
     """Takes every nth partition. A partition moves only when its holder polls again, and so has finished with it."""
 
-    def __init__(self, log: Log, topic: Topic, group: str, members: list["_Member"]) -> None:
-        super().__init__(log, topic, group)
+    def __init__(self, bus: EmbeddedBus, topic: Topic, group: str, members: list["_Member"]) -> None:
+        super().__init__(bus, topic, group)
         self._members = members
-        with log.store.lock:
+        with self._log.store.lock:
             members.append(self)
             self._wake_all()
 

@@ -16,11 +16,12 @@ from ...tables.store import Write
 from ..bus import DeliveryError, PositionLost
 from ..clock import wall_ms
 from ..messages import Message
+from ..runtime import DEFAULT_PARTITIONS
 from . import layout
 from .layout import Chunk, Meta, Span, TopicPartition
 
+POLL_BYTES = 4 * 1024 * 1024
 _FOLDER = "embedded"
-_DEFAULT_PARTITIONS = 4
 _CHUNK_MESSAGES = 500
 _CHUNK_BYTES = 256 * 1024
 _SCAN_CHUNKS = 200
@@ -163,7 +164,7 @@ class Log:
 
     def _load_meta(self, data: Path, partitions: int | None, retention_ms: int | None) -> Meta:
         row, name = self.store.get(layout.META_KEY), f"the log in {data}"
-        meta = Meta(layout.FORMAT, partitions or _DEFAULT_PARTITIONS)
+        meta = Meta(layout.FORMAT, partitions or DEFAULT_PARTITIONS)
         if row is not None:
             meta = decode_versioned(row, Meta, layout.FORMAT, whole=name, part=name)
         if partitions not in (None, meta.partitions):

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ...schemas.settings import SettingsPatch
 from ...schemas.times import to_ms
@@ -16,12 +16,10 @@ from ...tables.errors import StateError
 from ...tables.store import Store
 from ..clock import wall_ms
 from ..loop import tune_interpreter
-from ..runtime import Observer, TaskStatus, Unavailable
+from ..runtime import Observer, Runtime, T, TaskStatus, Unavailable
 from .bus import EmbeddedBus
 from .log import Log
 from .task_thread import TaskThread
-
-T = TypeVar("T")
 
 _WATCH_S = 0.1
 _DRAIN_POLL_S = 0.005
@@ -31,7 +29,7 @@ _EXPIRE_FOR_S = 2
 _GROUP_GRACE_MS = 90 * 86_400_000
 
 
-class EmbeddedRuntime:
+class EmbeddedRuntime(Runtime):
     def __init__(
         self,
         data: str | PathLike[str],
@@ -53,8 +51,6 @@ class EmbeddedRuntime:
             log.close()
             raise
         self.bus = EmbeddedBus(log)
-        # A plain flag, because a signal handler that took a lock could deadlock with the thread that it interrupted.
-        self._stop_asked = False
 
     @property
     def ready(self) -> bool:
@@ -86,9 +82,6 @@ class EmbeddedRuntime:
         self._raise_failure()
         # For a folder that only short commands use. It uses the log's clock, so that only reading expires nothing.
         self._expire(self._log.clock_ms)
-
-    def stop(self) -> None:
-        self._stop_asked = True
 
     def close(self) -> None:
         """Give up the folder, after `run` has returned."""

@@ -13,16 +13,14 @@ from ...tables.header import read_header
 from ..backoff import backoff_s
 from ..loop import TaskLoop
 from ..messages import Batch, Message
-from ..runtime import Observer, TaskStatus
+from ..runtime import STALLED_S, Observer, TaskStatus
 from ..task import Task
 from .layout import TaskStore, TopicPartition
-from .log import Log
+from .log import POLL_BYTES, Log
 
 logger = logging.getLogger(__name__)
 
 _POLL_MESSAGES = 2000
-_POLL_BYTES = 4 * 1024 * 1024
-_STALLED_S = 60
 _FIRST_BACKOFF_S = 0.5
 _LONGEST_BACKOFF_S = 30
 
@@ -65,7 +63,7 @@ class TaskThread:
 
     def status(self) -> TaskStatus:
         lag = sum(self._log.spans[topic, self.partition].end - offset for topic, offset in self.committed.items())
-        stalled = time.monotonic() - self._progressed_at > _STALLED_S
+        stalled = time.monotonic() - self._progressed_at > STALLED_S
         return TaskStatus(self.side, self.partition, "running" if self.running else "restoring", lag, stalled)
 
     def has_passed(self, ends: Mapping[TopicPartition, int], time_ms: int) -> bool:
@@ -132,7 +130,7 @@ class TaskThread:
         found = []
         for topic in self.side.inputs:
             if (events or topic is Topic.COMMANDS) and self._polled[topic] < self._log.spans[topic, self.partition].end:
-                messages = self._log.read((topic, self.partition), self._polled[topic], _POLL_MESSAGES, _POLL_BYTES)
+                messages = self._log.read((topic, self.partition), self._polled[topic], _POLL_MESSAGES, POLL_BYTES)
                 self._polled[topic] += len(messages)
                 found += messages
         return found

@@ -4,7 +4,6 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Final, TypeVar
 
 from ...schemas.jsontext import dumps
 from ...schemas.settings import SettingsPatch
@@ -13,7 +12,7 @@ from ...tables.errors import CorruptState
 from ...tables.header import read_header
 from ...tables.store import Store
 from ..loop import TaskLoop
-from ..runtime import Observer, TaskStatus, Unavailable
+from ..runtime import STALLED_S, Observer, T, TaskStatus, Unavailable
 from ..task import Task
 from .changelog_store import OWNER_KEY, ChangelogFetch, ChangelogStore
 from .cluster import Cluster
@@ -23,10 +22,6 @@ from .progress import Input, check_positions
 from .state_directory import StateDirectory
 from .task_log import KafkaTaskLog
 from .topics import changelog_name
-
-T = TypeVar("T")
-
-STALLED_S: Final = 60
 
 
 @dataclass(frozen=True)

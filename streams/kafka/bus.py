@@ -111,7 +111,6 @@ class KafkaBus:
 
     def _group_answer(self, asked: Mapping[str, "Future[Any]"], verb: str) -> int:
         [(group, future)] = asked.items()
-        doing = f"{verb} the offset of group {group}"
         try:
             [partition] = future.result(REQUEST_S + 1).topic_partitions
             if partition.error:
@@ -120,7 +119,7 @@ class KafkaBus:
             # An admin client that has seen a group's coordinator go away can wait for it for ever.
             self.cluster.close()
             cause = error.args[0] if error.args else KafkaError(KafkaError._TIMED_OUT)
-            raise self.cluster.failure(doing, cause) from error
+            raise self.cluster.failure(f"{verb} the offset of group {group}", cause) from error
         return int(partition.offset)
 
     def _count(self, topic: Topic | None) -> int:
@@ -139,8 +138,7 @@ class KafkaBus:
 
     def _shared_producer(self) -> Producer:
         with self._connecting:
-            self._producer = producer = self._producer if self._producer is not None else self._new_producer()
+            if (producer := self._producer) is None:
+                limits = {"message.timeout.ms": REQUEST_S * 1000, "queue.buffering.max.kbytes": 65_536}
+                self._producer = producer = self.cluster.producer(limits)
         return producer
-
-    def _new_producer(self) -> Producer:
-        return self.cluster.producer({"message.timeout.ms": REQUEST_S * 1000, "queue.buffering.max.kbytes": 65_536})

@@ -33,7 +33,16 @@ class KafkaReader:
 
     def assign(self, starts: Mapping[int, int | None]) -> None:
         """Read each partition from its start; without one, from the group's position, else from its beginning."""
-        self.consumer.assign(self._resolve(starts))
+        known = {partition: start for partition, start in starts.items() if start is not None}
+        if self._group is not None and (unknown := starts.keys() - known.keys()):
+            try:
+                saved = self.consumer.committed([TopicPartition(self._name, at) for at in unknown], REQUEST_S)
+            except KafkaException as error:
+                raise self._cluster.failure(f"find the position of group {self._group}", error.args[0]) from error
+            known |= {at.partition: at.offset for at in saved if at.offset >= 0}
+        offsets = self._cluster.watermark_offsets(self._name, starts.keys() - known.keys())
+        self._positions = known | {partition: first for partition, (first, _) in offsets.items()}
+        self.consumer.assign([TopicPartition(self._name, at, known.get(at, OFFSET_BEGINNING)) for at in starts])
 
     def subscribe(self) -> None:
         def assigned(_: object, partitions: list[TopicPartition]) -> None:
@@ -113,15 +122,3 @@ class KafkaReader:
             offset = self._positions.get(partition)
             return PositionLost(f"partition {partition} of {self._name} no longer has offset {offset}")
         return self._cluster.failure(f"read {self._name}", error)
-
-    def _resolve(self, starts: Mapping[int, int | None]) -> list[TopicPartition]:
-        known = {partition: start for partition, start in starts.items() if start is not None}
-        if self._group is not None and (unknown := starts.keys() - known.keys()):
-            try:
-                saved = self.consumer.committed([TopicPartition(self._name, at) for at in unknown], REQUEST_S)
-            except KafkaException as error:
-                raise self._cluster.failure(f"find the position of group {self._group}", error.args[0]) from error
-            known |= {at.partition: at.offset for at in saved if at.offset >= 0}
-        offsets = self._cluster.watermark_offsets(self._name, starts.keys() - known.keys())
-        self._positions = known | {partition: first for partition, (first, _) in offsets.items()}
-        return [TopicPartition(self._name, partition, known.get(partition, OFFSET_BEGINNING)) for partition in starts]

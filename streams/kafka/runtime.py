@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from aiokafka.errors import KafkaError  # type: ignore[import-untyped]
 from confluent_kafka import KafkaException
@@ -25,9 +25,9 @@ from ...tables.store import Store
 from ..backoff import backoff_s
 from ..bus import DeliveryError, PositionLost
 from ..loop import tune_interpreter
-from ..runtime import Observer, OwnedElsewhere, TaskStatus, Unavailable
+from ..runtime import STALLED_S, Observer, OwnedElsewhere, Runtime, T, TaskStatus, Unavailable
 from .app import quieten_libraries
-from .assigned_task import STALLED_S, Setup
+from .assigned_task import Setup
 from .bus import KafkaBus
 from .changelog_store import ChangelogGap
 from .cluster import Cluster, Refused
@@ -39,8 +39,6 @@ from .task_manager import Stalled, TaskId
 from .topics import ensure_topics
 
 logger = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 _STOP_S = 6
 _FIRST_PAUSE_S = 0.5
@@ -87,7 +85,7 @@ class _RecentFailures:
         return self.last_at - self.first_at > for_s and time.monotonic() - self.last_at < for_s
 
 
-class KafkaRuntime:
+class KafkaRuntime(Runtime):
     def __init__(
         self,
         brokers: str,
@@ -101,7 +99,7 @@ class KafkaRuntime:
         observer: Observer | None = None,
     ) -> None:
         """Takes the folder until `close`. `url` is where other workers reach this one; `options` are librdkafka's."""
-        self.bus = KafkaBus(brokers, prefix=prefix, options=options)
+        self.bus: KafkaBus = KafkaBus(brokers, prefix=prefix, options=options)
         self._login = credentials(self.bus.options)
         cluster, folder = Cluster(brokers, prefix, self.bus.options), StateDirectory(Path(data), prefix)
         self._setup = Setup(cluster, folder, partitions, url, configured or {}, observer or Observer())
@@ -111,8 +109,6 @@ class KafkaRuntime:
         self._has_run = False
         self._fatal: Exception | None = None
         self._thread: threading.Thread | None = None
-        # A plain flag, because a signal handler that took a lock could deadlock with the thread that it interrupted.
-        self._stop_asked = False
 
     @property
     def ready(self) -> bool:
@@ -136,9 +132,6 @@ class KafkaRuntime:
             thread.join(_STOP_S if self._membership else 0.2)
         if self._fatal is not None:
             raise self._fatal
-
-    def stop(self) -> None:
-        self._stop_asked = True
 
     def close(self) -> None:
         """Give up the folder, after `run` has returned."""

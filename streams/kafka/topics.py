@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Final
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import ConfigResource, NewTopic, ResourceType  # type: ignore[attr-defined]
@@ -11,9 +10,8 @@ from confluent_kafka.admin import ConfigResource, NewTopic, ResourceType  # type
 from ...schemas.topics import INPUTS, Side, Topic
 from ...tables.errors import StateError
 from ..bus import DeliveryError
+from ..runtime import DEFAULT_PARTITIONS
 from .cluster import MAX_BATCH_BYTES, REQUEST_S, Cluster, reason
-
-DEFAULT_PARTITIONS: Final = 4
 
 _MIB = 1024 * 1024
 _PERMANENT = (
@@ -41,7 +39,6 @@ class Changelog:
 class ClusterTopics:
     """The topics as they were found."""
 
-    cluster_id: str
     partitions: int
     changelogs: Mapping[Side, Changelog]
     input_ids: Mapping[Topic, str]
@@ -68,12 +65,12 @@ def ensure_topics(cluster: Cluster, partitions: int | None = None) -> ClusterTop
     wanted = wanted_settings(cluster.prefix)
     deadline = time.monotonic() + 2 * REQUEST_S
     while True:
-        cluster_id, found = cluster.contact()
+        _, found = cluster.contact()
         counts = {name: found[name] for name in wanted if found.get(name)}
         count = _one_count(counts, partitions)
         try:
             if len(counts) == len(wanted):
-                return _check(cluster, cluster_id, count, wanted)
+                return _check(cluster, count, wanted)
             _create(cluster, count, {name: settings for name, settings in wanted.items() if name not in counts})
         except KafkaException as error:
             if error.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
@@ -117,7 +114,7 @@ def _create(cluster: Cluster, count: int, missing: Mapping[str, dict[str, str]])
                 raise
 
 
-def _check(cluster: Cluster, cluster_id: str, count: int, wanted: Mapping[str, Mapping[str, str]]) -> ClusterTopics:
+def _check(cluster: Cluster, count: int, wanted: Mapping[str, Mapping[str, str]]) -> ClusterTopics:
     admin, prefix = cluster.admin, cluster.prefix
     resources = [ConfigResource(ResourceType.TOPIC, name) for name in wanted]
     found = {
@@ -133,7 +130,7 @@ def _check(cluster: Cluster, cluster_id: str, count: int, wanted: Mapping[str, M
         side: Changelog(name, ids[name], int(found[name].get("delete.retention.ms", 86_400_000)))
         for side, name in names.items()
     }
-    return ClusterTopics(cluster_id, count, changelogs, {topic: ids[topic.named(prefix)] for topic in INPUTS})
+    return ClusterTopics(count, changelogs, {topic: ids[topic.named(prefix)] for topic in INPUTS})
 
 
 def _faults(name: str, wanted: Mapping[str, str], found: Mapping[str, str]) -> Iterator[str]:

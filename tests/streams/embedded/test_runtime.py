@@ -78,7 +78,7 @@ def test_a_task_that_fails_starts_again_from_its_last_commit_and_is_stalled_mean
         client = Client(runtime.bus)
         with monkeypatch.context() as patch:
             patch.setattr(task_thread.TaskThread, "commit", lambda *_: 1 / 0)
-            patch.setattr(task_thread, "_STALLED_S", 0.4)
+            patch.setattr(task_thread, "STALLED_S", 0.4)
             client.send(change(RULE, 1), change(RULE, 2))
             eventually(lambda: runtime.statuses()[0].stalled and not runtime.ready)
         runtime.drain()
