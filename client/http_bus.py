@@ -13,7 +13,7 @@ import msgspec
 from ..schemas.jsontext import dumps
 from ..schemas.rejections import InputError
 from ..schemas.topics import INPUTS, Topic
-from ..streams.bus import DeliveryError, PositionLost, Reader
+from ..streams.bus import Bus, DeliveryError, PositionLost, Reader
 from ..streams.messages import Message
 from .connection import worker_client
 from .wire import Page, Spans
@@ -29,7 +29,7 @@ class _Failure(msgspec.Struct):
     message: str
 
 
-class HttpBus:
+class HttpBus(Bus):
     """A token that is missing, wrong or too narrow raises `PermissionError`, since trying again will not help."""
 
     def __init__(self, url: str, *, token: str | None = None) -> None:
@@ -51,16 +51,10 @@ class HttpBus:
         spans: dict[int, tuple[int, int]] = self.call(f"/v1/topics/{topic}", answer=Spans).spans
         return spans
 
-    def read(
-        self,
-        topic: Topic,
-        *,
-        partitions: Sequence[int] | None = None,
-        start: Mapping[int, int] | None = None,
-        group: str | None = None,
-    ) -> Reader:
-        chosen = list(range(self.partitions) if partitions is None else partitions)
-        return _Reader(self, topic, chosen, {at: offset for at, offset in (start or {}).items() if at in chosen}, group)
+    def assign(self, topic: Topic, starts: Mapping[int, int | None], group: str | None) -> Reader:
+        return _Reader(
+            self, topic, list(starts), {at: start for at, start in starts.items() if start is not None}, group
+        )
 
     def join(self, topic: Topic, group: str) -> Reader:
         return _Member(self, topic, group)

@@ -38,6 +38,9 @@ Secret = Annotated[SecretStr, BeforeValidator(_from_environment)]
 """Text that is never printed, in which `${NAME}` stands for an environment variable."""
 
 
+ONE_OR_MANY = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+
+
 def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
     """`load_config` gives the file's folder as pydantic's context."""
     try:

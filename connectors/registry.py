@@ -1,15 +1,18 @@
-"""From a connector's configuration to its implementation. Each is imported only when it is used."""
+"""From a connector's configuration to its implementation. Those with heavy libraries are imported on use."""
 
 from ..schemas.settings import Settings
+from .alerts.alerter import Alerter
 from .alerts.config import AlertConfig
 from .debezium.config import DebeziumConfig
 from .outbox.config import OutboxConfig
 from .runtime.connector import Connector
 from .runtime.sink import SinkTask
-from .senders.config import SenderConfig
 from .sources.config import SourceOptions
+from .sources.listing import open_source
+from .sources.tasks import CheckAnswerer, SourceReader
 from .targets.config import SqlTargetConfig, TargetConfig
 from .targets.target import Target
+from .targets.webhook import WebhookTarget
 
 
 def target(rule: str, config: TargetConfig) -> Target:
@@ -17,16 +20,11 @@ def target(rule: str, config: TargetConfig) -> Target:
         from .targets.sql.target import SqlTarget
 
         return SqlTarget(rule, config)
-    from .targets.webhook import WebhookTarget
-
     return WebhookTarget(rule, config)
 
 
 def source(rule: str, config: SourceOptions, settings: Settings, target: Target | None = None) -> list[Connector]:
     """Reads and checks run apart, so that a long read delays no check."""
-    from .sources.listing import open_source
-    from .sources.tasks import CheckAnswerer, SourceReader
-
     opened = open_source(config, rule)
     reader = SourceReader(opened, settings, may_read=lambda: target is None or not target.must_adopt)
     return [SinkTask(reader), SinkTask(CheckAnswerer(opened))]
@@ -40,15 +38,7 @@ def gate(rule: str, config: DebeziumConfig) -> list[Connector]:
 
 
 def alerter(name: str, config: AlertConfig, partition: int, panel_url: str) -> Connector:
-    from .alerts.alerter import Alerter
-
     return SinkTask(Alerter(name, config, partition, panel_url))
-
-
-def sender(channel: str, config: SenderConfig) -> Connector:
-    from .senders.sender import Sender
-
-    return Sender(channel, config)
 
 
 def relay(config: OutboxConfig) -> Connector:

@@ -57,6 +57,10 @@ class Bus(Protocol):
         group: str | None = None,
     ) -> Reader:
         """Read these partitions (default: all), each from `start`, else the group's position, else its beginning."""
+        chosen = range(self.partitions) if partitions is None else partitions
+        return self.assign(topic, {partition: (start or {}).get(partition) for partition in chosen}, group)
+
+    def assign(self, topic: Topic, starts: Mapping[int, int | None], group: str | None) -> Reader: ...
 
     def join(self, topic: Topic, group: str) -> Reader:
         """Share a topic's partitions with the group's other members, resuming where the group last committed."""

@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +47,7 @@ def serve(config: Path | None, **flags: Any) -> None:
     with _without_teardown(), _stoppable_while_starting():
         from ..worker.worker import Worker
 
-        with Worker(loaded) as worker, _bounded_exit(worker.stopping):
+        with closing(Worker(loaded)) as worker, _bounded_exit(worker.stopping):
             click.echo(f"Holdback is listening on {worker.url}")
             if link := worker.access.sign_in_link(worker.url):
                 click.echo(f"Sign in at {link}")

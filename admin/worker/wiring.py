@@ -3,6 +3,7 @@
 from ...connectors import registry
 from ...connectors.runtime.sink import SinkTask
 from ...connectors.runtime.supervisor import Connectors
+from ...connectors.senders.sender import Sender
 from ...schemas.topics import partition_for
 from ..config import Config
 from ..errors import ConfigError
@@ -10,8 +11,8 @@ from ..errors import ConfigError
 
 def on_every_worker(config: Config) -> Connectors:
     """These share their work with the same connectors on other workers."""
-    connectors = {f"senders.{name}": [registry.sender(name, sender)] for name, sender in config.senders.items()}
-    return connectors if config.outbox is None else connectors | {"outbox": [registry.relay(config.outbox)]}
+    senders = {f"senders.{name}": [Sender(name, sender)] for name, sender in config.senders.items()}
+    return senders if config.outbox is None else {**senders, "outbox": [registry.relay(config.outbox)]}
 
 
 def with_partition(config: Config, partition: int, partitions: int, panel_url: str) -> Connectors:

@@ -3,10 +3,9 @@
 import logging
 import signal
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from queue import Empty, SimpleQueue
-from types import TracebackType
-from typing import Self
+from typing import Any
 
 from ...connectors.runtime.context import open_context
 from ...connectors.runtime.supervisor import Connectors, Supervisor
@@ -84,43 +83,22 @@ class Worker(Observer):
     def committed(self, side: Side, partition: int, batch: Batch) -> None:
         self.metrics.count(batch)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        self.close()
-
     def _render_metrics(self) -> bytes:
         return self.metrics.render(self.runtime, self.states, self.supervisor.failures())
 
     def _open_runtime(self, held: ExitStack) -> Runtime:
         server, kafka = self.config.server, self.config.kafka
+        both: dict[str, Any] = {"partitions": server.partitions, "configured": self.config.configured, "observer": self}
         if kafka.brokers is None:
             from ...streams.embedded.runtime import EmbeddedRuntime
 
-            embedded = EmbeddedRuntime(
-                server.data,
-                partitions=server.partitions,
-                configured=self.config.configured,
-                observer=self,
-                retention=server.retention,
-            )
-            held.callback(embedded.close)
-            return embedded
+            return held.enter_context(closing(EmbeddedRuntime(server.data, retention=server.retention, **both)))
         from ...streams.kafka.runtime import KafkaRuntime
 
         runtime = KafkaRuntime(
-            kafka.brokers,
-            data=server.data,
-            prefix=kafka.prefix,
-            partitions=server.partitions,
-            options=kafka.options(),
-            url=self.url,
-            configured=self.config.configured,
-            observer=self,
+            kafka.brokers, data=server.data, prefix=kafka.prefix, options=kafka.options(), url=self.url, **both
         )
-        held.callback(runtime.close)
-        return runtime
+        return held.enter_context(closing(runtime))
 
     def _start_and_stop(self) -> None:
         """Start the worker's own connectors once it is ready. At the end, stop its clients while tasks still answer."""

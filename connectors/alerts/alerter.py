@@ -27,7 +27,7 @@ REPORT_FOR = timedelta(days=1)
 
 _FAILURES_BEFORE_OVERTAKING = 3
 _REQUESTS_AT_ONCE = 4
-_REMINDER_POLL_S = 1
+_REMINDER_POLL_S = 30
 _LONGEST_WAIT_S = 3600
 
 
@@ -63,7 +63,7 @@ class Alerter(Sink):
         batch.acknowledge(batch.end)
         self._sent = {offset for offset in self._sent if offset >= batch.end}
         self._remind(batch)
-        return _REMINDER_POLL_S if self._config.remind_every else None
+        return min(_REMINDER_POLL_S, self._config.remind_every.total_seconds() / 4) or None
 
     def _unsent(self, batch: Batch) -> dict[int, Reportable]:
         unsent = {}
@@ -93,7 +93,7 @@ class Alerter(Sink):
         context, now = self._context, datetime.now(UTC)
         stopped = {
             rule: entry
-            for rule, entry in context.states.recent().items()
+            for rule, entry in context.states.current().items()
             if entry.fields.stops and self._wants(rule) and context.partition_of(rule) == self.partition
         }
         for reminder in self._reminders.due(stopped, now):

@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import Field, field_validator
 
 from ...schemas.fields import Duration, Name
+from ..config import ONE_OR_MANY
 from ..transport.config import MailAddress, ProviderSection, SlackSection, SmtpSection, WebhookSection
 
 
@@ -28,13 +29,8 @@ class WebhookAlertConfig(WebhookSection, _AlertSection):
 
 
 class SmtpAlertConfig(SmtpSection, _AlertSection):
-    to: list[MailAddress] = Field(min_length=1, max_length=100)
+    to: Annotated[list[MailAddress], ONE_OR_MANY] = Field(min_length=1, max_length=100)
     """One address, or several."""
-
-    @field_validator("to", mode="before")
-    @classmethod
-    def _one_or_many(cls, value: object) -> object:
-        return [value] if isinstance(value, str) else value
 
 
 class SlackAlertConfig(SlackSection, _AlertSection):

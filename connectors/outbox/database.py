@@ -23,19 +23,13 @@ def opened(url_text: str, folder: Path = Path(), *, create: bool = False) -> Ite
         if url.drivername != PSYCOPG:
             path = sqlite_file(url, folder, must_exist=not create)
             url = url.set(database=str(path), query={"timeout": "30", **url.query})
-        with shared_engine(url) as engine, explaining(engine):
+        with shared_engine(url) as engine:
             # Under a stricter level, a relay's snapshot could be older than its lock.
             yield engine.execution_options(isolation_level="READ COMMITTED") if url.drivername == PSYCOPG else engine
     except UrlError as error:
         raise OutboxError(str(error)) from None
-
-
-@contextmanager
-def explaining(engine: sa.Engine) -> Iterator[None]:
-    try:
-        yield
     except sa.exc.DBAPIError as error:
-        raise OutboxError(f"the outbox's database cannot be used: {cause_of(error, engine.url)}") from None
+        raise OutboxError(f"the outbox's database cannot be used: {cause_of(error, url)}") from None
 
 
 def existing_table(engine: sa.Engine, name: str) -> sa.Table:

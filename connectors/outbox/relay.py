@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from contextlib import ExitStack
+from functools import partial
 
 import sqlalchemy as sa
 
@@ -16,7 +17,7 @@ from ...streams.clock import wall_ms
 from ..runtime.connector import Connector
 from ..runtime.context import Context
 from .config import OutboxConfig
-from .database import exclusive_transaction, existing_table, explaining, opened
+from .database import exclusive_transaction, existing_table, opened
 from .rows import Row, waiting
 
 logger = logging.getLogger(__name__)
@@ -29,16 +30,17 @@ class Relay(Connector):
 
     def __init__(self, config: OutboxConfig) -> None:
         self._config, self._held = config, ExitStack()
+        self._open_database = partial(opened, config.url.get_secret_value(), config.folder)
 
     def open(self, context: Context) -> None:
         self._client = context.client
-        self._engine = self._held.enter_context(opened(self._config.url.get_secret_value(), self._config.folder))
-        with explaining(self._engine):
-            self._table = existing_table(self._engine, self._config.table)
+        self._held.enter_context(self._open_database())  # Keeps the pool's connection between polls.
+        with self._open_database() as engine:
+            self._table = existing_table(engine, self._config.table)
 
     def poll(self) -> float:
-        with explaining(self._engine):
-            return 0 if relay_batch(self._engine, self._table, self._client) else self._config.interval.total_seconds()
+        with self._open_database() as engine:
+            return 0 if relay_batch(engine, self._table, self._client) else self._config.interval.total_seconds()
 
     def close(self) -> None:
         self._held.close()

@@ -44,7 +44,6 @@ class RuleStateTable:
         self._bus = bus
         self._lock = threading.Lock()
         self._reader: Reader | None = None
-        self._loaded = False
         self._entries: dict[str, Entry] = {}
 
     def current(self, timeout_s: float = _CATCH_UP_S) -> dict[str, Entry]:
@@ -55,19 +54,9 @@ class RuleStateTable:
             with self._lock:
                 reader = self._reader = self._reader or self._bus.read(Topic.RULE_STATES)
                 if all(offset >= ends[at] for at, offset in reader.positions().items()):
-                    self._loaded = True
                     return self.last_read()
                 self._read(reader, 0.05)
         raise DeliveryError("the list of rules is still being read: try again shortly")
-
-    def recent(self) -> dict[str, Entry]:
-        """`current` without asking the broker where the topic ends, so it can be a moment behind."""
-        if self._reader is None or not self._loaded:
-            return self.current()
-        with self._lock:
-            while self._reader is not None and self._read(self._reader, 0):
-                pass
-        return self.last_read()
 
     def last_read(self) -> dict[str, Entry]:
         return dict(self._entries)
@@ -78,18 +67,16 @@ class RuleStateTable:
                 self._reader.close()
                 self._reader = None
 
-    def _read(self, reader: Reader, timeout_s: float) -> bool:
-        """False if nothing had arrived."""
+    def _read(self, reader: Reader, timeout_s: float) -> None:
         try:
             messages = reader.poll(timeout_s)
         except PositionLost:
             # The topic is compacted, so reading it from its beginning gives every state again.
             reader.close()
             self._reader = None
-            return False
+            return
         for message in messages:
             # One foreign message or tombstone must not hide every rule for as long as the topic keeps it.
             with suppress(msgspec.DecodeError):
                 fields = _read_fields(message.value)
                 self._entries[fields.rule] = Entry(fields, message.value)
-        return bool(messages)

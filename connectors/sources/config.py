@@ -4,14 +4,10 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator, model_validator
+from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
 from ...schemas.fields import Duration, Name
-from ..config import LocalPath, Secret, Section
-
-
-def _listed(value: object) -> object:
-    return value if isinstance(value, list | tuple) else [value]
+from ..config import ONE_OR_MANY, LocalPath, Secret, Section
 
 
 def _positive(duration: timedelta) -> timedelta:
@@ -26,8 +22,8 @@ def _web_address(url: SecretStr) -> SecretStr:
     return url
 
 
-Names = Annotated[list[Name], BeforeValidator(_listed)]
-Values = Annotated[list[bool | int | str], BeforeValidator(_listed), Field(min_length=1)]
+Names = Annotated[list[Name], ONE_OR_MANY]
+Values = Annotated[list[bool | int | str], ONE_OR_MANY, Field(min_length=1)]
 Interval = Annotated[Duration, AfterValidator(_positive)]
 Url = Annotated[Secret, AfterValidator(_web_address)]
 

@@ -8,14 +8,14 @@ from collections.abc import Mapping, Sequence
 from ...schemas.limits import MAX_MESSAGE_BYTES
 from ...schemas.topics import Topic, partition_for
 from ...tables.errors import StateError
-from ..bus import DeliveryError, GroupPartition, Reader
+from ..bus import DeliveryError, DirectBus, GroupPartition, Reader
 from ..messages import Message
 from . import layout
 from .layout import TopicPartition
 from .log import POLL_BYTES, Appends, Log
 
 
-class EmbeddedBus:
+class EmbeddedBus(DirectBus):
     def __init__(self, log: Log) -> None:
         self._log = log
         self._groups: defaultdict[tuple[Topic, str], list[_Member]] = defaultdict(list)
@@ -37,17 +37,10 @@ class EmbeddedBus:
         spans = (self._log.spans[topic, partition] for partition in range(self.partitions))
         return {partition: (span.first, span.end) for partition, span in enumerate(spans)}
 
-    def read(
-        self,
-        topic: Topic,
-        *,
-        partitions: Sequence[int] | None = None,
-        start: Mapping[int, int] | None = None,
-        group: str | None = None,
-    ) -> Reader:
+    def assign(self, topic: Topic, starts: Mapping[int, int | None], group: str | None) -> Reader:
         reader = _Reader(self, topic, group)
-        for partition in range(self.partitions) if partitions is None else partitions:
-            reader.assign(partition, (start or {}).get(partition))
+        for partition, start in starts.items():
+            reader.assign(partition, start)
         return reader
 
     def join(self, topic: Topic, group: str) -> Reader:

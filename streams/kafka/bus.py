@@ -15,12 +15,12 @@ from confluent_kafka import (
 )
 
 from ...schemas.topics import DEFAULT_PREFIX, Topic
-from ..bus import DeliveryError, GroupPartition, Reader
+from ..bus import DeliveryError, DirectBus, GroupPartition, Reader
 from .cluster import REQUEST_S, Cluster, DeliveryReports
 from .reader import KafkaReader
 
 
-class KafkaBus:
+class KafkaBus(DirectBus):
     def __init__(self, brokers: str, *, prefix: str = DEFAULT_PREFIX, options: Mapping[str, Any] | None = None) -> None:
         """It connects when it is first used. `options` are librdkafka's."""
         self.brokers, self.prefix, self.options = brokers, prefix, dict(options or {})
@@ -64,18 +64,11 @@ class KafkaBus:
     def watermark_offsets(self, topic: Topic) -> dict[int, tuple[int, int]]:
         return self.cluster.watermark_offsets(topic.named(self.prefix), range(self._count(topic)))
 
-    def read(
-        self,
-        topic: Topic,
-        *,
-        partitions: Sequence[int] | None = None,
-        start: Mapping[int, int] | None = None,
-        group: str | None = None,
-    ) -> Reader:
-        every = range(self._count(topic))
+    def assign(self, topic: Topic, starts: Mapping[int, int | None], group: str | None) -> Reader:
+        self._count(topic)
         reader = KafkaReader(self.cluster, topic, group)
         try:
-            reader.assign({at: (start or {}).get(at) for at in (every if partitions is None else partitions)})
+            reader.assign(starts)
         except BaseException:
             reader.close()
             raise

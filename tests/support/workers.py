@@ -154,7 +154,7 @@ def in_process(folder, config=""):
     from holdback.admin.worker.worker import Worker
 
     (folder / "holdback.toml").write_text(f'server = {{data = "data", port = 0, partitions = 2}}\n{config}')
-    with Worker(load_config(folder / "holdback.toml")) as worker:
+    with contextlib.closing(Worker(load_config(folder / "holdback.toml"))) as worker:
         thread = threading.Thread(target=worker.run)
         thread.start()
         try:

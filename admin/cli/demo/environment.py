@@ -48,7 +48,7 @@ class Environment:
             worker = Worker(_config(folder, port, self.receiver.url))
         except SetupError:
             worker = Worker(_config(folder, 0, self.receiver.url))
-        self.worker = stack.enter_context(worker)
+        self.worker = stack.enter_context(closing(worker))
         topics = (Topic.RULE_OUTCOMES, Topic.NOTICE_OUTCOMES)
         self._readers = {topic: stack.enter_context(closing(worker.client.bus.read(topic))) for topic in topics}
         self._queries = Queries.over(worker.runtime, worker.client, worker.access)

@@ -10,12 +10,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
+from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
+
 from ....streams.embedded.runtime import EmbeddedRuntime, running
 from ....tables.errors import FolderInUse
 
 T = TypeVar("T")
-
-_RETRY_S = 0.1
 
 
 class Busy(Exception):
@@ -45,13 +45,12 @@ def open_folder(data: Path, *, dry_run: bool, patience_s: float, **options: Any)
 
 
 def _keep_trying(attempt: Callable[[], T], deadline: float, why_not: str) -> T:
-    while True:
-        try:
-            return attempt()
-        except (BlockingIOError, FolderInUse):
-            if time.monotonic() >= deadline:
-                raise Busy(why_not) from None
-            time.sleep(_RETRY_S)
+    in_use = (BlockingIOError, FolderInUse)
+    stop = stop_after_delay(deadline - time.monotonic())
+    try:
+        return Retrying(retry=retry_if_exception_type(in_use), stop=stop, wait=wait_fixed(0.1), reraise=True)(attempt)
+    except in_use:
+        raise Busy(why_not) from None
 
 
 def _copy_log(data: Path, copy: Path) -> None:

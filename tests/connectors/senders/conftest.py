@@ -2,8 +2,8 @@ import pytest
 from pydantic import TypeAdapter
 
 from holdback.client.client import Client
-from holdback.connectors import registry
 from holdback.connectors.senders.config import SenderConfig
+from holdback.connectors.senders.sender import Sender
 from holdback.streams.embedded.runtime import running
 from tests.support.providers import HttpServer
 from tests.support.sending import Tenant
@@ -34,6 +34,4 @@ def hook():
 @pytest.fixture
 def sender():
     """Makes a sender of the channel `out` to a local server."""
-    return lambda server, **keys: registry.sender(
-        "out", TypeAdapter(SenderConfig).validate_python(server.settings(**keys))
-    )
+    return lambda server, **keys: Sender("out", TypeAdapter(SenderConfig).validate_python(server.settings(**keys)))
