@@ -55,7 +55,11 @@ class Avro:
         """Encode `datum` with the schema whose id begins `like`."""
         stream = io.BytesIO()
         stream.write(like[:_FRAME_BYTES])
-        fastavro.schemaless_writer(stream, self._schema(like), datum)
+        schema = self._schema(like)
+        try:
+            fastavro.schemaless_writer(stream, schema, datum)
+        except Exception as error:  # fastavro raises many types, depending on which value is wrong
+            raise InputError("invalid", f"a value does not fit its Avro schema ({type(error).__name__})") from None
         return stream.getvalue()
 
     def _schema(self, framed: bytes) -> Any:

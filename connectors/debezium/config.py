@@ -16,6 +16,12 @@ def _topic(name: str) -> str:
     return name
 
 
+def _placeholder(text: str) -> str:
+    if not text or (text.startswith("hex:") and not re.fullmatch(r"hex:([0-9A-Fa-f]{2})+", text)):
+        raise ValueError("must be Debezium's unavailable.value.placeholder: text, or hex: and pairs of hex digits")
+    return text
+
+
 TopicName = Annotated[str, AfterValidator(_topic)]
 
 
@@ -46,6 +52,8 @@ class DebeziumConfig(Format):
     """The topic that the sink reads."""
     max_skew: Duration = timedelta(milliseconds=500)
     """How long a record waits for earlier ones that are still on their way to other partitions."""
+    unavailable_value_placeholder: Annotated[str, AfterValidator(_placeholder)] = "__debezium_unavailable_value"
+    """Debezium's `unavailable.value.placeholder`, which stands for a large column that an update did not change."""
 
     @model_validator(mode="after")
     def _is_no_loop(self) -> Self:
@@ -55,6 +63,10 @@ class DebeziumConfig(Format):
                 f"Point Debezium at a topic of its own, such as raw.{self.to}"
             )
         return self
+
+    def placeholder(self) -> bytes:
+        text = self.unavailable_value_placeholder
+        return bytes.fromhex(text.removeprefix("hex:")) if text.startswith("hex:") else text.encode()
 
     def settings(self) -> dict[str, Any]:
         """The rule settings that a gate implies, unless the file says otherwise."""

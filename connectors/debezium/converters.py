@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from .avro import Avro
 
 Fields = dict[str, Raw]
+Columns = dict[str, object]
+"""Values in the form in which they are written back: JSON text, or what the Avro reader gave."""
 
 _read_fields = msgspec.json.Decoder(Fields).decode
 _read_any = msgspec.json.Decoder(Raw).decode
@@ -21,6 +23,13 @@ _read_any = msgspec.json.Decoder(Raw).decode
 
 def is_object(text: Raw | None) -> bool:
     return text is not None and memoryview(text)[0] == 0x7B
+
+
+def columns_of(row: object) -> Columns:
+    """Empty for what is not an object, such as a MongoDB document, which Debezium writes as a string."""
+    if isinstance(row, Raw):
+        return {**_read_fields(row)} if is_object(row) else {}
+    return {**row} if isinstance(row, dict) else {}
 
 
 def _parse(text: bytes | Raw) -> tuple[Raw, Fields | None]:
@@ -59,7 +68,11 @@ class Converters:
         except RecursionError:
             raise InputError("too_large", "nests too deep") from None
 
-    def rewrite(self, encoded: bytes, edit: Callable[[dict[str, object]], dict[str, object] | None]) -> bytes | None:
+    def fields(self, encoded: bytes) -> Columns:
+        """The fields of an object that `read` has accepted."""
+        return columns_of(self._registry().read(encoded) if encoded[:1] == b"\0" else self.read(encoded)[0])
+
+    def rewrite(self, encoded: bytes, edit: Callable[[Columns], Columns | None]) -> bytes | None:
         """An object with its fields edited, in the same format and under the same schema. None if `edit` gives that."""
         if encoded[:1] == b"\0":
             edited = edit(self._registry().read(encoded))

@@ -1,6 +1,6 @@
 """What one of Debezium's records says about a row."""
 
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Raw
@@ -12,10 +12,11 @@ from .config import Format
 from .converters import Converters, Fields, is_object
 from .ids import bounded, row_id
 from .payload import Record
+from .source import batch_of, source_of
 
 Kind = Literal["change", "deletion", "truncate", "nothing"]
 
-_NEW_KEY, _OLD_KEY = "__debezium.newkey", "__debezium.oldkey"
+NEW_KEY, OLD_KEY = "__debezium.newkey", "__debezium.oldkey"
 _OPERATIONS: dict[bytes, Kind] = {
     b'"c"': "change",
     b'"r"': "change",
@@ -42,6 +43,9 @@ class Meaning(msgspec.Struct, gc=False):
     lsn: int = 0
     moved_in: bool = False
     """It is the new row of a primary-key change."""
+    table: str | None = None
+    patch: bool = False
+    """It is a MongoDB update without the document."""
 
     def event(self, rule: str) -> dict[str, Any]:
         """The record event, without data or payload."""
@@ -57,15 +61,6 @@ class Meaning(msgspec.Struct, gc=False):
         return event
 
 
-class _Source(TypedDict, total=False):
-    lsn: Any
-    txId: Any
-    gtid: Any
-
-
-_read_source = msgspec.json.Decoder(_Source).decode
-
-
 class Interpreter:
     def __init__(self, settings: Format) -> None:
         self.converters = Converters(settings)
@@ -75,20 +70,21 @@ class Interpreter:
         """Raises `InputError` for whatever is not plainly understood, since that might be a delete."""
         part = "key"
         try:
-            name, columns = self._key(record.key)
+            name, columns = self.read_key(record.key)
             part = "value"
             meaning = self._value(record, columns)
         except (InputError, msgspec.DecodeError) as error:
             raise InputError(getattr(error, "reason", "invalid"), f"{part}: {error}") from None
         meaning.id = name or _position_id(meaning, record.partition, offset)
         for header, _ in record.headers:
-            if header == _NEW_KEY:
+            if header == NEW_KEY:
                 meaning.move = meaning.kind == "deletion"
-            elif header == _OLD_KEY:
+            elif header == OLD_KEY:
                 meaning.moved_in = True
         return meaning
 
-    def _key(self, encoded: bytes | None) -> tuple[str | None, Fields | None]:
+    def read_key(self, encoded: bytes | None) -> tuple[str | None, Fields | None]:
+        """The row's id and the key's columns."""
         if not encoded:
             return None, None
         try:
@@ -125,15 +121,18 @@ class Interpreter:
 
 def _change_event(fields: Fields) -> Meaning:
     meaning = Meaning(_operation(bytes(fields["op"]), "op"), enveloped=True, made_ns=_made_ns(fields, ""))
-    source = _read_source(fields["source"]) if is_object(fields.get("source")) else _Source()
-    if type(lsn := source.get("lsn")) is int:
-        meaning.lsn = lsn
-    if meaning.kind == "change":
-        if fields.get("after", NULL) == NULL:
-            raise InputError("invalid", "after: is null in a create or an update, which some sinks take for a delete")
+    source = source_of(fields)
+    meaning.table = source.table_name()
+    if type(source.lsn) is int:
+        meaning.lsn = source.lsn
+    if meaning.kind != "change":
+        meaning.batch = batch_of(source, fields)
+    elif fields.get("after", NULL) != NULL:
         meaning.data = _data(fields["after"])
-    elif type(transaction := source.get("txId") or source.get("gtid")) in (int, str):
-        meaning.batch = bounded(str(transaction).encode())
+    elif bytes(fields["op"]) == b'"u"' and (source.connector == "mongodb" or "updateDescription" in fields):
+        meaning.patch = True
+    else:
+        raise InputError("invalid", "after: is null in a create or an update, which some sinks take for a delete")
     return meaning
 
 

@@ -1,8 +1,9 @@
 """From `record-outcomes` to the sink's topic."""
 
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, suppress
+from typing import Any
 
 import msgspec
 
@@ -17,28 +18,25 @@ from ..runtime.offsets import group_name
 from ..runtime.sink import Batch, Sink
 from .config import DebeziumConfig
 from .errors import GateError
+from .lookback import Fingerprint, Past, look_back
 from .meaning import Interpreter
+from .missing import IncompleteRow, MissingRows, Outcome
 from .payload import Place, Record, unpack
+from .placeholders import Placeholders
 from .reader import RawReader
+from .stops import ManualStops
 from .topics import ensure_pair, partition_count
 from .truncates import deletion_of
 from .writer import EMPTY_COMMIT_S, TransactionalWriter, Write, require_kafka
 
-_FOR_THE_SINK = frozenset(("created", "updated", "restored", "withdrawn", "trailer"))
+_UPSERTS = frozenset(("created", "updated", "restored"))
+_FOR_THE_SINK = _UPSERTS | {"withdrawn", "trailer"}
 # A payload can stand for a record of any size, so a batch of outcomes may need several transactions.
 _BATCH_BYTES = 16 * 1024 * 1024
 _LARGEST_MESSAGE_BYTES = 1_000_000_000
 
 
-class _Outcome(msgspec.Struct, gc=False):
-    type: str
-    id: str | None = None
-    payload: str | None = None
-    trailers: list[str] = []
-    change_payload: str | None = None
-
-
-_read_outcome = msgspec.json.Decoder(_Outcome).decode
+_read_outcome = msgspec.json.Decoder(Outcome).decode
 
 
 class Outbound(Sink):
@@ -56,6 +54,9 @@ class Outbound(Sink):
         self.partition, self._source = context.partition_of(self.rule), self.topic.named(bus.prefix)
         self._limits = ensure_pair(bus.cluster, self._config.raw, self._to)
         self._interpreter = Interpreter(self._config)
+        self._placeholders = Placeholders(self._interpreter, self._config.placeholder())
+        stops, room_bytes = ManualStops(context, self.rule), self._limits.max_bytes * 9 // 10
+        self._missing = MissingRows(self._interpreter, self._placeholders, stops, self._look_back, room_bytes)
         self._raw_readers: dict[str, RawReader] = {}
         # The broker judges a record's size after compression, and librdkafka does so before.
         largest_bytes = min(max(16 * self._limits.max_bytes, MAX_BATCH_BYTES), _LARGEST_MESSAGE_BYTES)
@@ -72,6 +73,7 @@ class Outbound(Sink):
         )
 
     def apply(self, batch: Batch) -> float:
+        self._missing.expect(lambda: self._unwritten(batch.messages))
         writes: list[Write] = []
         end, size_bytes = batch.end, 0
         for message in batch.messages:
@@ -89,22 +91,46 @@ class Outbound(Sink):
         self._held.close()
 
     def _writes(self, message: Message) -> Iterator[Write]:
-        outcome = _read_outcome(message.value)
+        outcome, self._offset = _read_outcome(message.value), message.offset
         if outcome.type not in _FOR_THE_SINK:
             return
-        for payload in (outcome.payload, *outcome.trailers):
+        for number, payload in enumerate((outcome.payload, *outcome.trailers)):
             try:
-                if payload is not None:
-                    yield self._to, self._record(payload)
-                elif outcome.change_payload is not None:
-                    last, now_ms = self._record(outcome.change_payload), wall_ms()
-                    for record in deletion_of(last, self._interpreter, now_ms):
-                        yield self._to, record
-                else:
-                    raise InputError("invalid", "it has no payload, since the record did not come through the gate")
+                records = [self._unexpired(record) for record in self._records(outcome, payload, trailer=number > 0)]
             except InputError as cause:
-                error = InputError(cause.reason, f"{outcome.type} {outcome.id} was not written to {self._to}: {cause}")
-                yield self._writer.rejection(error, message.value, self._source, message.partition, message.offset)
+                yield from self._refusal(message, outcome, cause)
+                continue
+            for record in records:
+                yield self._to, record
+            if outcome.type in _UPSERTS and self._missing.is_missing(outcome):
+                yield self._receipt(outcome, ok=True, **self._missing.receipt_fields(outcome, missing=False))
+
+    def _records(self, outcome: Outcome, payload: str | None, *, trailer: bool) -> list[Record]:
+        if payload is not None:
+            record = self._record(payload)
+            return [record] if trailer else self._missing.records(outcome, record)
+        if outcome.change_payload is not None:
+            return deletion_of(self._record(outcome.change_payload), self._interpreter, wall_ms())
+        raise InputError("invalid", "it has no payload, since the record did not come through the gate")
+
+    def _refusal(self, message: Message, outcome: Outcome, cause: InputError) -> Iterator[Write]:
+        error = InputError(cause.reason, f"{outcome.type} {outcome.id} was not written to {self._to}: {cause}")
+        yield self._writer.rejection(error, message.value, self._source, message.partition, message.offset)
+        if outcome.type != "trailer":  # The ledger takes no receipt for one.
+            missing = outcome.type in ("created", "restored") or isinstance(cause, IncompleteRow)
+            fields = self._missing.receipt_fields(outcome, missing=True) if missing else {}
+            yield self._receipt(outcome, ok=False, error=str(error), **fields)
+
+    def _receipt(self, outcome: Outcome, **fields: Any) -> Write:
+        receipt = {"type": "receipt", "rule": self.rule, "id": outcome.id, "seq": outcome.seq}
+        return self._writer.for_rule(Topic.RECORDS, receipt | fields)
+
+    def _unwritten(self, messages: list[Message]) -> Iterator[tuple[Outcome, Record]]:
+        """Those after the one in hand, with their records unless these are too large to store."""
+        for outcome in (_read_outcome(message.value) for message in messages if message.offset > self._offset):
+            with suppress(InputError):
+                if outcome.payload is not None and isinstance(record := unpack(outcome.payload), Record):
+                    yield outcome, record
 
     def _record(self, payload: str) -> Record:
         record = unpack(payload)
@@ -112,19 +138,28 @@ class Outbound(Sink):
             record = self._look_up(record)
         if not 0 <= record.partition < self._limits.partitions:
             raise InputError("invalid", f"its partition, {record.partition}, does not exist there")
-        # Retention goes by timestamps, so a delete that was held for long could expire before the sink had read it.
+        return record
+
+    def _unexpired(self, record: Record) -> Record:
+        """Retention goes by timestamps, so a delete that was held for long could expire before the sink had read it."""
         max_age_ms = self._limits.max_age_ms
         if max_age_ms is not None and time.time() * 1000 - record.time_ms > max_age_ms / 2:
-            record.time_ms = 0
+            return msgspec.structs.replace(record, time_ms=0)
         return record
+
+    def _reader(self, topic: str) -> RawReader:
+        if topic not in self._raw_readers:
+            self._raw_readers[topic] = self._held.enter_context(closing(RawReader(self._bus.cluster, topic)))
+        return self._raw_readers[topic]
+
+    def _look_back(self, records: Iterable[Fingerprint]) -> dict[Fingerprint, Past]:
+        present = (record for record in records if 0 <= record.partition < self._limits.partitions)
+        return look_back(self._reader(self._config.raw), self._placeholders, present)
 
     def _look_up(self, place: Place) -> Record:
         record = None
         if place.partition < partition_count(self._bus.cluster, place.topic):
-            if place.topic not in self._raw_readers:
-                reader = RawReader(self._bus.cluster, place.topic)
-                self._raw_readers[place.topic] = self._held.enter_context(closing(reader))
-            record = self._raw_readers[place.topic].look_up(place)
+            record = self._reader(place.topic).look_up(place)
         if record is None:
             raise InputError(
                 "too_large",

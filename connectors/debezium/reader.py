@@ -1,7 +1,7 @@
 """Whole Kafka records, headers included, from a topic that is not one of Holdback's."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, KafkaError, KafkaException, TopicPartition
@@ -31,14 +31,15 @@ class RawReader:
         self.ends: dict[int, int] = {}
         """Where each partition was last seen to end, which may be past offsets that hold no record."""
 
-    def committed(self, partitions: Iterable[int]) -> dict[int, int]:
+    def committed(self, partitions: Iterable[int]) -> tuple[dict[int, int], str]:
+        """The group's positions, and the metadata that was saved with them."""
         try:
             saved = self.consumer.committed(self._named(partitions), REQUEST_S)
             if errors := [at.error for at in saved if at.error]:
                 raise KafkaException(errors[0])
         except KafkaException as error:
             raise self.cluster.failure(f"find the position of group {self._group}", error.args[0]) from error
-        return {at.partition: at.offset for at in saved if at.offset >= 0}
+        return {at.partition: at.offset for at in saved if at.offset >= 0}, "".join(at.metadata or "" for at in saved)
 
     def assign(self, starts: Mapping[int, int]) -> None:
         self.ends = {}
@@ -75,6 +76,26 @@ class RawReader:
         finally:
             self.consumer.unassign()
         raise DeliveryError(f"could not read offset {place.offset} in partition {place.partition} of {self.topic}")
+
+    def scan(self, partition: int, since_ms: int, reach: int) -> Iterator[Record]:
+        """The records from `reach` offsets before that time to the present end."""
+        first, end = self.cluster.watermark_offsets(self.topic, [partition])[partition]
+        try:
+            [since] = self.consumer.offsets_for_times([TopicPartition(self.topic, partition, since_ms)], REQUEST_S)
+        except KafkaException as error:
+            raise self.cluster.failure(f"read {self.topic}", error.args[0]) from error
+        position = max(first, since.offset - reach) if since.offset >= 0 else end
+        self.assign({partition: position})
+        heard_s = time.monotonic()
+        try:
+            while position < end and not self.ends:
+                if time.monotonic() - heard_s > 4 * REQUEST_S:
+                    raise DeliveryError(f"could not read offset {position} in partition {partition} of {self.topic}")
+                for found in self.fetch(0.2):
+                    position, heard_s = found.offset + 1, time.monotonic()
+                    yield found.record
+        finally:
+            self.consumer.unassign()
 
     def close(self) -> None:
         self.consumer.close()

@@ -2,11 +2,11 @@
 
 from msgspec import Raw
 
-from .meaning import Interpreter
+from .meaning import OLD_KEY, Interpreter
 from .payload import Record
 
 # These describe the row's last change, so they would be wrong on its delete.
-_STALE_HEADERS = ("__debezium.oldkey", "__op")
+_STALE_HEADERS = (OLD_KEY, "__op")
 
 
 def deletion_of(last: Record, interpreter: Interpreter, time_ms: int) -> list[Record]:
@@ -25,7 +25,7 @@ def deletion_of(last: Record, interpreter: Interpreter, time_ms: int) -> list[Re
         if meaning.enveloped:
             times = {"ts_ms": time_ms, "ts_us": time_ms * 1000, "ts_ns": time_ms * 1_000_000}
             stamps = {name: time for name, time in times.items() if name in fields}
-            return fields | stamps | {"before": fields["after"], "after": None, "op": "d"}
+            return fields | stamps | {"before": fields.get("after"), "after": None, "op": "d"}
         if "__deleted" in fields:
             mark = True if fields["__deleted"] in (False, Raw(b"false")) else "true"
             return fields | {"__deleted": mark} | ({"__op": "d"} if "__op" in fields else {})

@@ -21,6 +21,7 @@ from holdback.schemas.topics import Topic
 from tests.support.local import eventually
 
 NEW_KEY, OLD_KEY = "__debezium.newkey", "__debezium.oldkey"
+UNAVAILABLE = "__debezium_unavailable_value"
 
 
 def plain(value):
@@ -52,6 +53,17 @@ def delete(number, **where):
 
 def truncate(**where):
     return record(None, envelope("t", txId=77), **where)
+
+
+def mongo(number, op, *, document=None, updated=None):
+    event = {
+        "before": None,
+        "after": document and json.dumps(document),
+        "updateDescription": updated and {"removedFields": None, "updatedFields": json.dumps(updated)},
+        "source": {"connector": "mongodb", "db": "shop", "collection": "customers", "ord": 1},
+        "op": op,
+    }
+    return record({"id": str(number)}, event)
 
 
 def read(one, offset=10, **settings):

@@ -18,6 +18,8 @@ TOPICS = {"from": "raw.shop", "to": "shop"}
         ({"schema_registry": "gate:hunter2@registry"}, "begins with http"),
         ({"schema_registry_options": {"a": "hunter2"}}, "needs schema_registry"),
         ({"flatten": True}, "flatten"),
+        ({"unavailable_value_placeholder": ""}, "unavailable.value.placeholder"),
+        ({"unavailable_value_placeholder": "hex:f"}, "pairs of hex digits"),
     ],
 )
 def test_a_mistake_is_named_and_no_secret_is_shown(table, message):

@@ -15,10 +15,10 @@ import sqlalchemy as sa
 
 from holdback.admin.cli.broker.maven import MissingTool, fetch_artifacts, java
 from holdback.client.client import Client
-from holdback.schemas.commands import Discard, RulePut
+from holdback.schemas.commands import Discard, Restore, RulePut
 from holdback.schemas.settings import SettingsPatch
 from holdback.schemas.topics import Topic
-from tests.support.debezium import NEW_KEY, Pipeline, Tap, by_key
+from tests.support.debezium import NEW_KEY, UNAVAILABLE, Pipeline, Tap, by_key
 from tests.support.local import eventually, free_port, unavailable
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "debezium"
@@ -26,6 +26,17 @@ ROWS = int(os.environ.get("HOLDBACK_TEST_DEBEZIUM_ROWS", "300"))
 PATIENCE_S = 180 + ROWS // 200
 # Each mode of the flattening transformation, with what one DELETE and one change of key leave on the topic.
 FLATTENED = {"tombstone": 1, "delete-to-tombstone": 1, "rewrite": 1, "rewrite-with-tombstone": 2, "drop": 0}
+# A value of each type that has its own placeholder, too large for PostgreSQL to keep in the row.
+TOASTED = {
+    "text": "repeat('a', 4000)",
+    "jsonb": "to_jsonb(repeat('a', 4000))",
+    "bytea": "repeat('a', 4000)",
+    "hstore": "hstore('k', repeat('a', 4000))",
+    "text[]": "ARRAY[repeat('a', 4000)]",
+    "integer[]": "array_fill(1, ARRAY[1000])",
+    "bigint[]": "array_fill(1, ARRAY[1000])",
+    "uuid[]": "array_fill(gen_random_uuid(), ARRAY[300])",
+}
 
 
 @pytest.fixture
@@ -120,10 +131,18 @@ def test_real_debezium_feeds_the_gate(database, postgres_url, brokers, prefix, s
             sql(f"CREATE TABLE {pipeline.rule} AS SELECT generate_series(1, 3) AS id, 'a' AS name")
             sql(f"ALTER TABLE {pipeline.rule} ADD PRIMARY KEY (id)")
             config += pipeline.toml("deletion_delay = 0\nmax_count = 0\nmin_count = 0")
+        toasted = pipeline_of("toasted")
+        columns = ", ".join(f"c{n} {kind}" for n, kind in enumerate(TOASTED))
+        sql(f"CREATE EXTENSION hstore; CREATE TABLE toasted (id integer PRIMARY KEY, visits integer, {columns})")
+        for n in range(len(TOASTED)):
+            sql(f"ALTER TABLE toasted ALTER c{n} SET STORAGE EXTERNAL")
+        values = ", ".join(f"({value})::{kind}" for kind, value in TOASTED.items())
+        sql(f"INSERT INTO toasted SELECT 1, 0, {values}")
+        config += toasted.toml("deletion_delay = 0")
         worker = {"bootstrap.servers": brokers, "listeners": f"http://127.0.0.1:{free_port()}"}
         url = sa.make_url(postgres_url)
         stack.enter_context(kafka_connect(tmp_path, ("connect.properties", worker), connector(url, prefix)))
-        sources = {pipeline: source_of(pipeline) for pipeline in (customers, *flattened.values())}
+        sources = {pipeline: source_of(pipeline) for pipeline in (customers, toasted, *flattened.values())}
         serve_kafka(config=config)
 
         customers.sink.until(ROWS, PATIENCE_S)
@@ -131,6 +150,7 @@ def test_real_debezium_feeds_the_gate(database, postgres_url, brokers, prefix, s
         change_a_key(sql, customers, sources[customers])
         truncate_and_reload(sql, customers)
         flatten(sql, flattened, sources)
+        restore_and_move_large_values(sql, toasted)
 
 
 def delete_without_where(sql, customers, source):
@@ -179,6 +199,23 @@ def truncate_and_reload(sql, customers):
         elif change:
             copy[change["after"]["id"]] = change["after"]["email"]
     assert copy == dict(sql("SELECT id, email FROM customers").all())
+
+
+def restore_and_move_large_values(sql, toasted):
+    whole = event(toasted.sink.until(1)[0])["after"]
+    sql("UPDATE toasted SET visits = 1")
+    update = event(toasted.sink.until(2)[1])["after"]
+    assert update["c0"] == UNAVAILABLE
+    assert [name for name in whole if update[name] == whole[name]] == ["id"]
+    sql("UPDATE toasted SET id = 2")
+    moved = [event(one)["after"] for one in toasted.sink.until(5)[2:] if not is_deletion(one)]
+    assert moved == [whole | {"id": 2, "visits": 1}]
+    columns = ", ".join(f"c{n}" for n in range(len(TOASTED)))
+    sql(f"INSERT INTO toasted SELECT 3, 0, {columns} FROM toasted")
+    sql("UPDATE toasted SET visits = 2 WHERE id = 3; DELETE FROM toasted WHERE id = 3")
+    toasted.sink.until(9)
+    toasted.command(Restore, ids=["3"])
+    assert event(toasted.sink.until(10)[9])["after"] == whole | {"id": 3, "visits": 2}
 
 
 def flatten(sql, pipelines, sources):

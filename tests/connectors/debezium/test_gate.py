@@ -9,17 +9,23 @@ import uuid
 import pytest
 
 from holdback.client.client import Client
-from holdback.schemas.commands import Keep, Restore, Resume, Stop
+from holdback.connectors.debezium.reader import RawReader
+from holdback.connectors.debezium.tables import Tables
+from holdback.schemas.commands import Keep, Restore, Resume, Retry, Stop
+from holdback.schemas.rejections import InputError
 from holdback.schemas.topics import Topic
 from tests.support.debezium import (
     NEW_KEY,
     OLD_KEY,
+    UNAVAILABLE,
     Pipeline,
     by_key,
     change,
     create_topic,
     delete,
     envelope,
+    mongo,
+    read,
     record,
     schema_registry,
     truncate,
@@ -29,6 +35,8 @@ from tests.support.local import eventually
 from tests.support.workers import serving
 
 PROMPT = 'deletion_delay = "200ms"\nmin_count = 100'
+# A hold opens before the last known record goes, however high the limit.
+EMPTIED = f"{PROMPT}\nassume_known = 100"
 STRICT = 'deletion_delay = "1h"\nmin_count = 0\nmax_count = 0'
 TRIPPING = 'deletion_delay = "2s"\nmin_count = 0\nmax_count = 0'
 RULES = {
@@ -38,6 +46,12 @@ RULES = {
     "restore": PROMPT,
     "stop": PROMPT,
     "foreign": PROMPT,
+    "toast": EMPTIED,
+    "lost": PROMPT,
+    "deferred": PROMPT,
+    "rekey": PROMPT,
+    "mongo": EMPTIED,
+    "tables": EMPTIED,
     "off": STRICT,
     "move": STRICT,
     "undecodable": STRICT,
@@ -77,7 +91,7 @@ def running(brokers, registry, tmp_path_factory):
         pipelines, config = {rule: Pipeline(client, rule) for rule in RULES}, ""
         for rule, pipeline in pipelines.items():
             stack.callback(pipeline.close)
-            several = rule in ("exact", "move", "truncate", "hold")
+            several = rule in ("exact", "move", "truncate", "hold", "rekey")
             create_topic(cluster, pipeline.raw, 3 if several else 1, max_message_bytes=3_000_000)
             config += pipeline.toml(RULES[rule], f'schema_registry = "{registry.url}"' if rule == "avro" else "")
         start = stack.enter_context(serving(tmp_path_factory.mktemp("gate")))
@@ -229,3 +243,97 @@ def test_an_outcome_that_did_not_come_through_the_gate_is_rejected(gate):
         "it has no payload, since the record did not come through the gate",
         "its payload is not a Kafka record",
     ]
+    assert [one["id"] for one in pipeline.outcomes(Topic.RECORD_OUTCOMES, "failed", 2)] == ["a", "b"]
+
+
+def afters(seen):
+    return [json.loads(one.value)["after"] for one in seen]
+
+
+def test_a_restore_has_the_latest_value_of_each_column_that_the_last_update_left_out(gate):
+    pipeline = gate("toast")
+    states = [("c", "a1", "b1"), ("u", "a2", UNAVAILABLE), ("u", UNAVAILABLE, None), ("u", UNAVAILABLE, UNAVAILABLE)]
+    written = [change(n, op, columns={"a": a, "b": b}) for op, a, b in states for n in (1, 2)]
+    written += [change(3, op, columns={"a": a, "b": b}) for op, a, b in states[:2]]
+    pipeline.write(*stamped([*written, *delete(1), *delete(2), *delete(3)]))
+    assert by_key(pipeline.sink.until(16)[:10]) == by_key(written)
+    pipeline.command(Restore, ids=["1", "2", "3"])
+    assert sorted(afters(pipeline.sink.until(19)[16:]), key=lambda row: row["id"]) == [
+        {"id": 1, "a": "a2", "b": None},
+        {"id": 2, "a": "a2", "b": None},
+        {"id": 3, "a": "a2", "b": "b1"},
+    ]
+
+
+def test_a_row_that_cannot_be_made_whole_fails_and_stays_out_until_a_whole_one_comes(gate):
+    pipeline, partial = gate("lost"), {"a": UNAVAILABLE}
+    pipeline.write(older_than_the_gate := stamped([change(1, "u", columns=partial)])[0], *delete(1))
+    assert by_key(pipeline.sink.until(3)[:1]) == by_key([older_than_the_gate])
+    pipeline.command(Restore, ids=["1"])
+    [failed], [rejected] = (
+        pipeline.outcomes(Topic.RECORD_OUTCOMES, "failed"),
+        pipeline.outcomes(Topic.REJECTED, "rejected"),
+    )
+    assert failed["error"] == rejected["message"]
+    assert "placeholder for a, " in failed["error"]
+    assert "incremental snapshot" in failed["error"]
+    pipeline.command(Retry)
+    pipeline.outcomes(Topic.RECORD_OUTCOMES, "failed", 2)
+    pipeline.write(change(1, "u", columns=partial))
+    pipeline.outcomes(Topic.RECORD_OUTCOMES, "failed", 3)
+    assert pipeline.outcomes(Topic.RECORD_OUTCOMES, "updated")[0]["remote_id"] == "(not in the sink)"
+    pipeline.write(*(mended := stamped([change(1, "r", columns={"a": "x"}), change(1, "u", columns=partial)])))
+    assert by_key(pipeline.sink.until(5)[3:]) == by_key(mended)
+
+
+def test_a_create_that_a_manual_stop_dropped_gives_its_values_to_the_update(gate):
+    pipeline, partial = gate("deferred"), {"a": UNAVAILABLE}
+    pipeline.command(Stop)
+    older_than_the_gate = [change(2, "u", columns=partial | {"n": n}) for n in range(2)]
+    pipeline.write(change(1, columns={"a": "x"}), change(1, "u", columns=partial), *older_than_the_gate, *delete(4))
+    eventually(lambda: any(b'"waiting":1' in state for state in states(pipeline)))
+    pipeline.command(Resume, stop_id=1)
+    first, second = pipeline.sink.until(2)[:2]
+    assert (afters([first]), second.value) == ([{"id": 1, "a": "x"}], older_than_the_gate[1].value)
+
+
+def test_a_key_change_takes_the_old_rows_values_to_the_new_one(gate):
+    def moved(old, new, lsn):
+        gone = {"partition": old % 3, "headers": [(NEW_KEY, b'{"id":%d}' % new)]}
+        came = {"partition": new % 3, "headers": [(OLD_KEY, b'{"id":%d}' % old)]}
+        return [
+            record({"id": old}, envelope("d", lsn=lsn), **gone),
+            record({"id": old}, None, **gone),
+            record({"id": new}, envelope("c", after={"id": new, "a": UNAVAILABLE}, lsn=lsn), **came),
+        ]
+
+    pipeline = gate("rekey")
+    pipeline.write(*stamped([change(1, columns={"a": "x"}, partition=1), *moved(1, 2, 10), *moved(7, 8, 11)]))
+    assert [one["id"] for one in pipeline.outcomes(Topic.RECORD_OUTCOMES, "failed")] == ["8"]
+    assert afters(one for one in pipeline.sink.until(6) if one.partition == 2) == [{"id": 2, "a": "x"}]
+
+
+def test_mongodb_patches_pass_and_a_restore_sends_the_document_before_them(gate):
+    pipeline = gate("mongo")
+    patches = [mongo(1, "u", updated={"n": n}) for n in (2, 3)]
+    written = [mongo(1, "c", document={"_id": 1, "n": 1}), *patches, mongo(2, "u", updated={"n": 2})]
+    pipeline.write(*stamped(written), mongo(1, "d"), mongo(2, "d"))
+    assert by_key(pipeline.sink.until(6)[:4]) == by_key(written)
+    pipeline.command(Restore, ids=["1", "2"])
+    [failed] = pipeline.outcomes(Topic.RECORD_OUTCOMES, "failed")
+    assert (failed["id"], "capture.mode" in failed["error"]) == ("2", True)
+    assert by_key(pipeline.sink.until(9)[6:]) == by_key(written[:3])
+
+
+def test_a_truncate_deletes_no_row_of_another_table(gate):
+    pipeline = gate("tables")
+    pipeline.write(*(record({"id": n}, envelope("c", after={"id": n}, table=f"part_{n}")) for n in (1, 2)))
+    pipeline.write(record(None, envelope("t", table="part_1")))
+    assert "truncate of part_1 deleted nothing" in pipeline.outcomes(Topic.REJECTED, "rejected")[0]["message"]
+    pipeline.write(*delete(9))
+    assert rows(pipeline.sink.until(4)) == [(1, "c"), (2, "c"), (9, "d"), (9, None)]
+    with contextlib.closing(RawReader(pipeline.cluster, pipeline.raw, "gate-in.tables")) as reader:
+        after_a_restart = Tables(reader.committed([0])[1])
+    assert isinstance(after_a_restart.admit(read(record(None, envelope("t", table="part_1")))), InputError)
+    pipeline.write(record(None, envelope("t", table="part_2")))
+    assert rows(pipeline.sink.until(8)[4:]) == [(1, "d"), (1, None), (2, "d"), (2, None)]

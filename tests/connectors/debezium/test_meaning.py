@@ -5,7 +5,19 @@ import pytest
 
 from holdback.schemas.codec import decode, encode
 from holdback.schemas.rejections import InputError
-from tests.support.debezium import NEW_KEY, OLD_KEY, change, delete, envelope, plain, read, record, truncate, wrapped
+from tests.support.debezium import (
+    NEW_KEY,
+    OLD_KEY,
+    change,
+    delete,
+    envelope,
+    mongo,
+    plain,
+    read,
+    record,
+    truncate,
+    wrapped,
+)
 
 ROW = {"id": 7, "name": "Zoë"}
 KEY = {"id": 7}
@@ -58,6 +70,32 @@ def test_a_transaction_names_the_batch_of_its_deletions():
     assert read(record(KEY, envelope("d", txId=512))).batch == "512"
     assert read(record(KEY, envelope("d", gtid="3e11:23"))).batch == "3e11:23"
     assert read(truncate()).event("r") == {"type": "truncate", "rule": "r", "batch": "77"}
+
+
+@pytest.mark.parametrize(
+    ("source", "transaction", "batch"),
+    [
+        ({"commit_lsn": "00000027:00000db0:0007", "change_lsn": "0:0:5"}, None, "00000027:00000db0:0007"),
+        ({"gtid": None, "file": "mysql-bin.000003", "pos": 805, "row": 2}, None, "mysql-bin.000003:805"),
+        ({"file": "bin.3", "pos": 805}, {"id": "file=bin.3,pos=700", "total_order": 4}, "file=bin.3,pos=700"),
+        ({"gtid": "3e11:23", "file": "bin.3", "pos": 805}, None, "3e11:23"),
+        ({"txId": 512}, {"id": "512:9000"}, "512"),
+        ({"lsid": "abc", "txnNumber": 0}, None, "ba7816bf8f01cfea:0"),
+        ({"lsid": None, "txnNumber": None, "ord": 3}, None, None),
+        ({"file": "", "pos": 0, "commit_lsn": ["x"]}, {"id": {}}, None),
+    ],
+)
+def test_each_connector_has_its_own_name_for_a_transaction(source, transaction, batch):
+    assert read(record(KEY, envelope("d", **source) | {"transaction": transaction})).batch == batch
+
+
+def test_a_mongodb_update_needs_no_document_but_a_create_does():
+    for updated in ({"name": "Zoë"}, None):
+        meaning = read(mongo(7, "u", updated=updated))
+        assert (meaning.kind, meaning.id, meaning.patch) == ("change", "7", True)
+    assert not read(mongo(7, "u", document=ROW, updated={"name": "Zoë"})).patch
+    with pytest.raises(InputError, match="after: is null"):
+        read(mongo(7, "c"))
 
 
 @pytest.mark.parametrize("convert", [plain, wrapped])
