@@ -12,7 +12,8 @@ from ...connectors.debezium.config import DebeziumConfig
 from ...connectors.outbox.config import OutboxConfig
 from ...connectors.senders.config import SenderConfig
 from ...connectors.sources.config import SourceConfig
-from ...connectors.targets.config import TargetConfig
+from ...connectors.targets.config import SqlTargetConfig, TargetConfig
+from ...connectors.targets.sql.scopes import check_adoptions
 from ...schemas.fields import Duration, Name, explain
 from ...schemas.settings import Settings, SettingsPatch
 from ...schemas.topics import DEFAULT_PREFIX
@@ -139,6 +140,11 @@ class RuleConfig(SettingsPatch):
             self.settings()
         except ValidationError as error:
             raise ValueError(explain(error)) from None
+        if self.source and isinstance(self.target, SqlTargetConfig):
+            fields, columns = len(self.source.id), len(self.target.id_columns)
+            if "id" in self.source.model_fields_set and columns not in (1, fields):
+                raise ValueError(f"target: id_column names {columns} columns, but the source's id names {fields}")
+            self.target.follow_source(fold_case=self.source.fold_case)
         return self
 
     def patch(self) -> SettingsPatch:
@@ -161,6 +167,12 @@ class Config(Section):
     outbox: OutboxConfig | None = None
     alerts: dict[Name, AlertConfig] = {}
     tokens: dict[Name, TokenConfig] = {}
+
+    @field_validator("rules")
+    @classmethod
+    def _apart(cls, rules: dict[str, RuleConfig]) -> dict[str, RuleConfig]:
+        check_adoptions({name: rule.target for name, rule in rules.items() if isinstance(rule.target, SqlTargetConfig)})
+        return rules
 
     @field_validator("tokens")
     @classmethod

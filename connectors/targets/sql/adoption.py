@@ -32,13 +32,16 @@ def live_entries(connection: sa.Connection, layout: TableLayout, warn: Callable[
         f"CAST(t.{column.quoted} AS text)" if column.kind == "json" else layout.dialect.as_json(f"t.{column.quoted}")
         for column in ([layout.data] if layout.data else layout.fields)
     )
-    query = f"SELECT CAST(t.{layout.id.quoted} AS text), {values} FROM {layout.table} AS t WHERE {layout.live}"
-    with connection.exec_driver_sql(query, (), {"stream_results": True, "max_row_buffer": PAGE_ENTRIES}) as rows:
-        for record_id, *cells in rows:
-            if not record_id or len(record_id.encode()) > MAX_NAME_BYTES:
+    key, (in_scope, parameters) = layout.key, layout.key.in_scope
+    query = f"SELECT {', '.join(key.spellings)}, {values} FROM {layout.table} AS t WHERE {in_scope} AND {layout.live}"
+    options = {"stream_results": True, "max_row_buffer": PAGE_ENTRIES}
+    with connection.exec_driver_sql(query, parameters, options) as rows:
+        for row in rows:
+            parts, cells = list(row[: len(key.ids)]), row[len(key.ids) :]
+            if None in parts or not any(parts) or len((record_id := key.join(parts)).encode()) > MAX_NAME_BYTES:
                 warn(f"rows whose id is empty or longer than {MAX_NAME_BYTES} bytes are not adopted")
                 continue
-            raws = [Raw(cell or "null") for cell in cells]
+            raws = [Raw(dumps(cell) if isinstance(cell, float) else cell or "null") for cell in cells]
             data = bytes(raws[0]) if layout.data else dumps(dict(zip(layout.fields.values(), raws, strict=True)))
             # Without its data a record is adopted all the same, and the source's next listing updates it.
             yield {"id": record_id, "data": Raw(data)} if _is_usable(data) else {"id": record_id}

@@ -2,112 +2,171 @@
 
 import re
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Literal, Protocol
 
 import msgspec
 import sqlalchemy as sa
 from msgspec import Raw
 
-from ....schemas.jsontext import NULL, dumps
+from ....schemas.jsontext import dumps
+from .catalog import read_postgres, read_sqlite
+from .columns import Catalog, Column, Kind
 
-Kind = Literal["text", "json", "integer", "boolean", "time", "uuid", "other"]
 Values = Sequence[Raw]
 """A row as JSON text, so that a number reaches the database digit for digit."""
 
-_KINDS: list[tuple[Any, Kind]] = [
-    (sa.Enum, "other"),
-    (sa.String, "text"),
-    (sa.JSON, "json"),
-    (sa.Integer, "integer"),
-    (sa.Boolean, "boolean"),
-    (sa.DateTime | sa.Date, "time"),
-    (sa.Uuid, "uuid"),
-]
-_SMALL_INTEGER = re.compile(rb"-?\d{1,18}")
+_INTEGER = re.compile(rb"-?\d{1,19}")
+_read_text = msgspec.json.Decoder(str).decode
 
 
 @dataclass(frozen=True)
-class Column:
-    name: str
-    quoted: str
-    kind: Kind
-    declared: str
-    """Its type, as the database spells it."""
+class Refusal:
+    """Why a row was not taken."""
 
-
-def kind_of(column_type: object) -> Kind:
-    return next((kind for base, kind in _KINDS if isinstance(column_type, base)), "other")
+    message: str
+    cause: Literal["value", "unique", "reference", "other"]
+    """Unless it is a `value`, the row may be taken once other rows have changed."""
+    may_be_a_cast: bool = False
+    """A column's type may have refused its value, in which case the message does not say which column."""
+    in_cycle: str | None = None
+    """Why it was also refused together with the rows that it waits for, which wait for it."""
 
 
 class Dialect(Protocol):
     update: str
     insert: str
-    differs: str
-    """The operator that compares two texts byte for byte, and null as a value."""
+    parameter: str
+    bytewise: str
+    """The clause that makes a comparison of texts byte for byte."""
     created_types: dict[Kind, str]
 
-    def declared_types(self, connection: sa.Connection, table: str) -> dict[str, str]: ...
+    def catalog(self, connection: sa.Connection, schema: str | None, name: str) -> Catalog: ...
 
     def lock_name(self, connection: sa.Connection, table: str) -> None:
         """Keep others from creating a table of this name until the transaction ends."""
+
+    def deferred(self, connection: sa.Connection) -> AbstractContextManager[None]:
+        """Check deferrable constraints only when the block ends. A failure must be rolled back to a savepoint."""
 
     def rows(self, columns: Sequence[Column]) -> str:
         """A relation `r`, with the columns `c0`, `c1` and so on, that `parameters` fills."""
 
     def parameters(self, columns: Sequence[Column], rows: Sequence[Values]) -> list[tuple[Any, ...]]: ...
 
-    def as_json(self, value: str) -> str:
-        """An expression that gives a plain value as JSON text."""
+    def select(
+        self, connection: sa.Connection, what: str, rest: str, columns: Sequence[Column], rows: Sequence[Values]
+    ) -> list[Any]:
+        """`SELECT what FROM r rest`, where `r` also has each row's index as `n`."""
 
-    def refusal(self, error: BaseException | None) -> str | None:
-        """Why the database will not take this row, or None if the fault is not the row's."""
+    def bind(self, column: Column, value: Raw) -> object:
+        """One value, as a parameter to compare with the column."""
+
+    def as_json(self, value: str) -> str:
+        """An expression that gives a plain value as JSON text, or as a float."""
+
+    def spelling(self, column: Column) -> str:
+        """An expression that gives the column of `t` as the text of an id."""
+
+    def differs(self, column: Column, value: str) -> str:
+        """The condition that the column of `t` would change if it were set to this value."""
+
+    def refusal(self, error: BaseException | None) -> Refusal | None:
+        """None if the fault is not the row's."""
+
+
+def quoted_table(connection: sa.Connection, schema: str | None, name: str) -> str:
+    return ".".join(connection.dialect.identifier_preparer.quote_identifier(part) for part in (schema, name) if part)
 
 
 class Postgres:
     """A whole batch is one JSON parameter, which the server casts to the columns' own types."""
 
-    update, insert, differs = "UPDATE", "INSERT", 'COLLATE "C" IS DISTINCT FROM'
-    created_types: dict[Kind, str] = {"text": "text", "json": "jsonb", "time": "timestamptz"}
+    update, insert, parameter, bytewise = "UPDATE", "INSERT", "%s", 'COLLATE "C"'
+    created_types: dict[Kind, str] = {"text": "text", "json": "jsonb", "timestamp": "timestamptz", "integer": "bigint"}
     # SQLSTATE classes: bad data, constraints, triggers, check options, a value too large to index, and RAISE.
     _ROW_FAULTS = ("22", "23", "09", "27", "44", "54", "P0")
 
-    def declared_types(self, connection: sa.Connection, table: str) -> dict[str, str]:
-        query = "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = to_regclass(%s)"
-        found = connection.exec_driver_sql(query, (table.replace("%%", "%"),))
-        return {name: declared.replace("%", "%%") for name, declared in found}
+    def catalog(self, connection: sa.Connection, schema: str | None, name: str) -> Catalog:
+        return read_postgres(connection, quoted_table(connection, schema, name))
 
     def lock_name(self, connection: sa.Connection, table: str) -> None:
         connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('holdback.table'), hashtext(%s))", (table,))
 
+    @contextmanager
+    def deferred(self, connection: sa.Connection) -> Iterator[None]:
+        connection.exec_driver_sql("SET CONSTRAINTS ALL DEFERRED")
+        yield
+        connection.exec_driver_sql("SET CONSTRAINTS ALL IMMEDIATE")
+
     def rows(self, columns: Sequence[Column]) -> str:
-        declared = ", ".join(f"c{index} {column.declared}" for index, column in enumerate(columns))
-        return f"json_to_recordset(CAST(%s AS json)) AS r({declared})"
+        return f"json_to_recordset(CAST(%s AS json)) AS r({self._declarations(columns)})"
 
     def parameters(self, columns: Sequence[Column], rows: Sequence[Values]) -> list[tuple[Any, ...]]:
         names = [f"c{index}" for index in range(len(columns))]
         return [(dumps([dict(zip(names, row, strict=True)) for row in rows]).decode(),)]
 
+    def select(
+        self, connection: sa.Connection, what: str, rest: str, columns: Sequence[Column], rows: Sequence[Values]
+    ) -> list[Any]:
+        given = f"ROWS FROM (json_to_recordset(CAST(%s AS json)) AS ({self._declarations(columns)})) WITH ORDINALITY"
+        query = f"SELECT {what} FROM (SELECT *, ordinality - 1 AS n FROM {given} AS given) AS r {rest}"
+        return list(connection.exec_driver_sql(query, self.parameters(columns, rows)[0]))
+
+    def bind(self, column: Column, value: Raw) -> object:
+        """The driver gives text no type, so the server reads it as the column's."""
+        return _read_text(value) if bytes(value).startswith(b'"') else bytes(value).decode()
+
     def as_json(self, value: str) -> str:
         return f"CAST(to_jsonb({value}) AS text)"
 
-    def refusal(self, error: Any) -> str | None:
-        # The primary message alone: the detail would copy the whole row into the receipt.
-        is_rows = (getattr(error, "sqlstate", None) or "").startswith(self._ROW_FAULTS)
-        return str(error.diag.message_primary) if is_rows else None
+    def spelling(self, column: Column) -> str:
+        """JSON's spelling of a date, unlike a cast's, depends on no setting of the session."""
+        value = f"t.{column.quoted}"
+        if column.kind in ("text", "integer", "uuid"):
+            return f"CAST({value} AS text)"
+        if column.kind == "timestamp" and column.zoned:
+            return f"((to_json({value} AT TIME ZONE 'UTC') #>> '{{}}') || '+00:00')"
+        return f"(to_json({value}) #>> '{{}}')"
+
+    def differs(self, column: Column, value: str) -> str:
+        return f"CAST(t.{column.quoted} AS text) {self.bytewise} IS DISTINCT FROM CAST({value} AS text)"
+
+    def refusal(self, error: Any) -> Refusal | None:
+        if not (state := getattr(error, "sqlstate", None) or "").startswith(self._ROW_FAULTS):
+            return None
+        message = str(error.diag.message_primary)
+        if state in ("23503", "23505"):
+            # Here the detail has only the key. That of any other error would copy the whole row into the receipt.
+            message = ": ".join(filter(None, (message, (error.diag.message_detail or "").removesuffix("."))))
+            return Refusal(message, "reference" if state == "23503" else "unique")
+        if state.startswith(("22", "54", "23502", "23514")):
+            return Refusal(message, "value", may_be_a_cast=not error.diag.table_name)
+        return Refusal(message, "other")
+
+    def _declarations(self, columns: Sequence[Column]) -> str:
+        return ", ".join(f"c{index} {column.declared}" for index, column in enumerate(columns))
 
 
 class Sqlite:
     # OR ABORT overrides a table's ON CONFLICT REPLACE, which would delete another record's row.
-    update, insert, differs = "UPDATE OR ABORT", "INSERT OR ABORT", "COLLATE BINARY IS NOT"
-    created_types: dict[Kind, str] = {"text": "TEXT", "json": "TEXT", "time": "TEXT"}
+    update, insert, parameter, bytewise = "UPDATE OR ABORT", "INSERT OR ABORT", "?", "COLLATE BINARY"
+    created_types: dict[Kind, str] = {"text": "TEXT", "json": "TEXT", "timestamp": "TEXT", "integer": "INTEGER"}
+    # Well under SQLite's limit. A statement of the same size is also prepared only once.
+    _PARAMETERS_PER_SELECT = 2000
 
-    def declared_types(self, connection: sa.Connection, table: str) -> dict[str, str]:
-        return {}
+    def catalog(self, connection: sa.Connection, schema: str | None, name: str) -> Catalog:
+        return read_sqlite(connection, schema or "main", name)
 
     def lock_name(self, connection: sa.Connection, table: str) -> None:
         """A transaction that writes has the whole file."""
+
+    def deferred(self, connection: sa.Connection) -> AbstractContextManager[None]:
+        """Only foreign keys can be deferred, and they are not enforced."""
+        return nullcontext()
 
     def rows(self, columns: Sequence[Column]) -> str:
         return f"(SELECT {', '.join(f'? AS c{index}' for index in range(len(columns)))}) AS r"
@@ -116,25 +175,63 @@ class Sqlite:
         kinds = [column.kind for column in columns]
         return [tuple(map(_sqlite_value, kinds, row)) for row in rows]
 
+    def select(
+        self, connection: sa.Connection, what: str, rest: str, columns: Sequence[Column], rows: Sequence[Values]
+    ) -> list[Any]:
+        numbered = [(*row, index) for index, row in enumerate(self.parameters(columns, rows))]
+        names, marks = "".join(f"c{index}, " for index in range(len(columns))), f"({'?, ' * len(columns)}?)"
+        step, found = max(1, self._PARAMETERS_PER_SELECT // len(columns)), list[Any]()
+        for start in range(0, len(rows), step):
+            part = numbered[start : start + step]
+            given = f"WITH holdback_rows({names}n) AS (VALUES {', '.join([marks] * len(part))})"
+            query = f"{given} SELECT {what} FROM holdback_rows AS r {rest}"
+            found += connection.exec_driver_sql(query, tuple(chain.from_iterable(part)))
+        return found
+
+    def bind(self, column: Column, value: Raw) -> object:
+        return _sqlite_value(column.kind, value)
+
     def as_json(self, value: str) -> str:
-        return f"CASE WHEN typeof({value}) <> 'blob' THEN json_quote({value}) END"
+        """SQLite would print only 15 digits of a float."""
+        return f"CASE typeof({value}) WHEN 'blob' THEN NULL WHEN 'real' THEN {value} ELSE json_quote({value}) END"
 
-    def refusal(self, error: BaseException | None) -> str | None:
-        return str(error) if isinstance(error, sqlite3.IntegrityError | sqlite3.DataError) else None
+    def spelling(self, column: Column) -> str:
+        value = f"t.{column.quoted}"
+        whole = f"CAST({value} AS integer)"
+        return (
+            f"CASE typeof({value}) WHEN 'blob' THEN NULL "
+            f"WHEN 'real' THEN quote(CASE {value} WHEN {whole} THEN {whole} ELSE {value} END) "
+            f"ELSE CAST({value} AS text) END"
+        )
+
+    def differs(self, column: Column, value: str) -> str:
+        if column.affinity == "none":
+            return f"CAST(t.{column.quoted} AS text) {self.bytewise} IS NOT CAST({value} AS text)"
+        return f"t.{column.quoted} {self.bytewise} IS NOT {value}"
+
+    def refusal(self, error: BaseException | None) -> Refusal | None:
+        if not isinstance(error, sqlite3.IntegrityError | sqlite3.DataError):
+            return None
+        name = getattr(error, "sqlite_errorname", "")
+        if name.endswith(("UNIQUE", "PRIMARYKEY")):
+            return Refusal(str(error), "unique")
+        return Refusal(str(error), "other" if name.endswith("TRIGGER") else "value")
 
 
-def _sqlite_value(kind: Kind, value: Raw) -> str | int | None:
-    """A number that SQLite could round goes as text, which only a numeric column converts."""
+def _sqlite_value(kind: Kind, value: Raw) -> str | int | float | None:
+    """Outside a column of numbers, one that SQLite could round goes as text."""
     text = bytes(value)
-    if value == NULL:
+    if text == b"null":
         return None
     if kind != "json" and text.startswith(b'"'):
-        return msgspec.json.decode(text, type=str)
+        return _read_text(text)
     if kind not in ("json", "text"):
         if text in (b"true", b"false"):
             return int(text == b"true")
-        if _SMALL_INTEGER.fullmatch(text):
+        if _INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63:
             return int(text)
+        if kind in ("decimal", "real"):
+            return float(text)
     return text.decode()
 
 

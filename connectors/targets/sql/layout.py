@@ -3,13 +3,20 @@
 from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
+from msgspec import Raw
 
+from ....schemas.jsontext import NULL, dumps
 from ...runtime.errors import ConnectorError
 from ..config import SqlTargetConfig
-from .dialects import DIALECTS, Column, Dialect, Kind, kind_of
+from .columns import Catalog, Column, Kind
+from .dialects import DIALECTS, Dialect, quoted_table
+from .keys import RowKey
+from .spellings import Unfit
+from .values import Convert, converter
 
 _DATA_COLUMN = "data"
 _MERGED_COLUMN = "merged_into"
+_FAMILIES: dict[Kind, str] = {"date": "time", "timestamp": "time", "time": "time of day"}
 
 
 @dataclass(frozen=True)
@@ -17,16 +24,19 @@ class TableLayout:
     dialect: Dialect
     table: str
     """Quoted."""
-    id: Column
+    catalog: Catalog
+    key: RowKey
     status: Column
     inverted: bool
     """The status column says that a row is active, not that it is deleted."""
     fields: dict[Column, str]
     data: Column | None
     """It takes the whole record, when no field is mapped."""
+    converters: dict[Column, Convert]
+    """For each of `fields`."""
     merged: Column | None
     remote_id: Column | None
-    """The table's own key, if that is not the id column."""
+    """The table's own key, if that is one column and not the id's."""
 
     @property
     def flagged(self) -> bool:
@@ -55,83 +65,88 @@ def table_exists(connection: sa.Connection, schema: str | None, name: str, *, to
 
 
 def create_table(connection: sa.Connection, config: SqlTargetConfig) -> None:
-    types, quote = (
-        DIALECTS[connection.dialect.name].created_types,
-        connection.dialect.identifier_preparer.quote_identifier,
-    )
-    columns = {config.id_column: f"{types['text']} NOT NULL PRIMARY KEY"}
+    types = DIALECTS[connection.dialect.name].created_types
+    quote = connection.dialect.identifier_preparer.quote_identifier
+    scope_types = {bool: "boolean", int: types["integer"], str: types["text"]}
+    key = {name: scope_types[type(value)] for name, value in config.scope.items()}
+    key |= dict.fromkeys(config.id_columns, types["text"])
+    columns = {name: f"{declared} NOT NULL" for name, declared in key.items()}
     columns |= dict.fromkeys(config.columns, types["text"]) if config.columns else {_DATA_COLUMN: types["json"]}
-    columns[config.status_column] = "boolean" if config.active_column else types["time"]
+    columns[config.status_column] = "boolean" if config.active_column else types["timestamp"]
     columns.setdefault(_MERGED_COLUMN, types["text"])
-    definitions = ", ".join(f"{quote(name)} {declared}" for name, declared in columns.items())
-    connection.exec_driver_sql(f"CREATE TABLE {_quoted_table(connection, config)} ({definitions})", ())
+    definitions = [f"{quote(name)} {declared}" for name, declared in columns.items()]
+    definitions.append(f"PRIMARY KEY ({', '.join(map(quote, key))})")
+    table = quoted_table(connection, *split_name(config))
+    connection.exec_driver_sql(f"CREATE TABLE {table} ({', '.join(definitions)})", ())
 
 
 def read_layout(connection: sa.Connection, config: SqlTargetConfig) -> TableLayout:
-    dialect, table, inspector = (
-        DIALECTS[connection.dialect.name],
-        _quoted_table(connection, config),
-        sa.inspect(connection),
-    )
-    schema, name = split_name(config)
-    quote, declared = connection.dialect.identifier_preparer.quote_identifier, dialect.declared_types(connection, table)
-    columns = {
-        found["name"]: Column(
-            found["name"], quote(found["name"]), kind_of(found["type"]), declared.get(found["name"], "")
-        )
-        for found in inspector.get_columns(name, schema)
-    }
+    dialect = DIALECTS[connection.dialect.name]
+    catalog = dialect.catalog(connection, *split_name(config))
+    columns = catalog.columns
 
-    def column(wanted: str, remedy: str, *kinds: Kind) -> Column:
+    def column(wanted: str, remedy: str, *families: str) -> Column:
         if wanted not in columns:
             raise ConnectorError(f"table {config.table} has no column {wanted!r}, only {', '.join(columns)}: {remedy}")
-        if kinds and columns[wanted].kind not in kinds:
+        if families and _FAMILIES.get(columns[wanted].kind, columns[wanted].kind) not in families:
             raise ConnectorError(
-                f"column {wanted!r} of {config.table} must be of a {' or '.join(kinds)} type: {remedy}"
+                f"column {wanted!r} of {config.table} must be of a {' or '.join(families)} type: {remedy}"
             )
         return columns[wanted]
 
-    id_column = column(config.id_column, "set id_column")
-    key = inspector.get_pk_constraint(name, schema)["constrained_columns"]
-    if key != [id_column.name] and not _is_unique(inspector, schema, name, id_column.name):
-        raise ConnectorError(
-            f"column {id_column.name!r} of {config.table} must be unique, so that an id names one row: "
-            "give it a unique index"
-        )
-    status_kinds: tuple[Kind, ...] = ("boolean", "integer")
+    ids = [column(name, "set id_column") for name in config.id_columns]
+    scope = {(each := column(name, "correct `scope`")): _scope_value(connection, config, each) for name in config.scope}
+    key = RowKey(dialect, ids, scope, config.fold_case, _index_order(catalog, config))
+    status_families: tuple[str, ...] = ("boolean", "integer")
     if not config.active_column:
         # An integer that is named as a time counts seconds, and 0 or 1 in it would be misread.
-        status_kinds = ("time", "text") if config.deleted_column.endswith("_at") else ("time", "text", *status_kinds)
+        status_families = ("time", "text", *(() if config.deleted_column.endswith("_at") else status_families))
     status = column(
-        config.status_column, "add one for soft deletes, or set deleted_column or active_column", *status_kinds
+        config.status_column, "add one for soft deletes, or set deleted_column or active_column", *status_families
     )
     fields = {column(target, "correct `columns`"): field for target, field in (config.columns or {}).items()}
     data = None if fields else column(_DATA_COLUMN, "map the fields with `columns`", "json", "text")
-    taken = {id_column.name, status.name, *(config.columns or ())}
+    key_names, primary = {*config.id_columns, *config.scope}, catalog.primary_key
+    taken = {*key_names, status.name, *(config.columns or ())}
     return TableLayout(
         dialect=dialect,
-        table=table,
-        id=id_column,
+        table=quoted_table(connection, *split_name(config)),
+        catalog=catalog,
+        key=key,
         status=status,
         inverted=bool(config.active_column),
         fields=fields,
         data=data and replace(data, kind="json"),
+        converters={each: converter(each, config) for each in fields},
         merged=None if _MERGED_COLUMN in taken else columns.get(_MERGED_COLUMN),
-        remote_id=columns[key[0]] if len(key) == 1 and key != [id_column.name] else None,
+        remote_id=columns[primary[0]] if len(primary) == 1 and primary[0] not in key_names else None,
     )
 
 
-def _is_unique(inspector: sa.Inspector, schema: str | None, table: str, column: str) -> bool:
-    options = {"include_auto_indexes": True} if inspector.dialect.name == "sqlite" else {}
-    return any(
-        index["unique"]
-        and index["column_names"] == [column]
-        and not any(option.endswith("_where") for option in index.get("dialect_options", ()))
-        for index in inspector.get_indexes(table, schema, **options)
-    )
+def _index_order(catalog: Catalog, config: SqlTargetConfig) -> list[Column]:
+    """The id's columns, in the order of a unique index that lets an id name only one row of the scope."""
+    ids, key = config.id_columns, [*config.scope, *config.id_columns]
+    for index in catalog.unique:
+        if index.plain and set(index.columns) <= set(key) and set(index.columns) & set(ids):
+            return [catalog.columns[name] for name in dict.fromkeys([*index.columns, *ids]) if name in ids]
+    wider = next((index.columns for index in catalog.unique if index.plain and set(key) < set(index.columns)), ())
+    others = ", ".join(name for name in wider if name not in key)
+    what = f"column {key[0]!r}" if len(key) == 1 else f"the columns ({', '.join(key)})"
+    remedy = f"add {others} to id_column or scope" if others else "add a unique index"
+    raise ConnectorError(f"{what} of {config.table} must be unique, so that an id names one row: {remedy}")
 
 
-def _quoted_table(connection: sa.Connection, config: SqlTargetConfig) -> str:
-    return ".".join(
-        connection.dialect.identifier_preparer.quote_identifier(part) for part in split_name(config) if part
-    )
+def _scope_value(connection: sa.Connection, config: SqlTargetConfig, column: Column) -> Raw:
+    dialect = DIALECTS[connection.dialect.name]
+    try:
+        value = converter(column, config)(Raw(dumps(config.scope[column.name])))
+        if value == NULL:
+            raise Unfit(f"column {column.name!r} takes empty text for null, which marks no row")
+        dialect.select(connection, "r.c0", "", [column], [[value]])
+    except Unfit as error:
+        raise ConnectorError(f"scope: {error}") from None
+    except sa.exc.DBAPIError as error:
+        if (refusal := dialect.refusal(error.orig)) is None:
+            raise
+        raise ConnectorError(f"scope: column {column.name!r} cannot take its value: {refusal.message}") from None
+    return value

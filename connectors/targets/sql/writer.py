@@ -1,27 +1,24 @@
-"""Outcomes as SQL, many to a statement. Values travel only as parameters."""
+"""A batch of outcomes applied to a table, with a receipt for each that is refused or has a key to report."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 
-import msgspec
 import sqlalchemy as sa
 from msgspec import Raw
 
-from ....schemas.jsontext import NULL, dumps
+from ....schemas.jsontext import NULL
 from ....schemas.record_events import Receipt
-from ...sources.shape import match
 from ..outcomes import UPSERTS, Outcome
-from .dialects import Column, Values
+from .applier import Applier
+from .changes import Change, alike, removals, runs, upserts
+from .columns import Column
+from .dialects import Refusal
 from .layout import TableLayout
+from .statements import Statements
+from .values import unfit
 
 _ERROR_CHARS = 500
 _BLANK = Raw(b'""')
-_read_fields = msgspec.json.Decoder(dict[str, Raw]).decode
-# A column of these types reads `007` as 7, so two records could share a row and one's withdrawal would hide the other.
-_SPELLINGS = {
-    "integer": (re.compile(r"0|-?[1-9][0-9]*"), "whole numbers with no leading zeros"),
-    "uuid": (re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"), "UUIDs in lower case, with hyphens"),
-}
 
 
 class Writer:
@@ -32,140 +29,81 @@ class Writer:
         self.receipts: list[Receipt] = []
         self.wrote_fields = False
         self._connection, self._layout, self._rule, self._filled = connection, layout, rule, filled
+        self._statements = Statements(connection, layout)
+        self._applier = Applier(self._statements, self._report_keys)
 
     def write(self, outcomes: Sequence[Outcome]) -> None:
-        for run in _runs(outcomes):
-            self._try(run)
+        """A run that is refused waits for the rest of the batch, unless one of its records has a later outcome."""
+        waiting: dict[str, Change] = {}
+        for run in runs(outcomes):
+            if waiting and any(outcome.id in waiting for outcome in run):
+                self._settle(list(waiting.values()))
+                waiting = {}
+            changes = self._changes(run)
+            if changes and self._applier.apply(changes):
+                waiting |= {change.outcome.id: change for change in changes}
+        if waiting:
+            self._settle(list(waiting.values()))
+        self.receipts.sort(key=lambda receipt: receipt.seq)
 
-    def _try(self, run: Sequence[Outcome]) -> None:
-        """Halve a run that is refused until the rows at fault stand alone."""
-        spelling, description = _SPELLINGS.get(self._layout.id.kind, (None, ""))
-        refusal: str | None
-        if spelling and not all(spelling.fullmatch(outcome.id) for outcome in run):
-            refusal = f"column {self._layout.id.name} takes only {description}"
-        else:
-            try:
-                with self._connection.begin_nested():
-                    self._apply(run)
-                return
-            except sa.exc.DBAPIError as error:
-                if (refusal := self._layout.dialect.refusal(error.orig)) is None:
-                    raise
-        if len(run) > 1:
-            self._try(run[: len(run) // 2])
-            self._try(run[len(run) // 2 :])
-        else:
-            error_text = refusal[:_ERROR_CHARS]
-            self.receipts.append(Receipt(rule=self._rule, id=run[0].id, seq=run[0].seq, ok=False, error=error_text))
+    def _changes(self, run: Sequence[Outcome]) -> list[Change]:
+        if run[0].type not in UPSERTS:
+            return list(removals(self._layout, run))
+        self.wrote_fields |= bool(self._layout.fields) and run[0].data != NULL
+        changes, refused = upserts(self._layout, run, self._filled)
+        for outcome, reason in refused:
+            self._refuse(outcome, reason)
+        return changes
 
-    def _apply(self, run: Sequence[Outcome]) -> None:
-        layout, kind = self._layout, run[0].type
-        if kind in UPSERTS:
-            self._upsert(run)
-        elif kind == "purged":
-            doomed = f"t.{layout.id.quoted} IN (SELECT c0 FROM {layout.dialect.rows([layout.id])})"
-            statement = f"DELETE FROM {layout.table} AS t WHERE {doomed} AND NOT ({layout.live})"
-            self._execute(statement, [layout.id], [[_json(outcome.id)] for outcome in run])
-        else:
-            columns = [layout.id, layout.status]
-            flag = _json(int(not layout.inverted))
-            rows = [[_json(outcome.id), flag if layout.flagged else _json(outcome.at)] for outcome in run]
-            if kind == "merged" and layout.merged:
-                columns.append(layout.merged)
-                rows = [[*row, _json(outcome.survivor)] for row, outcome in zip(rows, run, strict=True)]
-            self._update(columns, rows, layout.live)
+    def _settle(self, changes: list[Change]) -> None:
+        for change, refusal in self._applier.settle(changes).items():
+            self._report(change, refusal)
 
-    def _upsert(self, run: Sequence[Outcome]) -> None:
-        """Not ON CONFLICT, which refuses to update a row if it could not also have inserted it."""
-        layout, dialect = self._layout, self._layout.dialect
-        filled, values = self._values(run)
-        columns, live = [layout.id, layout.status, *filled], _json(int(layout.inverted)) if layout.flagged else NULL
-        rows = [[_json(outcome.id), live, *row] for outcome, row in zip(run, values, strict=True)]
-        differences = [
-            f"CAST(t.{column.quoted} AS text) {dialect.differs} CAST(r.c{index} AS text)"
-            for index, column in enumerate(filled, 2)
-        ]
-        if self._update(columns, rows, " OR ".join([f"NOT ({layout.live})", *differences])) < len(rows):
-            statement = (
-                f"{dialect.insert} INTO {layout.table} ({', '.join(column.quoted for column in columns)}) "
-                f"SELECT * FROM {dialect.rows(columns)} "
-                f"WHERE NOT EXISTS (SELECT 1 FROM {layout.table} AS t WHERE t.{layout.id.quoted} = r.c0)"
+    def _report(self, change: Change, refusal: Refusal) -> None:
+        """The database's own message names neither the column that could not read a value, nor a remedy."""
+        key, message = self._layout.key, refusal.message
+        cells = list(zip([*key.columns, *change.columns], change.cells, strict=True))
+        if refusal.may_be_a_cast:
+            for column, cell in cells:
+                probe = partial(self._layout.dialect.select, self._connection, "r.c0", "", [column], [[cell]])
+                if self._statements.attempt(probe):
+                    if change.action != "upsert" and column in key.ids:
+                        return
+                    message = str(unfit(column, cell, message))
+                    break
+        elif refusal.in_cycle:
+            message += (
+                f". It can only change together with other records, and that failed too: {refusal.in_cycle}. "
+                "If they are all sound, the constraint must be DEFERRABLE"
             )
-            self._execute(statement, columns, rows)
-        if layout.remote_id:
-            self._report_keys(run, layout.remote_id)
+        elif blank := self._blank_key(cells, refusal):
+            message += f". Column {blank.name!r} is empty: set empty_as_null to store that as null"
+        elif refusal.cause == "unique":
+            message += ". It can be applied once no other row has that value"
+        elif refusal.cause == "reference" and change.action != "purge":
+            message += ". It can be applied once the other row allows it"
+        self._refuse(change.outcome, message)
 
-    def _values(self, run: Sequence[Outcome]) -> tuple[list[Column], list[list[Raw]]]:
+    def _blank_key(self, cells: list[tuple[Column, Raw]], refusal: Refusal) -> Column | None:
+        catalog = self._layout.catalog
+        keys = {
+            "unique": [index.columns for index in catalog.unique],
+            "reference": [each.columns for each in catalog.foreign_keys if each.outgoing],
+        }
+        names = {name for columns in keys.get(refusal.cause, ()) for name in columns}
+        return next((c for c, cell in cells if cell == _BLANK and c.nullable and c.name in names), None)
+
+    def _refuse(self, outcome: Outcome, message: str) -> None:
+        error = message[:_ERROR_CHARS]
+        self.receipts.append(Receipt(rule=self._rule, id=outcome.id, seq=outcome.seq, ok=False, error=error))
+
+    def _report_keys(self, changes: Sequence[Change]) -> None:
         layout = self._layout
-        if run[0].data == NULL:
-            return [], [[] for _ in run]
-        if layout.data:
-            return [layout.data], [[outcome.data] for outcome in run]
-        self.wrote_fields = True
-        records = [_read_fields(outcome.data) for outcome in run]
-        found = {column: [_find(record, field) for record in records] for column, field in layout.fields.items()}
-        self._filled.update(column.name for column, values in found.items() if any(v is not None for v in values))
-        # A field that no record has ever had is probably misspelt, and must not wipe its column.
-        columns = [column for column in found if column.name in self._filled]
-        cells = [[_cell(column, value) for value in found[column]] for column in columns]
-        return columns, [[cell[index] for cell in cells] for index in range(len(run))]
-
-    def _update(self, columns: Sequence[Column], rows: Sequence[Values], condition: str) -> int:
-        layout = self._layout
-        assignments = ", ".join(f"{column.quoted} = r.c{index}" for index, column in enumerate(columns[1:], 1))
-        statement = (
-            f"{layout.dialect.update} {layout.table} AS t SET {assignments} FROM {layout.dialect.rows(columns)} "
-            f"WHERE t.{layout.id.quoted} = r.c0 AND ({condition})"
-        )
-        return self._execute(statement, columns, rows)
-
-    def _report_keys(self, run: Sequence[Outcome], key: Column) -> None:
-        layout, outcomes = self._layout, {outcome.id: outcome for outcome in run}
-        statement = (
-            f"SELECT CAST(r.c0 AS text), CAST(t.{key.quoted} AS text) FROM {layout.dialect.rows([layout.id])} "
-            f"JOIN {layout.table} AS t ON t.{layout.id.quoted} = r.c0"
-        )
-        receipts = [
-            Receipt(rule=self._rule, id=id_, seq=outcomes[id_].seq, ok=True, remote_id=remote_id)
-            for parameters in layout.dialect.parameters([layout.id], [[_json(id_)] for id_ in outcomes])
-            for id_, remote_id in self._connection.exec_driver_sql(statement, parameters)
-            if id_ in outcomes and remote_id and remote_id != outcomes[id_].remote_id
-        ]
-        self.receipts += receipts
-
-    def _execute(self, statement: str, columns: Sequence[Column], rows: Sequence[Values]) -> int:
-        return self._connection.exec_driver_sql(statement, self._layout.dialect.parameters(columns, rows)).rowcount
-
-
-def _runs(outcomes: Sequence[Outcome]) -> Iterator[list[Outcome]]:
-    """Neighbours that one statement can apply: of one kind, and each for a different record."""
-    run: dict[str, Outcome] = {}
-    kind: object = None
-    for outcome in outcomes:
-        next_kind = outcome.data == NULL if outcome.type in UPSERTS else outcome.type
-        if run and (next_kind != kind or outcome.id in run):
-            yield list(run.values())
-            run = {}
-        kind, run[outcome.id] = next_kind, outcome
-    if run:
-        yield list(run.values())
-
-
-def _json(value: str | int | None) -> Raw:
-    return Raw(dumps(value))
-
-
-def _cell(column: Column, value: Raw | None) -> Raw:
-    """A spreadsheet has no null, and an empty cell is no number or date."""
-    return NULL if value is None or (value == _BLANK and column.kind != "text") else value
-
-
-def _find(record: dict[str, Raw], field: str) -> Raw | None:
-    """By its name in any case and spacing, else as a path such as `name.givenName`."""
-    if (name := match(field, record)) is not None:
-        return record[name]
-    head = field
-    while head := head.rpartition(".")[0]:
-        if (name := match(head, record)) is not None and bytes(record[name]).startswith(b"{"):
-            return _find(_read_fields(record[name]), field[len(head) + 1 :])
-    return None
+        if (column := layout.remote_id) is None:
+            return
+        what, rest = [f"CAST(t.{column.quoted} AS text)"], f"JOIN {layout.table} AS t ON {layout.key.same}"
+        for run in alike(change for change in changes if change.action == "upsert"):
+            for index, remote_id in self._statements.select_by_key(what, rest, run):
+                if remote_id and remote_id != (outcome := run[index].outcome).remote_id:
+                    receipt = Receipt(rule=self._rule, id=outcome.id, seq=outcome.seq, ok=True, remote_id=remote_id)
+                    self.receipts.append(receipt)

@@ -181,10 +181,11 @@ def test_a_deferred_constraint_and_a_nul_fail_only_their_rows(rule, postgres):
 
 def test_an_id_that_an_integer_column_would_respell_cannot_touch_another_row(rule, database):
     database.run("CREATE TABLE staff (id integer PRIMARY KEY, data text, deleted_at timestamp)")
-    rule.send(change("7", n=1), deletion("007"))
+    rule.send(change("7", n=1), change("007", n=2), deletion("007"))
     rule.apply(database.target())
-    assert database.live() == {7}
-    assert [(r["id"], r["ok"]) for r in rule.read("receipt", Topic.RECORDS)] == [("007", False)]
+    assert (database.live(), data_of(database)) == ({7}, {7: {"n": 1}})
+    refused = [(receipt["seq"], receipt["ok"]) for receipt in rule.read("receipt", Topic.RECORDS)]
+    assert refused == [(rule.read("created")[1]["seq"], False)]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,87 @@
+"""From outcomes to the values that they put into rows."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Literal
+
+from msgspec import Raw
+
+from ....schemas.jsontext import NULL, dumps
+from ..outcomes import UPSERTS, Outcome
+from .columns import Column
+from .fields import convert_values, find_values
+from .layout import TableLayout
+from .spellings import Unfit
+
+
+@dataclass(eq=False, slots=True)
+class Change:
+    """What one outcome does to its row."""
+
+    outcome: Outcome
+    action: Literal["upsert", "withdraw", "purge"]
+    columns: tuple[Column, ...]
+    """Those that it sets, the status first."""
+    cells: list[Raw]
+    """For the key's columns, and then for `columns`."""
+
+
+def alike(changes: Iterable[Change]) -> Iterator[list[Change]]:
+    """Neighbours that set the same columns in the same way."""
+    return (list(run) for _, run in groupby(changes, lambda change: (change.action, change.columns)))
+
+
+def runs(outcomes: Sequence[Outcome]) -> Iterator[list[Outcome]]:
+    """Neighbours that one statement can apply: of one kind, and each for a different record."""
+    run: dict[str, Outcome] = {}
+    kind: object = None
+    for outcome in outcomes:
+        next_kind = outcome.data == NULL if outcome.type in UPSERTS else outcome.type
+        if run and (next_kind != kind or outcome.id in run):
+            yield list(run.values())
+            run = {}
+        kind, run[outcome.id] = next_kind, outcome
+    if run:
+        yield list(run.values())
+
+
+def upserts(
+    layout: TableLayout, run: Sequence[Outcome], filled: set[str]
+) -> tuple[list[Change], list[tuple[Outcome, str]]]:
+    """The changes, and the outcomes that do not fit with the reason. Adds to `filled`."""
+    has_data = run[0].data != NULL
+    found = [find_values(layout, outcome.data) if has_data else {} for outcome in run]
+    filled.update(column.name for column in layout.fields if any(column in each for each in found))
+    # A field that no record has ever had is probably misspelt, and must not wipe its column.
+    written = [layout.data] if layout.data else [column for column in layout.fields if column.name in filled]
+    written = written if has_data else []
+    columns, live = (layout.status, *written), _json(int(layout.inverted)) if layout.flagged else NULL
+    changes, unfit = [], []
+    for outcome, values in zip(run, found, strict=True):
+        try:
+            cells = [*layout.key.cells(outcome.id), live, *convert_values(layout, written, values)]
+            changes.append(Change(outcome, "upsert", columns, cells))
+        except Unfit as error:
+            unfit.append((outcome, str(error)))
+    return changes, unfit
+
+
+def removals(layout: TableLayout, run: Sequence[Outcome]) -> Iterator[Change]:
+    """An id that can have no row needs no change."""
+    flag = _json(int(not layout.inverted))
+    for outcome in run:
+        with suppress(Unfit):
+            cells, status = layout.key.cells(outcome.id), flag if layout.flagged else _json(outcome.at)
+            if outcome.type == "purged":
+                yield Change(outcome, "purge", (), cells)
+            elif outcome.type == "merged" and layout.merged:
+                cells += [status, _json(outcome.survivor)]
+                yield Change(outcome, "withdraw", (layout.status, layout.merged), cells)
+            else:
+                yield Change(outcome, "withdraw", (layout.status,), [*cells, status])
+
+
+def _json(value: str | int | None) -> Raw:
+    return Raw(dumps(value))

@@ -1,0 +1,100 @@
+"""Changes as SQL, many to a statement. Values travel only as parameters."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from ...sources.errors import quoted
+from .changes import Change
+from .columns import Column
+from .dialects import Refusal, Values
+from .layout import TableLayout
+from .spellings import Unfit
+
+
+class Statements:
+    """The changes given to a method are `alike`, and for different records."""
+
+    def __init__(self, connection: sa.Connection, layout: TableLayout) -> None:
+        self.connection, self.layout = connection, layout
+        self._key, self._dialect = layout.key, layout.dialect
+
+    def attempt(self, apply: Callable[[], object]) -> Refusal | None:
+        """Undoes all that `apply` did if a row is refused."""
+        try:
+            with self.connection.begin_nested():
+                apply()
+        except Unfit as error:
+            return Refusal(str(error), "value")
+        except sa.exc.DBAPIError as error:
+            if (refusal := self._dialect.refusal(error.orig)) is None:
+                raise
+            return refusal
+        return None
+
+    def apply(self, changes: Sequence[Change]) -> None:
+        layout, action, rows = self.layout, changes[0].action, [change.cells for change in changes]
+        if action == "withdraw":
+            self.update(changes[0].columns, rows, layout.live)
+        elif action == "purge":
+            stored = ", ".join(f"t.{column.quoted}" for column in self._key.stored)
+            doomed = f"SELECT {stored} FROM {self._relation(())} JOIN {layout.table} AS t ON {self._key.same}"
+            self._execute(
+                f"DELETE FROM {layout.table} AS t WHERE ({stored}) IN ({doomed} AND NOT ({layout.live}))", (), rows
+            )
+        else:
+            # Not ON CONFLICT, which refuses to update a row if it could not also have inserted it.
+            columns = changes[0].columns
+            places = enumerate(columns[1:], len(self._key.columns) + 1)
+            differences = [self._dialect.differs(column, f"r.c{place}") for place, column in places]
+            if self.update(columns, rows, " OR ".join([f"NOT ({layout.live})", *differences])) < len(rows):
+                self.insert(changes)
+
+    def update(self, columns: Sequence[Column], rows: Sequence[Values], condition: str = "true") -> int:
+        places = enumerate(columns, len(self._key.columns))
+        assignments = ", ".join(f"{column.quoted} = r.c{place}" for place, column in places)
+        statement = (
+            f"{self._dialect.update} {self.layout.table} AS t SET {assignments} FROM {self._relation(columns)} "
+            f"WHERE {self._key.same} AND ({condition})"
+        )
+        return self._execute(statement, columns, rows)
+
+    def insert(self, changes: Sequence[Change]) -> None:
+        """The rows that are not there yet. Raises `Unfit` if a record is left without a row of its own."""
+        key, table, columns = self._key, self.layout.table, changes[0].columns
+        places = {**dict(enumerate(key.stored)), **dict(enumerate(columns, len(key.columns)))}
+        statement = (
+            f"{self._dialect.insert} INTO {table} ({', '.join(column.quoted for column in places.values())}) "
+            f"SELECT {', '.join(f'r.c{place}' for place in places)} FROM {self._relation(columns)} "
+            f"WHERE NOT EXISTS (SELECT 1 FROM {table} AS t WHERE {key.occupied})"
+        )
+        self._execute(statement, columns, [change.cells for change in changes])
+        if key.inexact:
+            self._check_spelling(changes)
+
+    def select(self, what: Iterable[str], rest: str, changes: Sequence[Change]) -> list[Any]:
+        """Each row starts with the index of its change."""
+        columns, rows = [*self._key.columns, *changes[0].columns], [change.cells for change in changes]
+        return self._dialect.select(self.connection, ", ".join(["r.n", *what]), rest, columns, rows)
+
+    def select_by_key(self, what: Iterable[str], rest: str, changes: Sequence[Change]) -> list[Any]:
+        """As `select`, with only the key in `r`."""
+        rows = [change.cells[: len(self._key.columns)] for change in changes]
+        return self._dialect.select(self.connection, ", ".join(["r.n", *what]), rest, self._key.columns, rows)
+
+    def _check_spelling(self, changes: Sequence[Change]) -> None:
+        key, table = self._key, self.layout.table
+        rest = f"JOIN {table} AS t ON {key.equal} WHERE NOT EXISTS (SELECT 1 FROM {table} AS t WHERE {key.same})"
+        for index, *parts in self.select_by_key(key.spellings, rest, changes):
+            given, held = changes[index].outcome.id, key.join(parts)
+            names = " and ".join(repr(key.ids[place].name) for place in key.inexact)
+            hint = ": if they are one record, set the source's fold_case" if given.lower() == held.lower() else ""
+            raise Unfit(f"column {names} cannot tell the id {quoted(given)} from {quoted(held)}{hint}")
+
+    def _relation(self, columns: Sequence[Column]) -> str:
+        return self._dialect.rows([*self._key.columns, *columns])
+
+    def _execute(self, statement: str, columns: Sequence[Column], rows: Sequence[Values]) -> int:
+        parameters = self._dialect.parameters([*self._key.columns, *columns], rows)
+        return self.connection.exec_driver_sql(statement, parameters).rowcount
