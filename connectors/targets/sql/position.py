@@ -70,11 +70,6 @@ class Positions:
     def load(self, connection: sa.Connection) -> Position:
         return (table_exists(connection, self._table.schema, POSITIONS) and self._select(connection)) or Position()
 
-    def other_rule(self, connection: sa.Connection) -> str | None:
-        """Another rule that writes to the same table."""
-        query = sa.select(self._table.c.rule).where(self._table.c.target == self._target, ~self._ours)
-        return connection.scalar(query) if table_exists(connection, self._table.schema, POSITIONS) else None
-
     def move(self, connection: sa.Connection, old: Position, **changes: Any) -> None:
         """Compare and set. It also locks the row, so that a second owner waits here and then loses."""
         unmoved = self._ours & (self._table.c.seq == old.seq) & (self._table.c.digest == old.digest)

@@ -7,7 +7,6 @@ from typing import Any
 
 from ....schemas.record_events import Receipt
 from ...runtime.context import Context
-from ...runtime.errors import ConnectorError
 from ...runtime.sink import Batch
 from ...transport.database import database_lane
 from ..config import SqlTargetConfig
@@ -17,6 +16,7 @@ from .adoption import Entry, adopt, is_adopted, live_entries
 from .database import connect
 from .layout import TableLayout, create_table, read_layout, split_name, table_exists
 from .position import Position, Positions, digest_of
+from .sharing import check_may_adopt, record_scope
 from .writer import Writer
 
 
@@ -47,6 +47,7 @@ class SqlTarget(Target):
                 if not exists:
                     create_table(connection, config)
                 self._position = self._positions.create(connection, afresh=not exists)
+                record_scope(connection, self.rule, config)
             # None on a dry run that would have created the table.
             self._layout = read_layout(connection, config) if exists or not dry_run else None
         self._awaits_last_outcome = self._position.seq > 0
@@ -88,11 +89,7 @@ class SqlTarget(Target):
 
     def _entries_to_adopt(self, layout: TableLayout) -> Iterator[Entry]:
         with self._database.transaction(read_only=True) as connection:
-            if other := self._positions.other_rule(connection):
-                raise ConnectorError(
-                    f"rule {other} also writes to {self._config.table}, so adopting the table would withdraw its "
-                    "rows: remove adopt, or if that rule is gone, delete its row from holdback_positions"
-                )
+            check_may_adopt(connection, self.rule, self._config)
             yield from live_entries(connection, layout, self.warn)
 
     def _check_order(self, outcomes: list[Outcome]) -> None:
