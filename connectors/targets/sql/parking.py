@@ -37,13 +37,13 @@ def park(statements: Statements, moves: Sequence[Move], *, with_null: bool) -> N
             parked[name].append(move)
     for name, moved in sorted(parked.items()):
         column = catalog.columns[name]
-        values = [None] * len(moved) if name in nullable else _stand_ins(statements, column, moved)
+        values = [None] * len(moved) if name in nullable else _stand_ins(statements, column, moved, moves)
         rows = [[*move.change.cells[:width], Raw(dumps(value))] for move, value in zip(moved, values, strict=False)]
         if rows:
             statements.update([column], rows)
 
 
-def _stand_ins(statements: Statements, column: Column, moves: Sequence[Move]) -> list[Any]:
+def _stand_ins(statements: Statements, column: Column, moves: Sequence[Move], cycle: Sequence[Move]) -> list[Any]:
     """Values that no row is likely to have, and that a CHECK is likely to allow. Empty if the type has none."""
     numbers = range(1, len(moves) + 1)
     if column.kind == "uuid":
@@ -55,7 +55,7 @@ def _stand_ins(statements: Statements, column: Column, moves: Sequence[Move]) ->
     if column.kind not in ("integer", "decimal", "real", "date", "timestamp"):
         return []
     query = f"SELECT max(t.{column.quoted}) FROM {statements.layout.table} AS t"
-    held = [statements.connection.exec_driver_sql(query, ()).scalar(), *(move.after[column.name] for move in moves)]
+    held = [statements.connection.exec_driver_sql(query, ()).scalar(), *(move.after.get(column.name) for move in cycle)]
     with suppress(ValueError, OverflowError):  # Infinity has no successor.
         if column.kind in ("date", "timestamp"):
             last = max(date.fromisoformat(str(value)[:10]) for value in held if value is not None)
