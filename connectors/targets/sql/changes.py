@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
 
+import msgspec
 from msgspec import Raw
 
 from ....schemas.jsontext import NULL, dumps
@@ -16,8 +16,7 @@ from .layout import TableLayout
 from .spellings import Unfit
 
 
-@dataclass(eq=False, slots=True)
-class Change:
+class Change(msgspec.Struct, eq=False, gc=False):
     """What one outcome does to its row."""
 
     outcome: Outcome

@@ -55,8 +55,14 @@ class RowKey:
         ids = [replace(column, kind="text") if column.affinity else column for column in self.ids]
         return [*ids, *self.scope, *[_TEXT] * len(self.inexact)]
 
+    @cached_property
+    def _takes_any_id(self) -> bool:
+        return len(self.columns) == 1 and self.ids[0].kind == "text" and not self.ids[0].length
+
     def cells(self, record_id: str) -> list[Raw]:
         """For `columns`. Raises `Unfit` for an id that can have no row."""
+        if self._takes_any_id:
+            return [Raw(dumps(record_id))]
         cells = []
         for column, part in zip(self.ids, self.split(record_id), strict=True):
             cells.append(cell := Raw(dumps(part)))

@@ -43,7 +43,8 @@ def read_number(text: str, mark: DecimalMark, *, whole: bool) -> Decimal:
             digits, part = re.sub(r"\D", "", found["whole"]) or "0", found["part"] or ""
             readings[each] = Decimal(f"{found['sign']}{digits}.{part}{found['power'] or ''}")
     if not readings:
-        raise Unfit(f"it is not a number with the decimal mark {mark!r}" if mark else "it is not a number")
+        has_other_mark = any(pattern.fullmatch(text) for pattern in _NUMBERS.values())
+        raise Unfit(f"it does not have the decimal mark {mark!r}" if has_other_mark else "it is not a number")
     if len(set(readings.values())) > 1 and ("," in text or whole):
         raise Unfit(f"it could be {readings['.']} or {readings[',']}: set decimal_mark")
     return next(iter(readings.values()))

@@ -3,6 +3,7 @@
 import pytest
 
 from holdback.admin.config.loading import load_config
+from holdback.admin.config.sections import RuleConfig
 from holdback.admin.errors import ConfigError
 from holdback.connectors.runtime.errors import ConnectorError
 from tests.support.sql_tables import Table
@@ -125,3 +126,11 @@ def test_rules_that_cannot_meet_are_loaded(tmp_path, one, other):
 def test_mistaken_keys_are_named(tmp_path, keys, message):
     with pytest.raises(ConfigError, match=message):
         load(tmp_path, keys, {"table": '"u"'})
+
+
+def test_a_target_follows_its_sources_id():
+    source = {"kind": "file", "path": "e.csv", "id": ["a", "b"], "fold_case": True}
+    target = {"kind": "sql", "url": "sqlite:///t.db", "table": "t"}
+    assert RuleConfig(source=source, target=target).target.fold_case
+    with pytest.raises(ValueError, match="id_column names 3 columns, but the source's id names 2"):
+        RuleConfig(source=source, target=target | {"id_column": ["a", "b", "c"]})
