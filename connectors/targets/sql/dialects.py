@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from msgspec import Raw
 
 from ....schemas.jsontext import dumps
+from ...runtime.errors import ConnectorError
 from .catalog import read_postgres, read_sqlite
 from .columns import Catalog, Column, Kind
 
@@ -210,6 +211,10 @@ class Sqlite:
         return f"t.{column.quoted} {self.bytewise} IS NOT {value}"
 
     def refusal(self, error: BaseException | None) -> Refusal | None:
+        if str(error).startswith("no such savepoint"):
+            raise ConnectorError(
+                "a trigger's RAISE(ROLLBACK) undid the whole batch: use RAISE(ABORT) to refuse one row"
+            )
         if not isinstance(error, sqlite3.IntegrityError | sqlite3.DataError):
             return None
         name = getattr(error, "sqlite_errorname", "")

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from holdback.connectors.runtime.errors import ConnectorError
 from tests.support.sql_tables import Table
 
 
@@ -116,3 +117,13 @@ def test_a_triggers_demands_are_met_in_later_passes(sqlite):
     )
     chain = {str(n): {"boss": str(n + 1)} for n in range(30)} | {"30": {"boss": "top"}, "x": {"boss": "nobody"}}
     assert Table(sqlite, columns=["boss"]).write(chain) == {"x": "no such boss"}
+
+
+def test_a_trigger_that_ends_the_transaction_is_explained(sqlite):
+    sqlite.run(
+        "CREATE TABLE staff (id text PRIMARY KEY, data text, deleted_at text)",
+        "CREATE TRIGGER harsh BEFORE INSERT ON staff WHEN new.id = 'b' BEGIN SELECT RAISE(ROLLBACK, 'no'); END",
+    )
+    with pytest.raises(ConnectorError, match=r"use RAISE\(ABORT\)"):
+        Table(sqlite).write({"a": {}, "b": {}, "c": {}})
+    assert sqlite.live() == set()
