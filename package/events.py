@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from .schemas.commands import Discard as Discard
 from .schemas.commands import Keep as Keep
 from .schemas.commands import Merge as Merge
+from .schemas.commands import Rebuild as Rebuild
 from .schemas.commands import Release as Release
 from .schemas.commands import Repair as Repair
 from .schemas.commands import Restore as Restore
@@ -12,6 +13,7 @@ from .schemas.commands import Resume as Resume
 from .schemas.commands import Retry as Retry
 from .schemas.commands import RulePut as RulePut
 from .schemas.commands import Stop as Stop
+from .schemas.commands import Verify as Verify
 from .schemas.notice_events import Cancellation as Cancellation
 from .schemas.notice_events import DeliveryClaim as DeliveryClaim
 from .schemas.notice_events import DeliveryResult as DeliveryResult
@@ -20,8 +22,10 @@ from .schemas.notice_events import Read as Read
 from .schemas.notice_events import Recipient as Recipient
 from .schemas.notice_events import Redact as Redact
 from .schemas.notice_events import Retire as Retire
+from .schemas.record_events import Adopt as Adopt
 from .schemas.record_events import Change as Change
 from .schemas.record_events import CheckResult as CheckResult
+from .schemas.record_events import ConnectorStatus as ConnectorStatus
 from .schemas.record_events import Deletion as Deletion
 from .schemas.record_events import Entry as Entry
 from .schemas.record_events import ListingEnd as ListingEnd

@@ -81,7 +81,7 @@ def decode(value: bytes, topic: Topic | None = None, now_ms: int | None = None) 
         raise _fault("invalid", f"type: {cause}", fields, topic)
     elif topic is not None and name not in MODELS[topic]:
         raise InputError("invalid", f"type: {name} belongs on the {home} topic, not on {topic}")
-    elif name == "listing.page" and "records" in fields:
+    elif name in ("listing.page", "adopt") and "records" in fields:
         fields["records"] = _entries(fields["records"])
     assert model is not None
     try:

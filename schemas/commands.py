@@ -94,7 +94,7 @@ class Repair(Command):
 
 
 class Restore(Command):
-    """Restores withdrawn records without asking the source."""
+    """Restores withdrawn records without asking the source. For a hold, it also calls off those still to go."""
 
     type: Literal["restore"] = "restore"
     ids: Ids | None = None
@@ -122,4 +122,18 @@ class Merge(Command):
         return self
 
 
-COMMANDS = (RulePut, Release, Discard, Keep, Stop, Resume, Retry, Repair, Restore, Merge)
+class Verify(Command):
+    """Has an SQL target compare its table with the ledger. The result appears in the rule's state."""
+
+    type: Literal["verify"] = "verify"
+
+
+class Rebuild(Command):
+    """Publishes every record's present state again, and has the target go on from there whatever its position."""
+
+    type: Literal["rebuild"] = "rebuild"
+    adopt: bool = False
+    """An SQL table's live rows that the ledger does not know enter it, so that they can leave through the breaker."""
+
+
+COMMANDS = (RulePut, Release, Discard, Keep, Stop, Resume, Retry, Repair, Restore, Merge, Verify, Rebuild)

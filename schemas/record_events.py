@@ -1,11 +1,13 @@
 """What integrations and targets publish on the `records` topic."""
 
-from typing import Literal
+from typing import Annotated, Final, Literal
 
 from pydantic import Field
 
-from .fields import Count, Data, Id, Model, Name, Time
+from .fields import Count, Data, Id, Model, Name, Note, Time
 from .limits import MAX_PAGE_ENTRIES
+
+SAMPLE_IDS: Final = 5
 
 
 class RecordEvent(Model):
@@ -109,4 +111,60 @@ class Receipt(RecordEvent):
     error: str | None = None
 
 
-RECORD_EVENTS = (Change, Deletion, Truncate, ListingStart, ListingPage, ListingEnd, CheckResult, Receipt)
+class Adopt(RecordEvent):
+    """The target holds these records. Those that the ledger does not know enter it, with no outcome."""
+
+    type: Literal["adopt"] = "adopt"
+    records: list[Entry] = Field(max_length=MAX_PAGE_ENTRIES)
+
+
+Difference = Literal["missing", "differing", "wrongly_live", "wrongly_deleted", "unknown"]
+
+
+class Comparison(Model):
+    """How a target's table differs from the ledger. `unknown` rows are live ones that the ledger does not know."""
+
+    request: Count
+    """The number of the `verify` that it answers."""
+    of_values: bool
+    """If false, only which rows exist and are live was compared."""
+    finished: bool
+    examined: Count
+    total: Count
+    """About how many rows there are to examine."""
+    counts: dict[Difference, Count]
+    samples: dict[Difference, Annotated[list[Id], Field(max_length=SAMPLE_IDS)]]
+
+    @property
+    def faults(self) -> int:
+        return sum(count for difference, count in self.counts.items() if difference != "unknown")
+
+
+class ConnectorStatus(RecordEvent):
+    """A rule's source or target says how it is doing. The built-in ones send this themselves."""
+
+    type: Literal["connector.status"] = "connector.status"
+    connector: Literal["source", "target"]
+    kind: Name = "custom"
+    """Such as `sql` or `webhook`. `none` says that the rule no longer has this connector."""
+    seq: Count | None = None
+    """A target has applied, or refused by a receipt, every outcome up to this one."""
+    error: Note | None = None
+    """Why it cannot go on. Send it at each failed attempt, and a status without it once it works."""
+    rebuild: Count | None = None
+    """The number of the last `rebuild` that a built-in target has acted on."""
+    comparison: Comparison | None = None
+
+
+RECORD_EVENTS = (
+    Change,
+    Deletion,
+    Truncate,
+    ListingStart,
+    ListingPage,
+    ListingEnd,
+    CheckResult,
+    Receipt,
+    Adopt,
+    ConnectorStatus,
+)

@@ -3,15 +3,24 @@
 from typing import Any, Literal
 
 from .fields import Model, Outcome, Time
+from .record_events import Comparison
 from .settings import Settings
 
 State = Literal["active", "withdrawals_held", "stopped"]
 StopKind = Literal["breaker", "manual", "clear_burst"]
 StopReason = Literal["released", "discarded", "kept", "self_healed", "resumed"]
-AlertKind = Literal["mark_spike", "mark_stale", "clear_burst", "not_converging", "truncate_partial"]
+DeliveryAlertKind = Literal["target_down", "target_differs", "records_refused", "source_failing"]
+AlertKind = Literal["mark_spike", "mark_stale", "clear_burst", "not_converging", "truncate_partial", DeliveryAlertKind]
 ListingFault = Literal["incomplete", "count_mismatch", "abandoned", "outdated"]
 RefusalReason = Literal[
-    "invalid", "stale_stop", "count_mismatch", "stopped", "no_listings", "no_natural_key", "survivor_leaving"
+    "invalid",
+    "stale_stop",
+    "count_mismatch",
+    "stopped",
+    "no_listings",
+    "no_natural_key",
+    "survivor_leaving",
+    "no_table",
 ]
 
 
@@ -65,6 +74,7 @@ class Alert(RuleOutcome):
     limit: int | None = None
     listing: str | None = None
     id: str | None = None
+    error: str | None = None
 
 
 class ListingAccepted(RuleOutcome):
@@ -156,6 +166,45 @@ class Counts(Model):
     threshold: int
 
 
+class Progress(Model):
+    done: int
+    total: int
+
+
+class TargetStatus(Model):
+    """What the rule's target last reported."""
+
+    kind: str
+    behind: int
+    """How many of the rule's record outcomes it has yet to deal with."""
+    behind_since: Time | None
+    error: str | None
+    """Why it cannot go on. Null while it works."""
+    failing_since: Time | None
+    rebuild: Progress | None
+    """In outcomes. Null unless one is under way."""
+    verifying: bool
+    """A `verify` has been asked for, or follows a rebuild, and has not finished."""
+    comparison: Comparison | None
+    """The latest, or the one under way."""
+    compared_at: Time | None
+
+
+class SourceStatus(Model):
+    """Only a source that is failing has one."""
+
+    error: str
+    failing_since: Time
+
+
+class ReleaseProgress(Progress):
+    """In records. Those that are done have been published as `withdrawn`, or called off."""
+
+    stop_id: int
+    seconds_left: float | None
+    """At the rule's `withdraw_rate`."""
+
+
 class RuleState(Model):
     """A rule's latest state, published at most once a second."""
 
@@ -167,6 +216,11 @@ class RuleState(Model):
     settings: Settings
     counts: Counts
     stops: list[OpenStop]
+    target: TargetStatus | None = None
+    """Null unless the rule has a built-in target, or one that sends `connector.status`."""
+    source: SourceStatus | None = None
+    release: ReleaseProgress | None = None
+    """Null unless what a release approved is still being withdrawn."""
 
 
 RULE_OUTCOMES = (

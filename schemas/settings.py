@@ -40,6 +40,8 @@ class SettingsPatch(ClosedModel):
     """The data fields that identify one real thing under two ids."""
     allow_moves: bool = False
     """Let a deletion flagged `move` pass the breaker uncounted."""
+    withdraw_rate: float | None = Field(default=None, ge=0.001, le=100_000)
+    """The most records to withdraw in a second. By default they are not paced."""
 
 
 class Settings(SettingsPatch):

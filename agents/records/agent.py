@@ -18,6 +18,7 @@ from . import (
     breaker,
     commands,
     counts,
+    delivery,
     duplicates,
     emitter,
     jobs,
@@ -61,10 +62,14 @@ _EVENTS: dict[str, Callable[[RuleContext, Any], None]] = {
     "listing.end": listings.end,
     "check.result": _check_result,
     "receipt": receipts.receipt,
+    "adopt": delivery.adopt,
+    "connector.status": delivery.status,
 }
 
 _TIMERS: dict[str, Callable[[RuleContext], object]] = {
     DELAY_TIMER: breaker.delay_ended,
+    "pace": lambda ctx: ctx.start(jobs.EvaluateBreaker(ctx.name)),
+    "retry": receipts.retry_due,
     "heal": lambda ctx: stops.end_stop(ctx, "breaker", "self_healed"),
     "purge": lambda ctx: ctx.start(jobs.Purge(ctx.name)),
     "abandon": lambda ctx: listings.reject(ctx, "abandoned"),
@@ -85,6 +90,8 @@ _JOBS: dict[type[jobs.RuleJob], Callable[[RuleContext, Any], Work]] = {
     jobs.Flush: emitter.flush,
     jobs.RetryAll: receipts.retry_all,
     jobs.RetryIds: _for_each_id(receipts.retry),
+    jobs.Republish: delivery.republish,
+    jobs.AdoptEntries: delivery.adopt_entries,
     jobs.Purge: withdrawals.purge,
     jobs.ApplyPage: listings.apply_page,
     jobs.FindAbsent: absence.find_absent,
@@ -204,6 +211,8 @@ class RecordsAgent(Agent):
 
     def _publish_state(self) -> None:
         ctx, rule = self._ctx, self._ctx.rule
+        receipts.watch_for_failures(ctx)
+        delivery.watch_target(ctx)
         rule.state_seq += 1
         rule.state_ms = ctx.now
         ctx.task.publish(Topic.RULE_STATES, rule.name, counts.rule_state(rule, ctx.now))

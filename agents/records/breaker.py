@@ -2,6 +2,8 @@
 
 from itertools import islice
 
+from msgspec.structs import replace
+
 from ..context import Work
 from . import counts, stops, waiting, withdrawals
 from .jobs import EndIfKept, EvaluateBreaker, Hold, KeepThrough, ReleaseIds, WithdrawDue
@@ -9,6 +11,7 @@ from .rule_context import DELAY_TIMER, RuleContext
 from .state import Deletion, Row
 
 _SAMPLE_IDS = 20
+_PACE_MS = 100
 
 
 def delay_ended(ctx: RuleContext) -> None:
@@ -51,7 +54,7 @@ def withdraw_due(ctx: RuleContext, job: WithdrawDue) -> Work:
     if "manual" in rule.stops:
         return
     for number, deletion in waiting.scan(ctx):
-        if not _is_due(ctx, number, deletion):
+        if not _is_due(ctx, number, deletion) or not _take_turn(ctx):
             return
         released_from = rule.release.stop_id if rule.release and number <= rule.release.through else None
         if released_from is None:
@@ -63,7 +66,7 @@ def withdraw_due(ctx: RuleContext, job: WithdrawDue) -> Work:
 def release(ctx: RuleContext, actor: str) -> None:
     rule = ctx.rule
     counted = stops.end_stop(ctx, "breaker", "released", actor).counted
-    rule.release = counted if counted and counted.waiting else None
+    rule.release = replace(counted, total=counted.waiting) if counted and counted.waiting else None
     rule.recent = []
     counts.vouch(rule)
     ctx.start(EvaluateBreaker(ctx.name))
@@ -125,6 +128,20 @@ def _is_due(ctx: RuleContext, number: int, deletion: Deletion) -> bool:
         return True
     ctx.schedule(DELAY_TIMER, due_ms)
     return False
+
+
+def _take_turn(ctx: RuleContext) -> bool:
+    """Whether `withdraw_rate` lets one more go now. If not, this sets the timer for the next slice."""
+    rule, rate = ctx.rule, ctx.rule.policy.withdraw_rate
+    if rate is None:
+        return True
+    if rule.paced_ms >= ctx.now - 1e-3:
+        if "pace" not in rule.timers:
+            ctx.schedule("pace", max(int(rule.paced_ms) + 1, ctx.now + _PACE_MS))
+        return False
+    # A pause earns no more than one slice, so that no burst follows it.
+    rule.paced_ms = max(rule.paced_ms, ctx.now - _PACE_MS) + 1000 / rate
+    return True
 
 
 def _next_due_ms(ctx: RuleContext) -> int | None:

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from ...schemas import commands
 from ...schemas.fields import explain
 from ...schemas.rule_outcomes import RefusalReason, StopKind
-from . import breaker, jobs, merges, repair, stops
+from . import breaker, delivery, jobs, merges, receipts, repair, stops
 from .policy import Policy
 from .rule_context import DELAY_TIMER, RuleContext
 
@@ -41,7 +41,7 @@ def validate(ctx: RuleContext, command: commands.Command, issued_ms: int) -> Eff
             kind = _require_stop(ctx, command.stop_id, "manual", "clear_burst")
             return lambda: _end_and_evaluate(ctx, kind, command.actor)
         case commands.Retry(ids=None):
-            return lambda: ctx.start(jobs.RetryAll(ctx.name))
+            return lambda: receipts.begin_retry(ctx)
         case commands.Retry(ids=list(ids)):
             return lambda: ctx.start(jobs.RetryIds(ctx.name, _id_stack(ids)))
         case commands.Repair():
@@ -51,7 +51,12 @@ def validate(ctx: RuleContext, command: commands.Command, issued_ms: int) -> Eff
         case commands.Restore(ids=list(ids)):
             return lambda: ctx.start(jobs.RestoreIds(ctx.name, _id_stack(ids)))
         case commands.Restore():
-            return lambda: ctx.start(jobs.RestoreMatching(ctx.name, command.batches or [], command.stop_id))
+            return lambda: _restore_matching(ctx, command)
+        case commands.Verify():
+            return _verify(ctx)
+        case commands.Rebuild():
+            _require_running(ctx, "rebuilding its target")
+            return lambda: delivery.begin_rebuild(ctx, adopt=command.adopt)
         case commands.Merge():
             return _merge(ctx, command)
     raise TypeError(command)
@@ -79,6 +84,9 @@ def _adopt_policy(ctx: RuleContext, new: Policy, actor: str) -> None:
         ctx.start(jobs.VoidMarks(ctx.name), jobs.KeepThrough(ctx.name, rule.deletions), jobs.EndIfKept(ctx.name, actor))
     if new.deletion_delay_ms != old.deletion_delay_ms:
         ctx.schedule(DELAY_TIMER, ctx.now)
+    if new.withdraw_rate != old.withdraw_rate and "pace" in rule.timers:
+        rule.paced_ms = 0
+        ctx.schedule("pace", ctx.now)
     if new.retention_ms != old.retention_ms:
         ctx.cancel("purge")
         stops.resume_purging(ctx)
@@ -98,8 +106,7 @@ def _release(ctx: RuleContext, command: commands.Release) -> Effect:
         if command.count != counted:
             raise Refusal("count_mismatch", f"hold {command.stop_id} counted {counted} deletions, not {command.count}")
         return lambda: breaker.release(ctx, command.actor)
-    if "manual" in rule.stops:
-        raise Refusal("stopped", "the rule is stopped: resume it before releasing chosen records")
+    _require_running(ctx, "releasing chosen records")
     ids = _id_stack(command.ids)
     if command.count != len(ids):
         raise Refusal("count_mismatch", f"ids names {len(ids)} records, not {command.count}")
@@ -121,6 +128,29 @@ def _keep(ctx: RuleContext, command: commands.Keep) -> Effect:
         assert counted is not None
         job = jobs.KeepThrough(ctx.name, counted.through)
     return lambda: ctx.start(job, jobs.EndIfKept(ctx.name, command.actor), jobs.EvaluateBreaker(ctx.name))
+
+
+def _restore_matching(ctx: RuleContext, command: commands.Restore) -> None:
+    """What a release approved and has not yet withdrawn is called off first."""
+    if (release := ctx.rule.release) is not None:
+        if command.stop_id == release.stop_id:
+            ctx.start(jobs.KeepThrough(ctx.name, release.through))
+        elif command.batches:
+            ctx.start(jobs.KeepSuspects(ctx.name, [], command.batches, through=release.through))
+    ctx.start(jobs.RestoreMatching(ctx.name, command.batches or [], command.stop_id))
+
+
+def _verify(ctx: RuleContext) -> Effect:
+    rule = ctx.rule
+    _require_running(ctx, "verifying its target")
+    if rule.target is None or rule.target.kind != "sql":
+        raise Refusal("no_table", "only an SQL target can be verified, and none has run for this rule")
+    return lambda: setattr(rule, "verifies", rule.verifies + 1)
+
+
+def _require_running(ctx: RuleContext, doing: str) -> None:
+    if "manual" in ctx.rule.stops:
+        raise Refusal("stopped", f"the rule is stopped: resume it before {doing}")
 
 
 def _stop(ctx: RuleContext, command: commands.Stop, issued_ms: int) -> None:

@@ -1,9 +1,10 @@
 """The breaker's arithmetic, and the summary of a rule that dashboards read."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from ...schemas.times import format_time
-from .state import Observation, Rule
+from .state import Observation, Rule, Target
 
 _BUCKETS_PER_WINDOW = 24
 
@@ -62,7 +63,9 @@ def figures(rule: Rule, now_ms: int) -> dict[str, int]:
 
 
 def rule_state(rule: Rule, now_ms: int) -> dict[str, Any]:
-    totals = {name: getattr(rule, name) for name in ("held", "marked", "failed", "deferred", "withdrawn")}
+    totals = {name: getattr(rule, name) for name in ("marked", "failed", "deferred", "withdrawn")}
+    # Once the hold has ended, what it held is only waiting for its turn.
+    held = rule.held if "breaker" in rule.stops else 0
     return {
         "type": "rule.state",
         "at": format_time(now_ms),
@@ -70,7 +73,7 @@ def rule_state(rule: Rule, now_ms: int) -> dict[str, Any]:
         "seq": rule.state_seq,
         "state": rule.state,
         "settings": rule.policy.as_settings(),
-        "counts": figures(rule, now_ms) | totals,
+        "counts": figures(rule, now_ms) | {"held": held} | totals,
         "stops": [
             {
                 "stop_id": stop.stop_id,
@@ -82,4 +85,34 @@ def rule_state(rule: Rule, now_ms: int) -> dict[str, Any]:
             }
             for kind, stop in rule.stops.items()
         ],
+        **dict(_delivery(rule, now_ms)),
+    }
+
+
+def _delivery(rule: Rule, now_ms: int) -> Iterator[tuple[str, dict[str, Any]]]:
+    if (release := rule.release) is not None:
+        total, rate = max(release.total, release.waiting), rule.policy.withdraw_rate
+        progress = {"done": total - release.waiting, "total": total, "stop_id": release.stop_id}
+        yield "release", progress | {"seconds_left": rate and round(release.waiting / rate, 1)}
+    if (failure := rule.source_failure) is not None:
+        yield "source", {"error": failure.error, "failing_since": format_time(failure.since_ms)}
+    if (target := rule.target) is not None:
+        yield "target", _target_status(rule, target, now_ms)
+
+
+def _target_status(rule: Rule, target: Target, now_ms: int) -> dict[str, Any]:
+    behind, failure, progress = rule.record_seq - target.seq, target.failure, None
+    if (rebuild := rule.rebuild) is not None:
+        total = (rebuild.last_seq or rule.record_seq) + 1 - rebuild.first_seq
+        progress = {"done": min(total, max(0, target.seq + 1 - rebuild.first_seq)), "total": total}
+    return {
+        "kind": target.kind,
+        "behind": behind,
+        "behind_since": format_time(target.behind_since_ms or now_ms) if behind else None,
+        "error": failure and failure.error,
+        "failing_since": failure and format_time(failure.since_ms),
+        "rebuild": progress,
+        "verifying": target.kind == "sql" and (target.verified < rule.verifies or rebuild is not None),
+        "comparison": target.comparison,
+        "compared_at": target.comparison and format_time(target.compared_ms),
     }

@@ -128,7 +128,7 @@ def _send_upsert(ctx: RuleContext, record_id: str, row: Row) -> None:
         if row.in_target and not pending.forced and pending.digest == _digest(row.data):
             row.data_version = pending.version
             return
-        kind = kind if retry_of is None else row.sent
+        kind = kind if retry_of is None else row.sent or kind
     row.sent = kind
     row.seq = rule.record_seq = rule.record_seq + 1
     outcome = _Upserted(

@@ -73,6 +73,14 @@ class RetryIds(OnIds, tag="retry-ids"):
     pass
 
 
+class Republish(ById, tag="republish"):
+    pass
+
+
+class AdoptEntries(RuleJob, tag="adopt"):
+    entries: list[tuple[str, int | None, Raw]]
+
+
 class Purge(RuleJob, tag="purge"):
     pass
 
@@ -114,6 +122,7 @@ class DropPresence(RuleJob, tag="drop-presence"):
 class KeepSuspects(ByNumber, tag="keep-suspects"):
     listings: list[str]
     batches: list[str]
+    through: int | None = None
 
 
 class FindCandidates(ByNumber, tag="find-candidates"):

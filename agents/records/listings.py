@@ -9,7 +9,7 @@ from ...schemas.record_events import ListingEnd, ListingPage, ListingStart
 from ...schemas.rule_outcomes import ListingFault
 from ...schemas.times import to_ms
 from ..context import Work
-from . import emitter, ledger, marks, presence, stops
+from . import delivery, ledger, marks, presence, stops
 from .jobs import ApplyPage, FindAbsent, VoidMarks
 from .rule_context import RuleContext
 from .state import Listing
@@ -100,9 +100,7 @@ def _apply_entry(ctx: RuleContext, listing: Listing, record_id: str, version: in
         row = ctx.new_row()
         row.listed = True
         if listing.adopt:
-            row.data, row.data_version = data, version
-            ctx.save(record_id, row)
-            emitter.enter_target(ctx, record_id, row)
+            delivery.adopt_row(ctx, record_id, row, version, data)
     presence.add_received(ctx, listing, row)
     if row.merged_into is not None and (survivor := ledger.resolve_merged(ctx, record_id, row)):
         (record_id, row), version, data = survivor, None, NULL

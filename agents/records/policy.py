@@ -29,6 +29,7 @@ class Policy(msgspec.Struct, omit_defaults=True, frozen=True):
     retention_ms: int = 30 * 86_400_000
     natural_key: tuple[str, ...] = ()
     allow_moves: bool = False
+    withdraw_rate: float | None = None
 
     @property
     def least_grace_ms(self) -> int:

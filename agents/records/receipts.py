@@ -6,9 +6,11 @@ from ..context import Work
 from . import emitter, merges, withdrawals
 from .jobs import RetryAll
 from .rule_context import RuleContext
-from .state import Row
+from .state import Retries, Row
 
 _MAX_ERROR_CHARACTERS = 4096
+_FIRST_RETRY_MS = 10_000
+_LONGEST_RETRY_MS = 6 * 3_600_000
 
 
 def receipt(ctx: RuleContext, event: Receipt | FastReceipt) -> None:
@@ -25,6 +27,9 @@ def receipt(ctx: RuleContext, event: Receipt | FastReceipt) -> None:
         return
     if event.ok:
         emitter.clear_failure(ctx, event.id, row)
+        row.receipt_seq = event.seq
+        ctx.save(event.id, row)
+        _note_refused(ctx, row, False)
     elif not row.failed:
         error = event.error and event.error[:_MAX_ERROR_CHARACTERS]
         row.failed = True
@@ -32,6 +37,53 @@ def receipt(ctx: RuleContext, event: Receipt | FastReceipt) -> None:
         ctx.failures.put((ctx.name, event.id), error or "")
         ctx.save(event.id, row)
         ctx.emit_record_outcome("failed", event.id, error=error)
+        _note_refused(ctx, row, True)
+        # Many refusals pass by themselves, as when a row came before the one that it refers to.
+        retries = ctx.rule.retries
+        if retries and retries.after_seq is not None and event.seq > retries.after_seq and not retries.alerted:
+            retries.alerted = True
+            ctx.alert("records_refused", retries.offered, id=event.id, error=error)
+
+
+def _note_refused(ctx: RuleContext, row: Row, refused: bool) -> None:
+    if row.withdrawal and (withdrawal := ctx.withdrawals[ctx.name, row.withdrawal]).refused != refused:
+        withdrawal.refused = refused
+        ctx.withdrawals.put((ctx.name, row.withdrawal), withdrawal)
+
+
+def watch_for_failures(ctx: RuleContext) -> None:
+    rule = ctx.rule
+    if rule.failed and "retry" not in rule.timers:
+        rule.retries = rule.retries or Retries()
+        _schedule_retry(ctx, rule.retries)
+
+
+def retry_due(ctx: RuleContext) -> None:
+    rule = ctx.rule
+    assert rule.retries is not None
+    # A retry clears a record's failure, and a target that is behind may yet refuse it again.
+    if not rule.failed and not (rule.target and rule.target.seq < rule.record_seq):
+        rule.retries = None
+        return
+    rule.retries.rounds += 1
+    _schedule_retry(ctx, rule.retries)
+    if "manual" not in rule.stops:
+        begin_retry(ctx)
+
+
+def begin_retry(ctx: RuleContext) -> None:
+    rule = ctx.rule
+    if rule.failed:
+        watch_for_failures(ctx)
+        assert rule.retries is not None
+        if rule.retries.after_seq is None:
+            rule.retries.after_seq = rule.record_seq
+        rule.retries.offered = rule.failed
+        ctx.start(RetryAll(ctx.name))
+
+
+def _schedule_retry(ctx: RuleContext, retries: Retries) -> None:
+    ctx.schedule("retry", ctx.now + min(_FIRST_RETRY_MS << min(retries.rounds, 20), _LONGEST_RETRY_MS))
 
 
 def retry_all(ctx: RuleContext, job: RetryAll) -> Work:
@@ -41,8 +93,11 @@ def retry_all(ctx: RuleContext, job: RetryAll) -> Work:
 
 
 def retry(ctx: RuleContext, record_id: str, row: Row) -> None:
-    if not row.failed:
-        return
+    if row.failed:
+        publish_again(ctx, record_id, row)
+
+
+def publish_again(ctx: RuleContext, record_id: str, row: Row) -> None:
     emitter.clear_failure(ctx, record_id, row)
     if row.withdrawal:
         fields = withdrawals.describe(row, ctx.withdrawals[ctx.name, row.withdrawal])

@@ -29,6 +29,8 @@ def forget_watermarks(ctx: RuleContext, job: jobs.ForgetWatermarks) -> Work:
 
 def keep_suspects(ctx: RuleContext, job: jobs.KeepSuspects) -> Work:
     for job.after, deletion in waiting.scan(ctx, job.after):
+        if job.through is not None and job.after > job.through:
+            return
         if _cites(deletion, job.listings, job.batches):
             waiting.keep(ctx, deletion.id, ctx.row(deletion.id))
         yield
@@ -50,7 +52,7 @@ def find_candidates(ctx: RuleContext, job: jobs.FindCandidates) -> Work:
 
 
 def on_listing_accepted(ctx: RuleContext, listing: Listing) -> None:
-    """jobs.Examine the open repair's candidates if this listing is healthy: fresh, large enough and not suspect."""
+    """Examine the open repair's candidates if this listing is healthy: fresh, large enough and not suspect."""
     repair = ctx.rule.repair
     if repair is None or repair.predicate is not None:
         return

@@ -8,7 +8,7 @@ from ..context import Context
 from .jobs import RuleJob
 from .state import RecordTables, Row, Rule
 
-RuleTimer = Literal["state", "decay", "step", "heal", "purge", "abandon", "recheck"]
+RuleTimer = Literal["state", "decay", "step", "heal", "purge", "abandon", "recheck", "pace", "retry"]
 DELAY_TIMER: Final = "step"
 """Fires when the next deletion's delay ends. The value is part of the state format."""
 

@@ -67,6 +67,8 @@ class Row(Stored):
     natural_key: str = ""
     """The digest under which it stands in `natural_keys`."""
     merged_into: str | None = None
+    receipt_seq: int = 0
+    """The latest `seq` that a receipt has reported as applied."""
 
     @property
     def live(self) -> bool:
@@ -115,6 +117,13 @@ class Withdrawal(Stored):
     """The number of the repair whose candidate it is."""
     asked_seq: int = 0
     """The `seq` of the earliest check request that is still unanswered."""
+    refused: bool = False
+    """The target has refused it since its retention began."""
+    retained_from_ms: int = 0
+    """When its retention began again, because the target had refused it."""
+
+    def purge_due_ms(self, retention_ms: int) -> int:
+        return max(self.at_ms, self.retained_from_ms) + retention_ms
 
 
 class Mark(Stored):
@@ -140,6 +149,8 @@ class DeletionRange(Stored):
     through: int
     waiting: int
     spiked: int
+    total: int = 0
+    """How many were waiting at the release."""
 
 
 class OpenStop(Stored):
@@ -181,6 +192,47 @@ class OpenRepair(Stored):
     known_before: int = 0
     predicate: str | None = None
     """Set once a healthy listing has come, and the source is being asked."""
+
+
+class Failure(Stored):
+    """A connector's run of failures."""
+
+    error: str
+    since_ms: int
+    alerted: bool = False
+
+
+class Target(Stored):
+    """What the rule's target has reported."""
+
+    kind: str
+    compared_ms: int
+    """When the last comparison ended, or else when the target first reported."""
+    seq: int = 0
+    behind_since_ms: int | None = None
+    failure: Failure | None = None
+    comparison: dict[str, Any] | None = None
+    verified: int = 0
+    """The number of the last `verify` that it has finished."""
+    faults: int = 0
+    """Of the last comparison that finished."""
+
+
+class OpenRebuild(Stored):
+    number: int
+    first_seq: int
+    adopt: bool
+    last_seq: int = 0
+
+
+class Retries(Stored):
+    """From a refusal until the target has everything."""
+
+    rounds: int = 0
+    after_seq: int | None = None
+    """The rule's `record_seq` when refused records were first offered again."""
+    offered: int = 0
+    alerted: bool = False
 
 
 class Rule(msgspec.Struct, omit_defaults=True):
@@ -242,6 +294,15 @@ class Rule(msgspec.Struct, omit_defaults=True):
     repairs: int = 0
     repair: OpenRepair | None = None
 
+    paced_ms: float = 0
+    """Under `withdraw_rate`, the time up to which the withdrawals so far have used the rate."""
+    target: Target | None = None
+    source_failure: Failure | None = None
+    retries: Retries | None = None
+    verifies: int = 0
+    rebuilds: int = 0
+    rebuild: OpenRebuild | None = None
+
     @property
     def state(self) -> State:
         if "manual" in self.stops:
@@ -256,7 +317,7 @@ class Rule(msgspec.Struct, omit_defaults=True):
         if row.withdrawal:
             return "withdrawn"
         if row.waiting:
-            return "held" if row.waiting <= self.held_through else "pending"
+            return "held" if row.waiting <= self.held_through and "breaker" in self.stops else "pending"
         return "pending" if row.pending else "delivered"
 
 

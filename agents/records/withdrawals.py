@@ -10,6 +10,8 @@ from .jobs import ForgetWatermarks, Purge
 from .rule_context import RuleContext
 from .state import Deletion, Observation, Row, Withdrawal
 
+_LEAST_RETAINED_AGAIN_MS = 60_000
+
 
 def withdraw(ctx: RuleContext, row: Row, deletion: Deletion, stop_id: int | None = None) -> None:
     """No outcome is emitted if the target lacks the record, as when a manual stop deferred its `created`."""
@@ -106,17 +108,34 @@ def purge(ctx: RuleContext, job: Purge) -> Work:
     if not stops.may_purge(ctx):
         return
     for number, withdrawal in scan(ctx):
-        due_ms, record_id = withdrawal.at_ms + rule.policy.retention_ms, withdrawal.deletion.id
+        due_ms, record_id = withdrawal.purge_due_ms(rule.policy.retention_ms), withdrawal.deletion.id
         if due_ms > ctx.now:
             rule.purged_through = number - 1
             ctx.schedule("purge", due_ms)
             return
         row = ctx.row(record_id)
+        if row.failed or withdrawal.refused:
+            _retain_again(ctx, row)
+            ctx.start(job)
+            return
+        if rule.target is not None and row.seq > rule.target.seq:
+            return  # The target's next status resumes the purge.
         take_back(ctx, row)
-        emitter.clear_failure(ctx, record_id, row)
         ctx.rows.delete((ctx.name, record_id))
         rule.purged_through = number
         if not withdrawal.silent:
             ctx.emit_record_outcome("purged", record_id)
         yield
     rule.purged_through = rule.withdrawals
+
+
+def _retain_again(ctx: RuleContext, row: Row) -> None:
+    """Move a withdrawal that the target may lack to the end of the queue, where its retention begins again."""
+    rule, withdrawal = ctx.rule, ctx.withdrawals[ctx.name, row.withdrawal]
+    ctx.withdrawals.delete((ctx.name, row.withdrawal))
+    rule.purged_through = row.withdrawal
+    rule.withdrawals = row.withdrawal = rule.withdrawals + 1
+    withdrawal.refused = False
+    withdrawal.retained_from_ms = ctx.now + max(0, _LEAST_RETAINED_AGAIN_MS - rule.policy.retention_ms)
+    ctx.withdrawals.insert((ctx.name, row.withdrawal), withdrawal)
+    ctx.save(withdrawal.deletion.id, row)

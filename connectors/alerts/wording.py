@@ -133,6 +133,24 @@ def _alert(alert: Alert) -> tuple[str, str]:
                 f"Listings keep leaving out record {alert.id}, and checks have found it {alert.count:,} times. "
                 "Check that both ask the source the same question.",
             )
+        case "target_down":
+            behind = counted(alert.count, "outcome")
+            return "the target is down", f"It keeps failing, and has {behind} to apply. Its last error: {alert.error}"
+        case "source_failing":
+            failing = span(timedelta(minutes=alert.count))
+            return "the source keeps failing", f"No read has succeeded for {failing}. Its last error: {alert.error}"
+        case "records_refused":
+            return (
+                "the target refuses records",
+                f"It refused {records}, and goes on refusing when they are offered again. "
+                f"Of record {alert.id} it says: {alert.error or 'nothing'}",
+            )
+        case "target_differs":
+            return (
+                "the target differs from the ledger",
+                f"The table has {counted(alert.count, 'row')} missing or wrong. "
+                "`holdback target rebuild` puts it right from the ledger.",
+            )
         case "truncate_partial":
             expected = "" if alert.limit is None else f" of the {alert.limit:,} expected"
             return (

@@ -4,11 +4,12 @@ from typing import Literal
 
 from ....schemas.fields import Data, Model, Time
 from ....schemas.record_outcomes import Cause, Observation
-from ....schemas.rule_outcomes import Counts, OpenStop, State, StopReason
+from ....schemas.rule_outcomes import Counts, OpenStop, ReleaseProgress, SourceStatus, State, StopReason, TargetStatus
 from ....schemas.settings import Settings
 from ..state import Status
 
 Selection = Literal["all", "waiting", "held", "withdrawn", "marked", "failed", "duplicate"]
+Delivery = Literal["published", "applied", "refused"]
 
 
 class Bucket(Model):
@@ -55,6 +56,9 @@ class RuleView(Model):
     last_listing: ListingView | None
     """The last one that was accepted."""
     repair: RepairView | None
+    target: TargetStatus | None = None
+    source: SourceStatus | None = None
+    release: ReleaseProgress | None = None
 
 
 class Evidence(Model):
@@ -136,6 +140,9 @@ class Record(Model):
     """The last that was seen, exactly as it came."""
     remote_id: str | None
     in_target: bool
+    """The target should hold it as live. `delivery` says whether it is known to."""
+    delivery: Delivery | None = None
+    """Of its latest outcome for the target, if it has had one. `published` until the target reports on it."""
     deletion: DeletionView | None
     """If it is waiting or withdrawn."""
     withdrawal: WithdrawalView | None

@@ -6,8 +6,10 @@ from typing import Final
 from ....schemas.jsontext import NULL, canonical, dumps
 from ....schemas.times import from_ms
 from ....tables.store import Store
-from ..state import Deletion, Mark, Row, Withdrawal
-from .models import DeletionView, MarkView, Record, RecordPage, Selection, WithdrawalView
+from ..counts import rule_state
+from ..delivery import is_expected_in_target
+from ..state import Deletion, Mark, Row, Rule, Withdrawal
+from .models import DeletionView, Delivery, MarkView, Record, RecordPage, Selection, WithdrawalView
 from .snapshot import BadCursor, Missing, RuleSnapshot, observed
 
 MAX_EXAMINED: Final = 5000
@@ -50,7 +52,7 @@ def records(
             found.append(_describe(snapshot, record_id, row))
     else:
         cursor = None
-    total = None if selection in ("all", "duplicate") else getattr(rule, selection)
+    total = rule_state(rule, 0)["counts"].get(selection)
     return RecordPage(records=found, next=cursor, examined=examined, total=total)
 
 
@@ -65,7 +67,7 @@ def _index(snapshot: RuleSnapshot, selection: Selection, cursor: str | None) -> 
     elif selection in ("waiting", "held"):
         start = max(rule.waiting_after, _number(cursor))
         for (_, number), deletion in tables.waiting.scan(name, after=(name, start)):
-            if selection == "held" and number > rule.held_through:
+            if selection == "held" and (number > rule.held_through or "breaker" not in rule.stops):
                 return
             yield str(number), deletion.id
     else:
@@ -118,6 +120,7 @@ def _describe(snapshot: RuleSnapshot, record_id: str, row: Row) -> Record:
         data=None if row.data == NULL else row.data,
         remote_id=row.remote_id,
         in_target=row.in_target,
+        delivery=_delivery(rule, row),
         deletion=None if deletion is None else _deletion(deletion, counted),
         withdrawal=None if withdrawal is None else _withdrawal(withdrawal, rule.policy.retention_ms),
         mark=None if mark is None else _mark(mark, rule.policy.least_grace_ms),
@@ -125,6 +128,18 @@ def _describe(snapshot: RuleSnapshot, record_id: str, row: Row) -> Record:
         duplicate_of=tables.duplicates.get(key),
         merged_into=row.merged_into,
     )
+
+
+def _delivery(rule: Rule, row: Row) -> Delivery | None:
+    if row.failed:
+        return "refused"
+    if not is_expected_in_target(row):
+        return None
+    target = rule.target
+    # A comparison names only a few of the rows at fault, so until one finds none, no row is vouched for.
+    if target is not None and target.faults:
+        return "published"
+    return "applied" if row.seq <= max(row.receipt_seq, target.seq if target else 0) else "published"
 
 
 def _deletion(deletion: Deletion, counted: bool) -> DeletionView:
@@ -142,7 +157,7 @@ def _withdrawal(withdrawal: Withdrawal, retention_ms: int) -> WithdrawalView:
     return WithdrawalView(
         at=from_ms(withdrawal.at_ms),
         stop_id=withdrawal.stop_id,
-        restorable_until=from_ms(withdrawal.at_ms + retention_ms),
+        restorable_until=from_ms(withdrawal.purge_due_ms(retention_ms)),
         gone=withdrawal.gone,
     )
 

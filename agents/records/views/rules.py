@@ -41,6 +41,9 @@ def _rule_view(stored: Rule, now_ms: int) -> RuleView:
         settings=state.settings,
         counts=state.counts,
         stops=state.stops,
+        target=state.target,
+        source=state.source,
+        release=state.release,
         recent=[
             Bucket(first_at=from_ms(first_ms), last_at=from_ms(last_ms), count=count)
             for first_ms, last_ms, count in stored.recent

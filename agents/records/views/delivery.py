@@ -1,0 +1,63 @@
+"""What a rule's own connectors ask of its ledger."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec import Raw
+
+from ....schemas.jsontext import NULL
+from ....tables.store import Store
+from ..delivery import is_expected_in_target
+from ..state import Rule
+from .snapshot import RuleSnapshot
+
+
+def stored_rule(store: Store, name: str) -> Rule:
+    return RuleSnapshot(store, name).rule
+
+
+def is_paused(rule: Rule) -> bool:
+    """Until a resume has published all that the stop deferred, it is not known which withdrawals were undone."""
+    return "manual" in rule.stops or rule.deferred > 0
+
+
+def superseded(store: Store, name: str, outcomes: Sequence[tuple[str, int]], *, by_operator: bool) -> set[int] | None:
+    """Of these ids and `seq`, those whose record has had a later outcome for the target. None if the rule is paused.
+
+    With `by_operator`, only if that later outcome came of a `restore` or a `repair`.
+    """
+    snapshot = RuleSnapshot(store, name)
+    if is_paused(snapshot.rule):
+        return None
+    rows = snapshot.tables.rows
+    rows.prefetch([(name, record_id) for record_id, _ in outcomes])
+    found = ((seq, rows.get((name, record_id))) for record_id, seq in outcomes)
+    return {seq for seq, row in found if row and row.seq > seq and (row.called_off or not by_operator)}
+
+
+class Expected(NamedTuple):
+    records: list[tuple[str, Raw, bool]]
+    """Each id, with its data and whether it is live."""
+    examined: int
+    last_id: str | None
+    """None at the ledger's end."""
+
+
+def expected(store: Store, name: str, after: str | None, applied_seq: int, limit: int) -> Expected:
+    """A page of what a target should hold once it has applied `applied_seq`. Records that it has yet to get, or has
+    refused, are left out.
+    """
+    snapshot, records, examined = RuleSnapshot(store, name), [], 0
+    for (_, record_id), row in snapshot.tables.rows.scan(name, after=None if after is None else (name, after)):
+        examined += 1
+        if row.seq <= applied_seq and not row.failed and is_expected_in_target(row):
+            records.append((record_id, row.data if row.pending is None else NULL, row.in_target))
+        if examined == limit or snapshot.is_full():
+            return Expected(records, examined, record_id)
+    return Expected(records, examined, None)
+
+
+def unknown(store: Store, name: str, ids: Sequence[str]) -> list[str]:
+    rows = RuleSnapshot(store, name).tables.rows
+    rows.prefetch([(name, record_id) for record_id in ids])
+    return [record_id for record_id in ids if rows.get((name, record_id)) is None]
