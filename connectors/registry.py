@@ -30,11 +30,12 @@ def source(rule: str, config: SourceOptions, settings: Settings, target: Target 
     return [SinkTask(reader), SinkTask(CheckAnswerer(opened))]
 
 
-def gate(rule: str, config: DebeziumConfig) -> list[Connector]:
+def gate(rule: str, config: DebeziumConfig, *, reports: bool = True) -> list[Connector]:
+    """A rule has one target status, so a gate beside another target leaves `reports` off."""
     from .debezium.inbound import Inbound
     from .debezium.outbound import Outbound
 
-    return [Inbound(rule, config), SinkTask(Outbound(rule, config))]
+    return [Inbound(rule, config), SinkTask(Outbound(rule, config, reports=reports))]
 
 
 def alerter(name: str, config: AlertConfig, partition: int, panel_url: str) -> Connector:

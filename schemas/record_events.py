@@ -126,6 +126,7 @@ class Comparison(Model):
 
     request: Count
     """The number of the `verify` that it answers."""
+    started_at: Time
     of_values: bool
     """If false, only which rows exist and are live was compared."""
     finished: bool

@@ -1,6 +1,7 @@
 """Which connectors a configuration declares, and where each of them runs."""
 
 from ...connectors import registry
+from ...connectors.runtime.removed import RemovedConnectors
 from ...connectors.runtime.sink import SinkTask
 from ...connectors.runtime.supervisor import Connectors
 from ...connectors.senders.sender import Sender
@@ -29,7 +30,7 @@ def with_partition(config: Config, partition: int, partitions: int, panel_url: s
         if target is not None:
             connectors[f"rules.{name}.target"] = [SinkTask(target)]
         if rule.debezium is not None:
-            connectors[f"rules.{name}.debezium"] = registry.gate(name, rule.debezium)
+            connectors[f"rules.{name}.debezium"] = registry.gate(name, rule.debezium, reports=target is None)
     return connectors
 
 
@@ -37,3 +38,9 @@ def refuse_gates_without_kafka(config: Config) -> None:
     for name, rule in config.rules.items():
         if rule.debezium is not None and config.kafka.brokers is None:
             raise ConfigError(f"rules.{name}.debezium: needs Kafka, so start with --brokers")
+
+
+def removed(config: Config, partition: int) -> Connectors:
+    sources = {name for name, rule in config.rules.items() if rule.source}
+    targets = {name for name, rule in config.rules.items() if rule.target or rule.debezium}
+    return {"statuses": [RemovedConnectors(partition, sources, targets)]}

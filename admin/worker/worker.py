@@ -42,7 +42,7 @@ class Worker(Observer):
             self.runtime = self._open_runtime(held)
             held.enter_context(endpoint_file(config.server.data, self._http.url))
             self.access = Access.open(config.tokens, config.server.data)
-            context = held.enter_context(open_context(self.runtime.bus))
+            context = held.enter_context(open_context(self.runtime.bus, query=self.runtime.query))
             self.client, self.states, self.supervisor = context.client, context.states, Supervisor(context)
             self._held = held.pop_all()
 
@@ -74,7 +74,7 @@ class Worker(Observer):
             if partition not in self._connectors:
                 partitions = self.client.bus.partitions
                 self._connectors[partition] = wiring.with_partition(self.config, partition, partitions, panel_url)
-            self.supervisor.start(partition, self._connectors[partition])
+            self.supervisor.start(partition, {**self._connectors[partition], **wiring.removed(self.config, partition)})
 
     def task_stopped(self, side: Side, partition: int) -> None:
         if side is Side.RECORDS:

@@ -2,8 +2,6 @@
 
 from itertools import islice
 
-from msgspec.structs import replace
-
 from ..context import Work
 from . import counts, stops, waiting, withdrawals
 from .jobs import EndIfKept, EvaluateBreaker, Hold, KeepThrough, ReleaseIds, WithdrawDue
@@ -66,7 +64,9 @@ def withdraw_due(ctx: RuleContext, job: WithdrawDue) -> Work:
 def release(ctx: RuleContext, actor: str) -> None:
     rule = ctx.rule
     counted = stops.end_stop(ctx, "breaker", "released", actor).counted
-    rule.release = replace(counted, total=counted.waiting) if counted and counted.waiting else None
+    rule.release = counted if counted and counted.waiting else None
+    if rule.release is not None:
+        rule.release.total = rule.release.waiting
     rule.recent = []
     counts.vouch(rule)
     ctx.start(EvaluateBreaker(ctx.name))
@@ -139,8 +139,9 @@ def _take_turn(ctx: RuleContext) -> bool:
         if "pace" not in rule.timers:
             ctx.schedule("pace", max(int(rule.paced_ms) + 1, ctx.now + _PACE_MS))
         return False
-    # A pause earns no more than one slice, so that no burst follows it.
-    rule.paced_ms = max(rule.paced_ms, ctx.now - _PACE_MS) + 1000 / rate
+    # A pause earns no more than the time between two slices, so that no burst follows it.
+    interval_ms = 1000 / rate
+    rule.paced_ms = max(rule.paced_ms, ctx.now - (_PACE_MS if interval_ms < _PACE_MS else 1)) + interval_ms
     return True
 
 

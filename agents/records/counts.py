@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...schemas.times import format_time
-from .state import Observation, Rule, Target
+from .state import Observation, Rule, TargetReport
 
 _BUCKETS_PER_WINDOW = 24
 
@@ -100,7 +100,7 @@ def _delivery(rule: Rule, now_ms: int) -> Iterator[tuple[str, dict[str, Any]]]:
         yield "target", _target_status(rule, target, now_ms)
 
 
-def _target_status(rule: Rule, target: Target, now_ms: int) -> dict[str, Any]:
+def _target_status(rule: Rule, target: TargetReport, now_ms: int) -> dict[str, Any]:
     behind, failure, progress = rule.record_seq - target.seq, target.failure, None
     if (rebuild := rule.rebuild) is not None:
         total = (rebuild.last_seq or rule.record_seq) + 1 - rebuild.first_seq

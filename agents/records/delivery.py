@@ -8,7 +8,7 @@ from ..context import Work
 from . import emitter, receipts, stops
 from .jobs import AdoptEntries, Republish
 from .rule_context import RuleContext
-from .state import Failure, OpenRebuild, Row, Target
+from .state import Failure, OpenRebuild, Row, TargetReport
 
 _ALERT_AFTER_MS = 5 * 60_000
 
@@ -21,11 +21,11 @@ def status(ctx: RuleContext, event: ConnectorStatus) -> None:
     if event.kind == "none":
         rule.target = rule.rebuild = None
     else:
-        rule.target = target = rule.target or Target(event.kind, ctx.now)
+        rule.target = target = rule.target or TargetReport(event.kind, ctx.now)
         target.kind = event.kind
         if event.seq is not None and (seq := min(event.seq, rule.record_seq)) != target.seq:
-            # While it keeps moving, it is behind only since the last report.
-            target.seq, target.behind_since_ms = seq, None
+            # While it keeps moving, it is behind and failing only since this report.
+            target.seq, target.behind_since_ms, target.failure = seq, None, None
         target.failure = _failure(ctx, target.failure, event)
         if event.comparison is not None:
             _compared(ctx, target, event.comparison)
@@ -100,9 +100,9 @@ def _failure(ctx: RuleContext, failure: Failure | None, event: ConnectorStatus) 
     return failure
 
 
-def _compared(ctx: RuleContext, target: Target, comparison: Comparison) -> None:
-    target.comparison = comparison.model_dump()
-    if comparison.finished:
+def _compared(ctx: RuleContext, target: TargetReport, comparison: Comparison) -> None:
+    before, target.comparison = target.comparison, comparison.model_dump()
+    if comparison.finished and target.comparison != before:
         if comparison.faults and not target.faults:
             ctx.alert("target_differs", comparison.faults)
         target.compared_ms, target.faults = ctx.now, comparison.faults

@@ -202,7 +202,7 @@ class Failure(Stored):
     alerted: bool = False
 
 
-class Target(Stored):
+class TargetReport(Stored):
     """What the rule's target has reported."""
 
     kind: str
@@ -296,7 +296,7 @@ class Rule(msgspec.Struct, omit_defaults=True):
 
     paced_ms: float = 0
     """Under `withdraw_rate`, the time up to which the withdrawals so far have used the rate."""
-    target: Target | None = None
+    target: TargetReport | None = None
     source_failure: Failure | None = None
     retries: Retries | None = None
     verifies: int = 0

@@ -2,11 +2,13 @@
 
 import logging
 from collections import Counter
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 from ...schemas.codec import decode_outcome
 from ...schemas.rule_outcomes import StopEnded
+from ...schemas.times import from_ms
 from ...schemas.topics import Topic
+from ...streams.clock import wall_ms
 from ..runtime.connector import Lane
 from ..runtime.context import Context
 from ..runtime.errors import Outage
@@ -25,6 +27,9 @@ log = logging.getLogger(__name__)
 REPORT_FOR = timedelta(days=1)
 """An older outcome is passed over. This bounds its retries, and spares a new destination the topic's history."""
 
+_Unsent = dict[int, tuple[Reportable, datetime]]
+"""By offset, each with the time from which its age counts."""
+
 _FAILURES_BEFORE_OVERTAKING = 3
 _REQUESTS_AT_ONCE = 4
 _REMINDER_POLL_S = 30
@@ -36,7 +41,9 @@ class Alerter(Sink):
 
     pool, topic, batch_size = "alerts", Topic.RULE_OUTCOMES, 1000
 
-    def __init__(self, name: str, config: AlertConfig, partition: int, panel_url: str) -> None:
+    def __init__(self, name: str, config: AlertConfig, partition: int, panel_url: str, *, once: bool = False) -> None:
+        """`once` is for a run from cron. It sends no reminders, and its timers may fire days after they were due."""
+        self._reminds, self._once = bool(config.remind_every) and not once, once
         self.partition, self.group, self.lane = partition, group_name("alerts", name), Lane(name, _REQUESTS_AT_ONCE)
         self._name, self._config, self._panel_url = name, config, panel_url
         self._reminders = Reminders(config.remind_every)
@@ -63,14 +70,14 @@ class Alerter(Sink):
         batch.acknowledge(batch.end)
         self._sent = {offset for offset in self._sent if offset >= batch.end}
         self._remind(batch)
-        return min(_REMINDER_POLL_S, self._config.remind_every.total_seconds() / 4) or None
+        return min(_REMINDER_POLL_S, self._config.remind_every.total_seconds() / 4) if self._reminds else None
 
-    def _unsent(self, batch: Batch) -> dict[int, Reportable]:
+    def _unsent(self, batch: Batch) -> _Unsent:
         unsent = {}
         for message in batch.messages:
             outcome = decode_outcome(message.topic, message.value)
             if isinstance(outcome, Reportable) and self._wants(outcome.rule) and message.offset not in self._sent:
-                unsent[message.offset] = outcome
+                unsent[message.offset] = outcome, from_ms(message.time_ms) if self._once else outcome.at
                 if isinstance(outcome, StopEnded):
                     self._reminders.note_end(outcome)
         return unsent
@@ -78,19 +85,20 @@ class Alerter(Sink):
     def _wants(self, rule: str) -> bool:
         return self._config.rules is None or rule in self._config.rules
 
-    def _report(self, offset: int, unsent: dict[int, Reportable]) -> None:
-        report = report_outcome(self._name, self._panel_url, unsent[offset])
+    def _report(self, offset: int, unsent: _Unsent) -> None:
+        outcome, at = unsent[offset]
+        report = report_outcome(self._name, self._panel_url, outcome)
         self._failures[offset] += 1
-        if datetime.now(UTC) - unsent[offset].at > REPORT_FOR:
+        if from_ms(wall_ms()) - at > REPORT_FOR:
             log.warning("alerts %s: %r is more than a day old, and is passed over", self._name, report.wording.headline)
         else:
             self._send(report)
         del unsent[offset], self._failures[offset]
 
     def _remind(self, batch: Batch) -> None:
-        if not (batch.caught_up and self._config.remind_every):
+        if not (batch.caught_up and self._reminds):
             return
-        context, now = self._context, datetime.now(UTC)
+        context, now = self._context, from_ms(wall_ms())
         stopped = {
             rule: entry
             for rule, entry in context.states.current().items()

@@ -15,7 +15,8 @@ from ...streams.kafka.cluster import MAX_BATCH_BYTES
 from ...streams.messages import Message
 from ..runtime.context import Context
 from ..runtime.offsets import group_name
-from ..runtime.sink import Batch, Sink
+from ..runtime.sink import Batch
+from ..targets.target import Target, rebuild_command
 from .config import DebeziumConfig
 from .errors import GateError
 from .lookback import Fingerprint, Past, look_back
@@ -27,7 +28,7 @@ from .reader import RawReader
 from .stops import ManualStops
 from .topics import ensure_pair, partition_count
 from .truncates import deletion_of
-from .writer import EMPTY_COMMIT_S, TransactionalWriter, Write, require_kafka
+from .writer import TransactionalWriter, Write, require_kafka
 
 _UPSERTS = frozenset(("created", "updated", "restored"))
 _FOR_THE_SINK = _UPSERTS | {"withdrawn", "trailer"}
@@ -39,17 +40,21 @@ _LARGEST_MESSAGE_BYTES = 1_000_000_000
 _read_outcome = msgspec.json.Decoder(Outcome).decode
 
 
-class Outbound(Sink):
+class Outbound(Target):
     """Its position is committed in its own transactions, so the runtime keeps no group for it."""
 
-    pool, topic = "targets", Topic.RECORD_OUTCOMES
-    rule: str
+    kind, copies_the_source = "debezium", True
 
-    def __init__(self, rule: str, config: DebeziumConfig) -> None:
-        self.rule, self._config, self._to, self._name = rule, config, config.to, group_name("gate-out", rule)
+    def __init__(self, rule: str, config: DebeziumConfig, *, reports: bool) -> None:
+        super().__init__(rule)
+        self.group, self.reports = None, reports
+        self._config, self._to, self._name = config, config.to, group_name("gate-out", rule)
+        self._spared: set[str | None] = set()
+        """Rows whose withdrawal was passed over, and whose `restored` is still to come. The sink has them."""
         self._held = ExitStack()
 
     def open(self, context: Context) -> int | None:
+        super().open(context)
         self._bus = bus = require_kafka(context.bus)
         self.partition, self._source = context.partition_of(self.rule), self.topic.named(bus.prefix)
         self._limits = ensure_pair(bus.cluster, self._config.raw, self._to)
@@ -66,26 +71,34 @@ class Outbound(Sink):
         return bus.committed_offset(GroupPartition(self._name, self.topic, self.partition))
 
     def on_position_lost(self, offset: int, first: int) -> None:
-        raise GateError(
-            f"partition {self.partition} of {self._source} no longer has offset {offset}, so the sink would miss "
-            "records, and the gate has stopped. To go on without them, stop the workers and reset the group "
-            f"{self._bus.prefix}.{self._name} to the earliest offset"
-        )
+        if not self.is_rebuilding():
+            raise GateError(
+                f"partition {self.partition} of {self._source} no longer has offset {offset}, so the sink would miss "
+                f"records, and the gate has stopped. To send it every row again, run {rebuild_command(self.rule)}"
+            )
 
-    def apply(self, batch: Batch) -> float:
+    def deliver(self, batch: Batch) -> None:
+        outcomes, end = self.outcomes(batch), batch.end
+        if outcomes and not self.drop_undone(outcomes):
+            return
         self._missing.expect(lambda: self._unwritten(batch.messages))
         writes: list[Write] = []
-        end, size_bytes = batch.end, 0
-        for message in batch.messages:
+        seq, size_bytes = self.seq, 0
+        for message, outcome in zip(batch.messages, outcomes, strict=True):
             if size_bytes >= _BATCH_BYTES:
                 end = message.offset
                 break
+            seq = outcome.seq
+            if outcome.type == "undone":
+                if _read_outcome(message.value).type == "withdrawn":
+                    self._spared.add(outcome.id)
+                continue
             for write in self._writes(message):
                 writes.append(write)
                 size_bytes += len(write[1].value or b"")
         self._writer.commit(writes, {self.partition: end})
         batch.acknowledge(end)
-        return EMPTY_COMMIT_S
+        self.seq = seq
 
     def close(self) -> None:
         self._held.close()
@@ -94,6 +107,9 @@ class Outbound(Sink):
         outcome, self._offset = _read_outcome(message.value), message.offset
         if outcome.type not in _FOR_THE_SINK:
             return
+        if outcome.type == "restored" and outcome.id in self._spared:
+            self._spared.remove(outcome.id)
+            outcome.type = "updated"
         for number, payload in enumerate((outcome.payload, *outcome.trailers)):
             try:
                 records = [self._unexpired(record) for record in self._records(outcome, payload, trailer=number > 0)]

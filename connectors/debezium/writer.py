@@ -23,7 +23,7 @@ Write = tuple[str, Record]
 
 # It bounds how long a crash keeps readers of the topics waiting.
 _TRANSACTION_MS = 10_000
-EMPTY_COMMIT_S = 5
+_EMPTY_COMMIT_S = 5
 """How often the position is committed while it moves only past records that give nothing to write."""
 
 
@@ -64,7 +64,7 @@ class TransactionalWriter:
 
         `metadata` is saved with the position in partition 0.
         """
-        patience_s = KEEP_ALIVE_S if positions == self._committed else EMPTY_COMMIT_S
+        patience_s = KEEP_ALIVE_S if positions == self._committed else _EMPTY_COMMIT_S
         if not writes and time.monotonic() - self._committed_s < patience_s:
             return
         producer = self._producer

@@ -34,6 +34,9 @@ class Connector(ABC):
     def poll(self) -> float | None:
         """Returns the seconds until the next call, or None to wait for `Context.wake`."""
 
+    def on_failure(self, error: Exception) -> None:  # noqa: B027
+        """Called before `close`, if `open` or `poll` has raised."""
+
     @abstractmethod
     def close(self) -> None:
         """Also called after an `open` that failed."""

@@ -18,6 +18,10 @@ class Outage(ConnectorError):
         self.retry_after_s = retry_after_s
 
 
+class LedgerUnavailable(Outage):
+    """The rule's partition is moving, which is no fault of the connector's."""
+
+
 def retry_wait_s(failures: int, error: Exception) -> float:
     asked_s = error.retry_after_s if isinstance(error, Outage) else None
     return max(backoff_s(failures, FIRST_RETRY_S, LONGEST_RETRY_S), asked_s or 0)

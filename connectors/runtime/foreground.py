@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from threading import Event
 
@@ -10,7 +10,7 @@ from ...schemas.topics import Topic
 from ...streams.bus import GroupPartition
 from ...streams.messages import Message
 from .context import Context
-from .errors import Outage, retry_wait_s
+from .errors import ConnectorError, Outage, retry_wait_s
 from .sink import Sink, SinkTask
 
 _POLL_S = 0.02
@@ -25,27 +25,29 @@ def run_sink(context: Context, sink: Sink, patience_s: float) -> Generator[int, 
     failures, progress, progressed_s = 0, 0, time.monotonic()
     while True:
         try:
-            with closing(task):
-                task.open(replace(context, wake=woken.set))
-                assert task.subscription is not None
-                while True:
-                    woken.clear()
-                    was_done = task.subscription.position >= task.subscription.end
-                    wait_s = task.poll()
-                    if task.progress != progress:
-                        failures, progress, progressed_s = 0, task.progress, time.monotonic()
-                    yield max(0, task.subscription.end - task.subscription.position)
-                    if was_done:
-                        return
-                    woken.wait(0 if wait_s == 0 else _POLL_S)
-        except Outage as outage:
+            task.open(replace(context, wake=woken.set))
+            subscription = task.subscription
+            assert subscription is not None
+            while True:
+                woken.clear()
+                was_done, wait_s = subscription.position >= subscription.end, task.poll()
+                if task.progress != progress:
+                    failures, progress, progressed_s = 0, task.progress, time.monotonic()
+                yield max(0, subscription.end - subscription.position)
+                if was_done and wait_s != 0:
+                    return
+                woken.wait(0 if wait_s == 0 else _POLL_S)
+        except ConnectorError as error:
+            task.on_failure(error)
             if task.progress != progress:
                 failures, progress, progressed_s = 0, task.progress, time.monotonic()
             failures += 1
-            wait_s = retry_wait_s(failures, outage)
-            if time.monotonic() + wait_s > progressed_s + patience_s:
+            wait_s = retry_wait_s(failures, error)
+            if not isinstance(error, Outage) or time.monotonic() + wait_s > progressed_s + patience_s:
                 raise
-            time.sleep(wait_s)
+        finally:
+            task.close()
+        time.sleep(wait_s)
 
 
 @contextmanager

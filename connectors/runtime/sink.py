@@ -53,6 +53,9 @@ class Sink(ABC):
         """The partition no longer has the sink's `offset`. Raise to stop there, or return to go on from `first`."""
         _report_loss(self.topic, self.partition)
 
+    def on_failure(self, error: Exception) -> None:  # noqa: B027
+        pass
+
     def close(self) -> None:  # noqa: B027
         pass
 
@@ -90,8 +93,13 @@ class SinkTask(Connector):
         except PositionLost as error:
             raise Outage(str(error)) from None  # The next `open` finds the loss, and asks the sink.
         acknowledge = partial(self._acknowledge, subscription)
+        before = subscription.position
         wait_s = self.sink.apply(Batch(messages, end, end >= subscription.end, acknowledge))
-        return 0 if subscription.buffer else wait_s
+        # A sink that took nothing, and asked for a wait, is paused.
+        return 0 if subscription.buffer and (wait_s is None or subscription.position > before) else wait_s
+
+    def on_failure(self, error: Exception) -> None:
+        self.sink.on_failure(error)
 
     def close(self) -> None:
         if self.subscription is not None:

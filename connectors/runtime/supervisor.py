@@ -143,6 +143,8 @@ class Supervisor:
         """Close the connector, and return how long to wait before opening it again."""
         afresh = run.connector.progress != run.progress or self._has_recovered(run)
         run.failures, run.progress = 1 if afresh else run.failures + 1, run.connector.progress
+        if not run.stopping.is_set():
+            run.connector.on_failure(error)
         self._close(run)
         wait_s, cause = retry_wait_s(run.failures, error), f"{type(error).__name__}: {error}"
         if isinstance(error, Outage):

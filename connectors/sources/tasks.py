@@ -6,7 +6,9 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Any, Literal
 
+from ...agents.records.views.delivery import stored_rule
 from ...schemas.jsontext import loads, loads_outcome
+from ...schemas.record_events import ConnectorStatus
 from ...schemas.settings import Settings
 from ...schemas.times import parse_time
 from ...schemas.topics import Topic
@@ -14,6 +16,7 @@ from ..runtime.connector import Lane
 from ..runtime.context import Context
 from ..runtime.offsets import group_name
 from ..runtime.sink import Batch, Sink
+from ..text import one_line
 from .casehint import CaseHint
 from .config import SqlConfig
 from .errors import SourceError
@@ -88,6 +91,7 @@ class SourceReader(Sink):
             reading.acknowledge()
         except SourceError as error:
             summary.problems.append(str(error))
+        report_read(context, self.rule, summary.problems)
         for problem in summary.problems:
             log.warning("rule %s: the read is not complete: %s", self.rule, problem)
         if not summary.problems:
@@ -128,6 +132,14 @@ class CheckAnswerer(Sink):
             for problem in problems[:_PROBLEMS_LOGGED]:
                 log.warning("rule %s: a check failed: %s", self.rule, problem)
         batch.acknowledge(batch.end)
+
+
+def report_read(context: Context, rule: str, problems: list[str]) -> None:
+    """A success is reported only if it ends a run of failures."""
+    if not problems and ((stored := context.ledger(rule, stored_rule)) is None or stored.source_failure is None):
+        return
+    error = one_line(problems[0], 1000) if problems else None
+    context.statuses.report(ConnectorStatus(rule=rule, connector="source", error=error))
 
 
 def _lane(source: Source, use: Literal["sources", "checks"]) -> Lane | None:

@@ -45,6 +45,7 @@ class SqlTargetConfig(PlacedSection):
     """Store empty text as null in text columns too, if they allow null."""
 
     _fold_case: bool = PrivateAttr(default=False)
+    _scopes: dict[str, dict[str, bool | int | str]] = PrivateAttr(default_factory=dict)
 
     @field_validator("id_column", mode="before")
     @classmethod
@@ -72,6 +73,14 @@ class SqlTargetConfig(PlacedSection):
 
     def follow_source(self, *, fold_case: bool) -> None:
         self._fold_case = fold_case
+
+    def share_table(self, scopes: dict[str, dict[str, bool | int | str]]) -> None:
+        self._scopes = scopes
+
+    @property
+    def scopes(self) -> dict[str, dict[str, bool | int | str]]:
+        """Of all the rules in the same file that write to this table, by rule."""
+        return self._scopes
 
     @property
     def fold_case(self) -> bool:

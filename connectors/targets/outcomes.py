@@ -16,8 +16,8 @@ class Outcome(msgspec.Struct, gc=False):
     """The fields that a target acts on, with the message that they came from."""
 
     type: str
-    seq: int
-    at: str
+    seq: int = 0
+    at: str = ""
     id: str = ""
     data: Raw = NULL
     remote_id: str | None = None

@@ -1,18 +1,36 @@
-"""What the targets share: they take one rule's record outcomes in order, and count what they did."""
+"""What the targets share: they pause under a stop, pass over what was undone, and report how far they have come."""
 
 import logging
+import shlex
+from abc import abstractmethod
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, ClassVar
 
-from ...schemas.record_events import Receipt
+from ...agents.records.state import Rule
+from ...agents.records.views.delivery import is_paused, stored_rule, superseded
+from ...schemas.record_events import Comparison, ConnectorStatus, Receipt
 from ...schemas.topics import Topic
+from ..runtime.context import Context
+from ..runtime.errors import LedgerUnavailable
 from ..runtime.offsets import group_name
 from ..runtime.sink import Batch, Sink
+from ..text import one_line
 from .outcomes import Outcome, read_outcome
 
 logger = logging.getLogger(__name__)
 
 _WARNINGS_KEPT = 20
+_ERROR_CHARS = 1000
+_PAUSED_POLL_S = 0.25
+_IDLE_POLL_S = 5
+_UNDOABLE = frozenset({"withdrawn", "trailer", "purged"})
+
+
+def rebuild_command(rule: str, *, adopt: bool = False) -> str:
+    words = ["holdback", "target", "rebuild", *["--adopt"] * adopt, *["--"] * rule.startswith("-"), rule]
+    return f"`{shlex.join(words)}`"
 
 
 @dataclass
@@ -29,24 +47,121 @@ class Tally:
 class Target(Sink):
     pool, topic = "targets", Topic.RECORD_OUTCOMES
     rule: str
+    kind: ClassVar[str]
+    copies_the_source: ClassVar[bool] = False
+    """It passes on a deletion that the source itself has undone, and leaves out only what an operator has."""
 
     def __init__(self, rule: str) -> None:
         self.rule, self.group = rule, group_name("target", rule)
         self.tally = Tally()
+        self.reports = True
         self.ready = False
         """It has been opened and checked. No outcome is applied in the call that sets this."""
+        self.paused = False
         self.must_adopt = False
         """While this holds the source must not be read, since its listing would abandon or outdate the adoption's."""
-        self.undone: set[int] = set()
-        """The `seq` of withdrawals to pass over, because a `restored` of the same record follows on the log."""
-        self._counted_seq = 0
+        self.seq: int | None = None
+        """It has dealt with every outcome up to this one. None while that is not known."""
+        self.comparison: Comparison | None = None
+        self.wants_comparison = False
+        self._rebuilt = self._counted_seq = 0
+
+    def open(self, context: Context) -> int | None:
+        self.context, self.ready, self.seq = context, False, None
+        self._published: tuple[int, int] | None = None
+        return None
+
+    def prepare(self, batch: Batch) -> bool:
+        """Do what must precede the first outcome and the source's first read. False to be called again."""
+        return True
+
+    @abstractmethod
+    def deliver(self, batch: Batch) -> None:
+        """Apply and acknowledge as much as `drop_undone` allows, and move `seq` on. The batch may be empty."""
+
+    def begin_rebuild(self, *, adopt: bool) -> None:
+        """Do whatever a `rebuild` asks beyond applying the outcomes that it publishes."""
+
+    def compare(self, rule: Rule, *, idle: bool) -> bool:
+        """Go on comparing the target with the ledger, if that is due. True to be called again at once."""
+        return False
+
+    def apply(self, batch: Batch) -> float | None:
+        try:
+            return self._apply(batch, self.stored_rule())
+        except LedgerUnavailable:
+            return _PAUSED_POLL_S
+
+    def on_failure(self, error: Exception) -> None:
+        if not isinstance(error, LedgerUnavailable):
+            self._report(one_line(str(error) or type(error).__name__, _ERROR_CHARS))
+
+    def stored_rule(self) -> Rule | None:
+        return self.context.ledger(self.rule, stored_rule)
+
+    def is_rebuilding(self) -> bool:
+        """A rebuild publishes every record again, so while one is open no lost position is a loss."""
+        return (rule := self.stored_rule()) is not None and rule.rebuild is not None
 
     def outcomes(self, batch: Batch) -> list[Outcome]:
-        outcomes = list(map(read_outcome, batch.messages))
+        return list(map(read_outcome, batch.messages))
+
+    def drop_undone(self, outcomes: list[Outcome]) -> bool:
+        """Ask the ledger, as the last thing before these are applied. False if a stop has paused the rule."""
+        doubtful = [(outcome.id, outcome.seq) for outcome in outcomes if outcome.type in _UNDOABLE]
+        view = partial(superseded, outcomes=doubtful, by_operator=self.copies_the_source)
+        self.paused, undone = self.context.ledger(self.rule, view) or (False, set())
         for outcome in outcomes:
-            if outcome.seq in self.undone:
+            if outcome.seq in undone:
                 outcome.type = "undone"  # It stays in the batch, since a position moves over every `seq`.
-        return outcomes
+        return not self.paused
+
+    def _apply(self, batch: Batch, rule: Rule | None) -> float | None:
+        self.paused = rule is not None and is_paused(rule)
+        if not self.ready:
+            self.ready = self.prepare(batch)
+            return 0 if self.ready else None
+        if rule is not None and rule.rebuild is not None and rule.rebuild.number != self._rebuilt and not self.paused:
+            self.begin_rebuild(adopt=rule.rebuild.adopt)
+            self._rebuilt = rule.rebuild.number
+        self._find_seq(batch, rule)
+        self.deliver(
+            replace(batch, messages=[], end=batch.messages[0].offset) if self.paused and batch.messages else batch
+        )
+        idle = batch.caught_up and not batch.messages
+        busy = rule is not None and not self.paused and not self.context.dry_run and self.compare(rule, idle=idle)
+        # Having merely opened again, a target that failed may well fail on the same outcome.
+        if rule is not None and (idle or batch.messages) and not self._ledger_has_status(rule):
+            self._report(None)
+        return _PAUSED_POLL_S if self.paused else 0 if busy else _IDLE_POLL_S
+
+    def _find_seq(self, batch: Batch, rule: Rule | None) -> None:
+        """For a target whose position is only an offset: by the next outcome, or by the ledger's last."""
+        if self.seq is None and batch.messages:
+            self.seq = max(0, read_outcome(batch.messages[0]).seq - 1)
+        elif self.seq is None and rule is not None:
+            self._published = self._published or (rule.record_seq, self.context.end_offset(self.topic, self.rule))
+            if batch.end >= self._published[1]:
+                self.seq = self._published[0]
+
+    def _ledger_has_status(self, rule: Rule) -> bool:
+        known = rule.target
+        return (
+            known is not None
+            and (known.kind, known.failure, rule.rebuild) == (self.kind, None, None)
+            and self.seq in (None, known.seq)
+            and (self.comparison is None or self.comparison.model_dump() == known.comparison)
+        )
+
+    def _report(self, error: str | None) -> None:
+        if self.reports and not self.context.dry_run:
+            fields: dict[str, Any] = {
+                "seq": self.seq,
+                "error": error,
+                "rebuild": self._rebuilt,
+                "comparison": self.comparison,
+            }
+            self.context.statuses.report(ConnectorStatus(rule=self.rule, connector="target", kind=self.kind, **fields))
 
     def count(self, outcomes: list[Outcome], receipts: list[Receipt]) -> None:
         """A dry run saves no position, and so meets the same outcomes each time that it opens the target."""

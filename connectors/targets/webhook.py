@@ -17,7 +17,7 @@ from ..transport.signing import message_id
 from ..transport.webhook import Webhook
 from .config import WebhookTargetConfig
 from .outcomes import FOR_TARGETS, Outcome
-from .target import Target
+from .target import Target, rebuild_command
 
 _REQUESTS_TO_ONE_URL = 16
 _SAVE_EVERY_S = 1
@@ -30,7 +30,7 @@ class _Answer(msgspec.Struct):
 class WebhookTarget(Target):
     """Its position is a consumer group's, so it lives and dies with the log that it points into."""
 
-    batch_size = 200
+    kind, batch_size = "webhook", 200
 
     def __init__(self, rule: str, config: WebhookTargetConfig) -> None:
         super().__init__(rule)
@@ -38,38 +38,40 @@ class WebhookTarget(Target):
         self._config = config
 
     def open(self, context: Context) -> None:
-        self._context, self._webhook = context, Webhook(self._config)
+        super().open(context)
+        self._webhook = Webhook(self._config)
 
     def on_position_lost(self, offset: int, first: int) -> None:
         """`skip_lost_from` must equal the lost offset, so that an old setting cannot approve a new loss."""
         loss = "retention has removed outcomes before they were posted, so the receiver may lack changes"
-        if self._config.skip_lost_from != offset:
+        if self._config.skip_lost_from == offset:
+            self.warn(loss)
+        elif not self.is_rebuilding():
             raise ConnectorError(
-                f"{loss}. Bring it up to date from `holdback record list`, or accept the loss. "
-                f"Then, to go on, set skip_lost_from = {offset} in the target of rule {self.rule}"
+                f"{loss}. To send it every record again, run {rebuild_command(self.rule)}. "
+                f"Or, to accept the loss, set skip_lost_from = {offset} in the target of rule {self.rule}"
             )
-        self.warn(loss)
 
-    def apply(self, batch: Batch) -> None:
+    def deliver(self, batch: Batch) -> None:
         """Post for a second or so, and save that."""
-        if not self.ready:
-            self.ready = True
-            return
         done: list[Outcome] = []
         receipts: list[Receipt] = []
         save_at = time.monotonic() + _SAVE_EVERY_S
         try:
             for outcome in self.outcomes(batch):
-                if self._context.stopping.is_set() or (done and time.monotonic() >= save_at):
+                if self.context.stopping.is_set() or (done and time.monotonic() >= save_at):
                     break
-                if outcome.type in FOR_TARGETS and not self._context.dry_run:
+                if outcome.type in FOR_TARGETS and not self.drop_undone([outcome]):
+                    break
+                if outcome.type in FOR_TARGETS and not self.context.dry_run:
                     receipts.append(self._post(outcome))
                 done.append(outcome)
         finally:
             if done:
                 # Receipts first: a crash between the two repeats a POST, and the other order would lose a failure.
-                self._context.client.send(*receipts)
+                self.context.client.send(*receipts)
                 batch.acknowledge(done[-1].offset + 1)
+                self.seq = done[-1].seq
                 self.count([outcome for outcome in done if outcome.type in FOR_TARGETS], receipts)
 
     def _post(self, outcome: Outcome) -> Receipt:
@@ -77,7 +79,7 @@ class WebhookTarget(Target):
         # In a new log `seq` starts again, and without the time a receiver would take its outcomes for repeats.
         id = message_id(self.rule, outcome.seq, outcome.at)
         try:
-            answer = self._webhook.post(id, outcome.value, Deadline(self._config.timeout_s, self._context.stopping))
+            answer = self._webhook.post(id, outcome.value, Deadline(self._config.timeout_s, self.context.stopping))
         except SendError as error:
             if not error.permanent:
                 raise Outage(str(error), error.retry_after_s) from None

@@ -108,6 +108,30 @@ channels:
           - required: [type]
             properties:
               type: {const: receipt}
+      adopt:
+        name: adopt
+        summary: The target holds these records. Those that the ledger does not know enter it, with no outcome.
+        bindings:
+          kafka:
+            key: {type: string, description: The rule.}
+        payload:
+          allOf:
+          - {$ref: '#/components/schemas/Adopt'}
+          - required: [type]
+            properties:
+              type: {const: adopt}
+      connector.status:
+        name: connector.status
+        summary: A rule's source or target says how it is doing. The built-in ones send this themselves.
+        bindings:
+          kafka:
+            key: {type: string, description: The rule.}
+        payload:
+          allOf:
+          - {$ref: '#/components/schemas/ConnectorStatus'}
+          - required: [type]
+            properties:
+              type: {const: connector.status}
       tick:
         name: tick
         summary: Moves a partition's clock to the time at which it was appended. Workers append their own.
@@ -224,7 +248,7 @@ channels:
               type: {const: repair}
       restore:
         name: restore
-        summary: Restores withdrawn records without asking the source.
+        summary: Restores withdrawn records without asking the source. For a hold, it also calls off those still to go.
         bindings:
           kafka:
             key: {type: string, description: The rule.}
@@ -246,6 +270,30 @@ channels:
           - required: [type]
             properties:
               type: {const: merge}
+      verify:
+        name: verify
+        summary: Has an SQL target compare its table with the ledger. The result appears in the rule's state.
+        bindings:
+          kafka:
+            key: {type: string, description: The rule.}
+        payload:
+          allOf:
+          - {$ref: '#/components/schemas/Verify'}
+          - required: [type]
+            properties:
+              type: {const: verify}
+      rebuild:
+        name: rebuild
+        summary: Publishes every record's present state again, and has the target go on from there whatever its position.
+        bindings:
+          kafka:
+            key: {type: string, description: The rule.}
+        payload:
+          allOf:
+          - {$ref: '#/components/schemas/Rebuild'}
+          - required: [type]
+            properties:
+              type: {const: rebuild}
   notices:
     address: '{prefix}.notices'
     description: Notifications, cancellations and reads, and senders' claims and results.
@@ -956,6 +1004,18 @@ components:
       required: [at, seq, tenant, type, request_id]
       title: Accepted
       type: object
+    Adopt:
+      description: The target holds these records. Those that the ledger does not know enter it, with no outcome.
+      properties:
+        rule: {maxLength: 512, minLength: 1, type: string}
+        type: {const: adopt, default: adopt, type: string}
+        records:
+          items: {$ref: '#/components/schemas/Entry'}
+          maxItems: 10000
+          type: array
+      required: [rule, records]
+      title: Adopt
+      type: object
     Alert:
       description: Something that a person should look at.
       properties:
@@ -964,7 +1024,8 @@ components:
         rule: {type: string}
         type: {const: alert, type: string}
         kind:
-          enum: [mark_spike, mark_stale, clear_burst, not_converging, truncate_partial]
+          enum: [mark_spike, mark_stale, clear_burst, not_converging, truncate_partial, target_down, target_differs, records_refused,
+            source_failing]
           type: string
         count: {type: integer}
         limit:
@@ -978,6 +1039,11 @@ components:
           - {type: 'null'}
           default: null
         id:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        error:
           anyOf:
           - {type: string}
           - {type: 'null'}
@@ -1141,6 +1207,72 @@ components:
           type: string
       required: [at, seq, rule, id, type, reason]
       title: Cleared
+      type: object
+    Comparison:
+      description: How a target's table differs from the ledger. `unknown` rows are live ones that the ledger does not know.
+      properties:
+        request: {description: The number of the `verify` that it answers., exclusiveMaximum: 9223372036854775808, minimum: 0,
+          type: integer}
+        started_at: {format: date-time, type: string}
+        of_values: {description: 'If false, only which rows exist and are live was compared.', type: boolean}
+        finished: {type: boolean}
+        examined: {exclusiveMaximum: 9223372036854775808, minimum: 0, type: integer}
+        total: {description: About how many rows there are to examine., exclusiveMaximum: 9223372036854775808, minimum: 0,
+          type: integer}
+        counts:
+          additionalProperties: {exclusiveMaximum: 9223372036854775808, minimum: 0, type: integer}
+          propertyNames:
+            enum: [missing, differing, wrongly_live, wrongly_deleted, unknown]
+          type: object
+        samples:
+          additionalProperties:
+            items:
+              anyOf:
+              - {maxLength: 512, minLength: 1, type: string}
+              - {type: integer}
+            maxItems: 5
+            type: array
+          propertyNames:
+            enum: [missing, differing, wrongly_live, wrongly_deleted, unknown]
+          type: object
+      required: [request, started_at, of_values, finished, examined, total, counts, samples]
+      title: Comparison
+      type: object
+    ConnectorStatus:
+      description: A rule's source or target says how it is doing. The built-in ones send this themselves.
+      properties:
+        rule: {maxLength: 512, minLength: 1, type: string}
+        type: {const: connector.status, default: connector.status, type: string}
+        connector:
+          enum: [source, target]
+          type: string
+        kind: {default: custom, description: Such as `sql` or `webhook`. `none` says that the rule no longer has this connector.,
+          maxLength: 512, minLength: 1, type: string}
+        seq:
+          anyOf:
+          - {exclusiveMaximum: 9223372036854775808, minimum: 0, type: integer}
+          - {type: 'null'}
+          default: null
+          description: A target has applied, or refused by a receipt, every outcome up to this one.
+        error:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          description: Why it cannot go on. Send it at each failed attempt, and a status without it once it works.
+        rebuild:
+          anyOf:
+          - {exclusiveMaximum: 9223372036854775808, minimum: 0, type: integer}
+          - {type: 'null'}
+          default: null
+          description: The number of the last `rebuild` that a built-in target has acted on.
+        comparison:
+          anyOf:
+          - {$ref: '#/components/schemas/Comparison'}
+          - {type: 'null'}
+          default: null
+      required: [rule, connector]
+      title: ConnectorStatus
       type: object
     Counts:
       properties:
@@ -1822,6 +1954,13 @@ components:
       required: [stop_id, kind, actor, note, opened_at]
       title: OpenStop
       type: object
+    Progress:
+      properties:
+        done: {type: integer}
+        total: {type: integer}
+      required: [done, total]
+      title: Progress
+      type: object
     Purged:
       description: The withdrawn record's retention has ended, and the ledger has forgotten it.
       properties:
@@ -1841,6 +1980,30 @@ components:
         notice_id: {type: string}
       required: [tenant, notice_id]
       title: Read
+      type: object
+    Rebuild:
+      additionalProperties: false
+      description: Publishes every record's present state again, and has the target go on from there whatever its position.
+      properties:
+        type: {const: rebuild, default: rebuild, type: string}
+        rule: {maxLength: 512, minLength: 1, type: string}
+        actor: {maxLength: 512, minLength: 1, type: string}
+        note:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        command_id:
+          anyOf:
+          - {maxLength: 512, minLength: 1, type: string}
+          - {type: integer}
+          - {type: 'null'}
+          default: null
+          description: Repeated in the answer. The same id acts once.
+        adopt: {default: false, description: 'An SQL table''s live rows that the ledger does not know enter it, so that they
+            can leave through the breaker.', type: boolean}
+      required: [rule, actor]
+      title: Rebuild
       type: object
     Receipt:
       description: A target's report on one outcome.
@@ -1960,7 +2123,7 @@ components:
             nothing was done again.', type: boolean}
         type: {const: refused, type: string}
         reason:
-          enum: [invalid, stale_stop, count_mismatch, stopped, no_listings, no_natural_key, survivor_leaving]
+          enum: [invalid, stale_stop, count_mismatch, stopped, no_listings, no_natural_key, survivor_leaving, no_table]
           type: string
         message: {type: string}
       required: [at, seq, rule, command_id, action, actor, note, issued_at, type, reason, message]
@@ -2042,6 +2205,20 @@ components:
       required: [rule, actor, stop_id, count]
       title: Release
       type: object
+    ReleaseProgress:
+      description: In records. Those that are done have been published as `withdrawn`, or called off.
+      properties:
+        done: {type: integer}
+        total: {type: integer}
+        stop_id: {type: integer}
+        seconds_left:
+          anyOf:
+          - {type: number}
+          - {type: 'null'}
+          description: At the rule's `withdraw_rate`.
+      required: [done, total, stop_id, seconds_left]
+      title: ReleaseProgress
+      type: object
     Repair:
       additionalProperties: false
       description: Re-examines what was withdrawn on the evidence of suspect listings or batches.
@@ -2113,7 +2290,7 @@ components:
       type: object
     Restore:
       additionalProperties: false
-      description: Restores withdrawn records without asking the source.
+      description: Restores withdrawn records without asking the source. For a hold, it also calls off those still to go.
       properties:
         type: {const: restore, default: restore, type: string}
         rule: {maxLength: 512, minLength: 1, type: string}
@@ -2260,6 +2437,23 @@ components:
         stops:
           items: {$ref: '#/components/schemas/OpenStop'}
           type: array
+        target:
+          anyOf:
+          - {$ref: '#/components/schemas/TargetStatus'}
+          - {type: 'null'}
+          default: null
+          description: Null unless the rule has a built-in target, or one that sends `connector.status`.
+        source:
+          anyOf:
+          - {$ref: '#/components/schemas/SourceStatus'}
+          - {type: 'null'}
+          default: null
+        release:
+          anyOf:
+          - {$ref: '#/components/schemas/ReleaseProgress'}
+          - {type: 'null'}
+          default: null
+          description: Null unless what a release approved is still being withdrawn.
       required: [type, rule, at, seq, state, settings, counts, stops]
       title: RuleState
       type: object
@@ -2325,6 +2519,12 @@ components:
           maxItems: 32
           type: array
         allow_moves: {default: false, description: Let a deletion flagged `move` pass the breaker uncounted., type: boolean}
+        withdraw_rate:
+          anyOf:
+          - {maximum: 100000, minimum: 0.001, type: number}
+          - {type: 'null'}
+          default: null
+          description: The most records to withdraw in a second. By default they are not paced.
       title: Settings
       type: object
     SettingsPatch:
@@ -2389,6 +2589,12 @@ components:
           maxItems: 32
           type: array
         allow_moves: {default: false, description: Let a deletion flagged `move` pass the breaker uncounted., type: boolean}
+        withdraw_rate:
+          anyOf:
+          - {maximum: 100000, minimum: 0.001, type: number}
+          - {type: 'null'}
+          default: null
+          description: The most records to withdraw in a second. By default they are not paced.
       title: SettingsPatch
       type: object
     Settled:
@@ -2404,6 +2610,14 @@ components:
           type: string
       required: [at, seq, tenant, type, request_id, reason]
       title: Settled
+      type: object
+    SourceStatus:
+      description: Only a source that is failing has one.
+      properties:
+        error: {type: string}
+        failing_since: {format: date-time, type: string}
+      required: [error, failing_since]
+      title: SourceStatus
       type: object
     Stop:
       additionalProperties: false
@@ -2489,6 +2703,42 @@ components:
         told: {type: integer}
       required: [at, seq, tenant, type, request_id, superseded_by, told]
       title: Superseded
+      type: object
+    TargetStatus:
+      description: What the rule's target last reported.
+      properties:
+        kind: {type: string}
+        behind: {description: How many of the rule's record outcomes it has yet to deal with., type: integer}
+        behind_since:
+          anyOf:
+          - {format: date-time, type: string}
+          - {type: 'null'}
+        error:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          description: Why it cannot go on. Null while it works.
+        failing_since:
+          anyOf:
+          - {format: date-time, type: string}
+          - {type: 'null'}
+        rebuild:
+          anyOf:
+          - {$ref: '#/components/schemas/Progress'}
+          - {type: 'null'}
+          description: In outcomes. Null unless one is under way.
+        verifying: {description: 'A `verify` has been asked for, or follows a rebuild, and has not finished.', type: boolean}
+        comparison:
+          anyOf:
+          - {$ref: '#/components/schemas/Comparison'}
+          - {type: 'null'}
+          description: The latest, or the one under way.
+        compared_at:
+          anyOf:
+          - {format: date-time, type: string}
+          - {type: 'null'}
+      required: [kind, behind, behind_since, error, failing_since, rebuild, verifying, comparison, compared_at]
+      title: TargetStatus
       type: object
     Tick:
       description: Moves a partition's clock to the time at which it was appended. Workers append their own.
@@ -2583,6 +2833,28 @@ components:
           default: null
       required: [at, seq, rule, id, type, version, data, remote_id]
       title: Upserted
+      type: object
+    Verify:
+      additionalProperties: false
+      description: Has an SQL target compare its table with the ledger. The result appears in the rule's state.
+      properties:
+        type: {const: verify, default: verify, type: string}
+        rule: {maxLength: 512, minLength: 1, type: string}
+        actor: {maxLength: 512, minLength: 1, type: string}
+        note:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        command_id:
+          anyOf:
+          - {maxLength: 512, minLength: 1, type: string}
+          - {type: integer}
+          - {type: 'null'}
+          default: null
+          description: Repeated in the answer. The same id acts once.
+      required: [rule, actor]
+      title: Verify
       type: object
     Withdrawn:
       description: The target should soft-delete this record.

@@ -22,9 +22,9 @@ class _EndingAtAFailure(Supervisor):
 
 
 @contextmanager
-def supervised(connectors, client, *, raising=True, stop_s=60):
+def supervised(connectors, client, *, query=None, raising=True, stop_s=60):
     """Run them for the length of the block, or until one fails. Yields the future of that failure."""
-    with open_context(client.bus) as context:
+    with open_context(client.bus, query=query) as context:
         supervisor = _EndingAtAFailure(replace(context, client=client))
         supervisor.start(None, {"test": connectors if isinstance(connectors, list) else [connectors]})
         try:

@@ -63,7 +63,7 @@ class Rule:
         )
 
     def apply(self, target, patience_s=0, **options):
-        with open_context(self.runtime.bus, **options) as context:
+        with open_context(self.runtime.bus, query=self.runtime.query, **options) as context:
             for _ in run_sink(context, target, patience_s):
                 pass
         self.runtime.drain()

@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from ....connectors import registry
+from ....connectors.alerts.alerter import Alerter
 from ....connectors.sources.config import SourceConfig
 from ....connectors.sources.listing import open_source
 from ....connectors.targets.config import TargetConfig
@@ -32,6 +33,7 @@ _STEP_TITLES = {
     "release": "Withdraw them",
     "keep": "Keep them",
     "resume": "Resume the rule",
+    "rebuild": "Put the table right",
     "retry": "Try the records again",
 }
 
@@ -57,7 +59,7 @@ def sync(rule: str, config: Path | None, data: Path | None, dry_run: bool, as_js
     \b
     Exit codes:
       0  clean
-      1  the source, a check, the target or a record failed
+      1  the source, a check, the target or a record failed, or the table is not as the ledger says
       2  the command line, the configuration or the folder cannot be used
       3  busy: another process has the folder
       4  deletions are held, or the rule is stopped
@@ -68,12 +70,11 @@ def sync(rule: str, config: Path | None, data: Path | None, dry_run: bool, as_js
     source_config, target_config = _connectors(loaded, path, rule)
     source, target = open_source(source_config, rule), registry.target(rule, target_config)
     folder, report, wait_s = data or loaded.server.data, Report(rule, dry_run), wait.total_seconds()
-    if unsent := [
-        f"[alerts.{name}]" for name, each in loaded.alerts.items() if each.rules is None or rule in each.rules
-    ]:
-        report.warnings.append(
-            f"sync sends nothing to {', '.join(unsent)}: its exit code and this report are its alert"
-        )
+
+    def alerters(partition: int) -> dict[str, Alerter]:
+        panel_url = loaded.server.public_url or f"http://127.0.0.1:{loaded.server.port}"
+        return {name: Alerter(name, each, partition, panel_url, once=True) for name, each in loaded.alerts.items()}
+
     # What a target would log is in the report.
     logging.getLogger("holdback.connectors.targets").setLevel(logging.ERROR)
     with ExitStack() as stack:
@@ -88,14 +89,18 @@ def sync(rule: str, config: Path | None, data: Path | None, dry_run: bool, as_js
                     retention=loaded.server.retention,
                     configured=loaded.configured,
                 )
-                stack.enter_context(Sync(stack.enter_context(opening), source, target, report, show, wait_s).run())
+                stack.enter_context(
+                    Sync(stack.enter_context(opening), source, target, report, alerters, show, wait_s).run()
+                )
         except Busy as busy:
             report.busy = True
             report.problems.append(str(busy))
         except (DeliveryError, TimeoutError) as error:
             report.problems.append(str(error))
         commands = {
-            name: command_line(*words, "--data", folder.absolute())
+            name: command_line(
+                *words, "--data", folder.absolute(), *["--config", path.absolute()] * (name == "rebuild")
+            )
             for name, words in wording.next_steps(report).items()
         }
         (_print_json if as_json else _print_text)(report, commands)
@@ -125,6 +130,7 @@ def _print_json(report: Report, commands: dict[str, str]) -> None:
             "applied": dict(report.applied),
             "counts": report.counts and report.counts.model_dump(),
             "stops": [stop.model_dump() for stop in report.stops],
+            "target": report.target and report.target.model_dump(),
             "outcomes": report.rule_outcomes,
             "failures": report.failures,
             "problems": report.problems,

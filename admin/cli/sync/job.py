@@ -1,24 +1,30 @@
 """The steps of one run. Each starts from what is stored, so a run that dies anywhere is finished by the next."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from datetime import timedelta
 from itertools import islice
 from typing import TypeVar
 
 from ....agents.records import views
+from ....agents.records.rule_context import DELAY_TIMER
+from ....agents.records.state import Rule
+from ....agents.records.views.delivery import stored_rule
 from ....agents.records.views.snapshot import RuleSnapshot
 from ....connectors.runtime.context import open_context
 from ....connectors.runtime.errors import ConnectorError
 from ....connectors.runtime.foreground import run_sink, unread
 from ....connectors.runtime.offsets import group_name
+from ....connectors.runtime.sink import Sink
 from ....connectors.sources.casehint import CaseHint
 from ....connectors.sources.errors import SourceError
 from ....connectors.sources.listing import Source
-from ....connectors.targets.outcomes import FOR_TARGETS, Outcome, read_outcome
-from ....connectors.targets.target import Target
-from ....schemas.commands import RulePut
+from ....connectors.sources.tasks import report_read
+from ....connectors.targets.outcomes import Outcome, read_outcome
+from ....connectors.targets.target import Target, rebuild_command
+from ....connectors.text import counted
+from ....schemas.commands import Retry, RulePut
 from ....schemas.jsontext import loads
 from ....schemas.settings import SettingsPatch
 from ....schemas.topics import Side, Topic, partition_for
@@ -32,6 +38,7 @@ from .report import Read, Report
 T = TypeVar("T")
 
 _FIRST_CONTACT_S = 3
+_ALERTING_S = 20
 _REDRAW_S = 0.2
 _LONGEST_DECIDING_S = 6 * 3600
 _CHECKS_AT_ONCE = 50_000
@@ -41,20 +48,28 @@ _REPORTED = ("alert", "stop.ended", "repair.waiting", "repair.finished")
 
 class Sync:
     def __init__(
-        self, runtime: EmbeddedRuntime, source: Source, target: Target, report: Report, show: Progress, wait_s: float
+        self,
+        runtime: EmbeddedRuntime,
+        source: Source,
+        target: Target,
+        report: Report,
+        alerters: Callable[[int], Mapping[str, Sink]],
+        show: Progress,
+        wait_s: float,
     ) -> None:
         self._runtime, self._source, self._target = runtime, source, target
         self._report, self._show, self._wait_s = report, show, wait_s
-        self._rule = source.rule
+        self._rule, self._alerters = source.rule, alerters
         self._hint = CaseHint()
-        self._withdrawals: dict[str, int] = {}
 
     @contextmanager
     def run(self) -> Iterator[None]:
         """Fill in the report. Print it inside the block: only then do its alerts count as having been seen."""
-        with open_context(self._runtime.bus, dry_run=self._report.dry_run) as self._context:
+        with open_context(self._runtime.bus, query=self._runtime.query, dry_run=self._report.dry_run) as self._context:
             self._client = self._context.client
             self._work()
+            if not self._report.dry_run:
+                self._send_alerts()
             with unread(self._context, Topic.RULE_OUTCOMES, self._rule, group_name("sync", self._rule)) as messages:
                 self._note_rule_outcomes(messages)
                 yield
@@ -65,12 +80,15 @@ class Sync:
             self._decide("Catching up")
             self._show("Opening the target")
             self._prepare_target()
-            # The source goes first, so that the target never loses a listed record that timers withdrew meanwhile.
+            # The source goes first, so that it can undo what timers have withdrawn since the last run.
             self._read_source()
             self._answer_checks()
             self._apply()
             self._wait_out_delay()
             self._apply()
+            if not report.dry_run:
+                self._retry_refused()
+                self._compare()
         except ConnectorError as error:
             report.problems.append(f"target: {error}")
             self._decide()
@@ -100,11 +118,12 @@ class Sync:
         listing = summary.listing if summary.is_listing else None
         self._report.read = Read(self._source.name, listing, summary.count, summary.complete)
         self._report.problems += summary.problems
+        report_read(self._context, self._rule, summary.problems)
         self._decide()
 
     def _answer_checks(self) -> None:
         """The group is the one that a worker's source uses, so either goes on where the other stopped."""
-        if self._query(lambda store: RuleSnapshot(store, self._rule).rule.policy.checks) and not self._source.can_check:
+        if self._stored().policy.checks and not self._source.can_check:
             self._report.problems.append("the rule has checks, but its source cannot answer them: no mark can execute")
         with unread(self._context, Topic.RECORD_OUTCOMES, self._rule, group_name("source", self._rule)) as messages:
             requests = self._requests(messages)
@@ -119,47 +138,67 @@ class Sync:
 
     def _requests(self, messages: Iterable[Message]) -> Iterator[Outcome]:
         for outcome in map(read_outcome, messages):
-            self._observe(outcome)
+            self._hint.observe({"type": outcome.type, "id": outcome.id})
             if outcome.type == "check.requested" and self._source.can_check:
                 yield outcome
 
-    def _observe(self, outcome: Outcome) -> None:
-        self._hint.observe({"type": outcome.type, "id": outcome.id})
-        if outcome.type == "withdrawn":
-            self._withdrawals[outcome.id] = outcome.seq
-        elif (
-            outcome.type in FOR_TARGETS
-            and (seq := self._withdrawals.pop(outcome.id, None))
-            and outcome.type == "restored"
-        ):
-            self._target.undone.add(seq)
-
     def _apply(self) -> None:
-        total = 0
-        for left in run_sink(self._context, self._target, self._wait_s):
-            total = max(total, left + 1)
-            self._show(f"Applying to the target: {self._target.tally.applied.total():,} changes", 1 - left / total)
+        target, total = self._target, 0
+        with closing(run_sink(self._context, target, self._wait_s)) as batches:
+            for left in batches:
+                if target.paused and target.ready:
+                    break
+                if (comparison := target.comparison) and not comparison.finished:
+                    self._show("Comparing the target with the ledger", comparison.examined / max(1, comparison.total))
+                else:
+                    total = max(total, left + 1)
+                    self._show(f"Applying to the target: {target.tally.applied.total():,} changes", 1 - left / total)
         self._decide()
 
+    def _retry_refused(self) -> None:
+        """Offer them again while that helps, as when rows refer to others that came in a later batch."""
+        before = None
+        while (failed := self._stored().failed) and (before is None or failed < before) and not self._target.paused:
+            before = failed
+            self._client.command(Retry(rule=self._rule, actor="sync"))
+            self._decide()
+            self._apply()
+
+    def _compare(self) -> None:
+        """The target first applies the `failed` outcomes that its own receipts caused, and reports that."""
+        self._apply()
+        self._target.wants_comparison, self._target.comparison = True, None
+        self._apply()
+
     def _wait_out_delay(self) -> None:
-        """Deletions that would take too long are left to the next run."""
+        """Deletions that would take too long, for their delay or at `withdraw_rate`, are left to the next run."""
         began_ms = wall_ms()
-        while (due_ms := self._query(self._next_step_ms)) and due_ms <= began_ms + 1000 * self._wait_s:
+        while (due_ms := _next_withdrawal_ms(self._stored())) and due_ms <= began_ms + 1000 * self._wait_s:
             if self._report.dry_run:
                 # This is a copy of the ledger, so the wait can be skipped.
-                no_delay = SettingsPatch(deletion_delay=timedelta())
+                no_delay = SettingsPatch(deletion_delay=timedelta(), withdraw_rate=None)
                 self._client.command(RulePut(rule=self._rule, actor="sync", settings=no_delay))
             while not self._report.dry_run and (left_ms := due_ms - wall_ms()) > 0:
                 self._show(f"Waiting out the deletion delay: {left_ms / 1000:.0f} s", 1 - left_ms / (due_ms - began_ms))
                 time.sleep(min(_REDRAW_S, left_ms / 1000))
             self._decide()
+            if self._stored().policy.withdraw_rate is not None:
+                self._apply()
 
-    def _next_step_ms(self, store: Store) -> int | None:
-        rule = RuleSnapshot(store, self._rule).rule
-        step = rule.timers.get("step")
-        return step[0] if step and rule.waiting and rule.state == "active" else None
+    def _send_alerts(self) -> None:
+        for name, alerter in self._alerters(self._context.partition_of(self._rule)).items():
+            self._show(f"Sending alerts to {name}")
+            try:
+                for _ in run_sink(self._context, alerter, min(self._wait_s, _ALERTING_S)):
+                    pass
+            except ConnectorError as error:
+                self._report.warnings.append(f"[alerts.{name}]: {error}. The next run tries again")
+
+    def _stored(self) -> Rule:
+        return self._query(lambda store: stored_rule(store, self._rule))
 
     def _decide(self, doing: str = "Deciding") -> None:
+        self._context.statuses.flush()
         deadline, most = time.monotonic() + _LONGEST_DECIDING_S, 1
         while time.monotonic() < deadline:
             with suppress(TimeoutError):
@@ -176,6 +215,13 @@ class Sync:
             RuleSnapshot(store, self._rule).tables,
         )
         report.counts, report.stops = view.counts, view.stops
+        report.target, report.release = view.target, view.release
+        if report.comparison and (unknown := report.comparison.counts.get("unknown")):
+            ids = ", ".join(report.comparison.samples.get("unknown", ()))
+            report.warnings.append(
+                f"the table has {counted(unknown, 'live row')} that the ledger does not know, such as {ids}. To let "
+                f"those that the source lacks leave through the breaker, run {rebuild_command(self._rule, adopt=True)}"
+            )
         report.spike_stands = any(mark.spike for _, mark in tables.marks.scan(self._rule))
         report.failures = {key[1]: error for key, error in islice(tables.failures.scan(self._rule), _FAILURES_SHOWN)}
 
@@ -195,3 +241,8 @@ class Sync:
 
     def _query(self, read: Callable[[Store], T]) -> T:
         return self._runtime.query(Side.RECORDS, partition_for(self._rule, self._client.bus.partitions), read)
+
+
+def _next_withdrawal_ms(rule: Rule) -> int | None:
+    timer = rule.timers.get("pace") or rule.timers.get(DELAY_TIMER)
+    return timer[0] if timer and rule.waiting and rule.state == "active" else None

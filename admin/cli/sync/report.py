@@ -3,9 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any
+from typing import Any, get_args
 
-from ....schemas.rule_outcomes import Counts, OpenStop
+from ....schemas.record_events import Comparison
+from ....schemas.rule_outcomes import Counts, DeliveryAlertKind, OpenStop, ReleaseProgress, TargetStatus
 
 
 class Status(IntEnum):
@@ -44,6 +45,8 @@ class Report:
     """What the target took, by type of outcome."""
     counts: Counts | None = None
     stops: list[OpenStop] = field(default_factory=list)
+    target: TargetStatus | None = None
+    release: ReleaseProgress | None = None
     spike_stands: bool = False
     """Some record is still marked from a spike, be that this run's or an earlier one's."""
     rule_outcomes: list[dict[str, Any]] = field(default_factory=list)
@@ -54,14 +57,22 @@ class Report:
     warnings: list[str] = field(default_factory=list)
 
     @property
+    def comparison(self) -> Comparison | None:
+        return self.target.comparison if self.target else None
+
+    @property
     def status(self) -> Status:
         if self.busy:
             return Status.BUSY
-        if self.problems or self.failures:
+        if self.problems or self.failures or (self.comparison and self.comparison.faults):
             return Status.FAILED
         if any(stop.kind != "clear_burst" for stop in self.stops):
             return Status.HELD
-        alerted = any(outcome["type"] == "alert" for outcome in self.rule_outcomes)
+        # What an alert about delivery says has either failed the run, or has since been put right.
+        alerted = any(
+            outcome["type"] == "alert" and outcome["kind"] not in get_args(DeliveryAlertKind)
+            for outcome in self.rule_outcomes
+        )
         if alerted or self.stops or self.spike_stands or (self.read and self.read.rejected):
             return Status.SUSPICIOUS
         return Status.CLEAN

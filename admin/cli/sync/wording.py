@@ -1,9 +1,9 @@
 """A report in sentences."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, get_args
 
-from ....schemas.rule_outcomes import Counts, OpenStop
+from ....schemas.rule_outcomes import Counts, DeliveryAlertKind, OpenStop
 from .report import Read, Report
 
 _ALERTS = {
@@ -34,6 +34,8 @@ def facts(report: Report, counts: Counts) -> dict[str, str | None]:
 
 def remarks(report: Report) -> Iterator[str]:
     for outcome in report.rule_outcomes:
+        if outcome.get("kind") in get_args(DeliveryAlertKind):
+            continue  # The report says how that stands now.
         wording = (
             _ALERTS.get(outcome["kind"], "Alert: {kind}.") if outcome["type"] == "alert" else _NEWS[outcome["type"]]
         )
@@ -45,7 +47,14 @@ def remarks(report: Report) -> Iterator[str]:
         )
     yield from map(_stop, report.stops)
     if (counts := report.counts) and counts.waiting > counts.held and not report.stops:
-        yield "Deletions are waiting out the deletion delay, which is longer than --wait. A later run applies them."
+        cause = "their turn at withdraw_rate" if report.release else "out the deletion delay"
+        yield f"Deletions are waiting {cause}, which is longer than --wait. A later run applies them."
+    if (comparison := report.comparison) and comparison.faults:
+        yield "The table is not as the ledger says:"
+        for difference, count in comparison.counts.items():
+            if difference != "unknown":
+                ids = ", ".join(comparison.samples.get(difference, ()))
+                yield f"  {count:,} {difference.replace('_', ' ')}, such as {ids}"
     if counts and counts.failed:
         yield f"The target refused {counts.failed:,} of the records:"
         yield from (f"  {record_id}: {error}" for record_id, error in report.failures.items())
@@ -64,6 +73,8 @@ def next_steps(report: Report) -> dict[str, list[Any]]:
             steps["resume"] = ["rule", "resume", *which]
     if report.failures:
         steps["retry"] = ["record", "retry", report.rule]
+    if report.comparison and report.comparison.faults:
+        steps["rebuild"] = ["target", "rebuild", report.rule]
     return {} if report.dry_run else steps
 
 

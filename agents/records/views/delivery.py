@@ -21,18 +21,19 @@ def is_paused(rule: Rule) -> bool:
     return "manual" in rule.stops or rule.deferred > 0
 
 
-def superseded(store: Store, name: str, outcomes: Sequence[tuple[str, int]], *, by_operator: bool) -> set[int] | None:
-    """Of these ids and `seq`, those whose record has had a later outcome for the target. None if the rule is paused.
+def superseded(
+    store: Store, name: str, outcomes: Sequence[tuple[str, int]], *, by_operator: bool
+) -> tuple[bool, set[int]]:
+    """Whether the rule is paused, and the `seq` of those outcomes whose record has had a later one for the target.
 
     With `by_operator`, only if that later outcome came of a `restore` or a `repair`.
     """
     snapshot = RuleSnapshot(store, name)
-    if is_paused(snapshot.rule):
-        return None
     rows = snapshot.tables.rows
     rows.prefetch([(name, record_id) for record_id, _ in outcomes])
     found = ((seq, rows.get((name, record_id))) for record_id, seq in outcomes)
-    return {seq for seq, row in found if row and row.seq > seq and (row.called_off or not by_operator)}
+    later = {seq for seq, row in found if row and row.seq > seq and (row.called_off or not by_operator)}
+    return is_paused(snapshot.rule), later
 
 
 class Expected(NamedTuple):

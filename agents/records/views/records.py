@@ -139,7 +139,9 @@ def _delivery(rule: Rule, row: Row) -> Delivery | None:
     # A comparison names only a few of the rows at fault, so until one finds none, no row is vouched for.
     if target is not None and target.faults:
         return "published"
-    return "applied" if row.seq <= max(row.receipt_seq, target.seq if target else 0) else "published"
+    # A webhook sends a receipt for each outcome, and its position may have passed some that retention had removed.
+    applied_seq = target.seq if target is not None and target.kind != "webhook" else 0
+    return "applied" if row.seq <= max(row.receipt_seq, applied_seq) else "published"
 
 
 def _deletion(deletion: Deletion, counted: bool) -> DeletionView:

@@ -16,6 +16,7 @@ from ....streams.messages import Message
 from ...runtime.context import Context
 from ...runtime.errors import ConnectorError, Outage
 from ...sources.reading import ADOPTION_PREFIX, DATA_DEPTH, PAGE_BYTES, PAGE_ENTRIES
+from ..target import rebuild_command
 from .layout import TableLayout
 from .position import Position
 
@@ -71,7 +72,7 @@ def adopt(context: Context, rule: str, entries: Iterable[Entry]) -> int:
     """Returns how many records there were, once the listing is accepted."""
     name, count, send = f"{ADOPTION_PREFIX}{uuid.uuid4().hex[:8]}", 0, context.client.send
     listing, start = {"rule": rule, "listing": name}, context.end_offset(Topic.RULE_OUTCOMES, rule)
-    pages = _pages(entries)
+    pages = pages_of(entries)
     # Taken first, so that a table which cannot be adopted opens no listing.
     first_page = list(islice(pages, 1))
     send({"type": "listing.start", **listing, "watermark": "adoption", "as_of": _AS_OF, "adopt": True})
@@ -85,14 +86,14 @@ def adopt(context: Context, rule: str, entries: Iterable[Entry]) -> int:
     if fault == "outdated":
         raise ConnectorError(
             f"rule {rule} has already accepted a listing from its source, and can adopt only before that: "
-            "remove adopt, or start from a new ledger (a new data folder, or a new name for the rule)"
+            f"remove adopt, or run {rebuild_command(rule, adopt=True)}"
         )
     if fault:
         raise Outage(f"the adoption was not accepted ({fault}), and will start again")
     return count
 
 
-def _pages(entries: Iterable[Entry]) -> Iterator[list[Raw]]:
+def pages_of(entries: Iterable[Entry]) -> Iterator[list[Raw]]:
     page: list[Raw] = []
     size = 0
     for entry in entries:

@@ -8,6 +8,7 @@ from typing import Any, Final
 import sqlalchemy as sa
 
 from ...runtime.errors import ConnectorError, Outage
+from ..target import rebuild_command
 from .layout import table_exists
 
 POSITIONS: Final = "holdback_positions"
@@ -80,14 +81,13 @@ class Positions:
         """The error for a log that does not continue from the position."""
         if next_seq is not None and next_seq > position.seq:
             cause = f"retention has removed its outcomes {position.seq + 1} to {next_seq - 1}, which were never applied"
-            remedy = "To go on without them"
+            remedy = rebuild_command(self._rule)
         else:
-            cause = "this is not the log that it followed: the data folder or the topics were replaced"
-            remedy = "Go back to that log. Or, to follow this one from its start, set adopt = true and"
-        rule, target = ("'" + text.replace("'", "''") + "'" for text in (self._rule, self._target))
+            cause = "this is not the log that it followed: the data folder or the topics were replaced or restored"
+            remedy = f"{rebuild_command(self._rule, adopt=True)}, which also adopts the rows that this ledger lacks"
         return ConnectorError(
             f"table {self._target} has followed rule {self._rule} up to outcome {position.seq}, but {cause}. "
-            f"{remedy} run: DELETE FROM {self._table.fullname} WHERE rule = {rule} AND target = {target}"
+            f"To put the table right from the ledger, run {remedy}"
         )
 
     def _select(self, connection: sa.Connection) -> Position | None:

@@ -36,6 +36,9 @@ def check_adoptions(targets: Mapping[str, SqlTargetConfig]) -> None:
     for rule, target in targets.items():
         by_table[_table_of(target)].append(rule)
     for rules in by_table.values():
+        scopes = {rule: targets[rule].scope for rule in rules}
+        for rule in rules:
+            targets[rule].share_table(scopes)
         for rule in (rule for rule in rules if targets[rule].adopt):
             for other in rules:
                 if other != rule and may_overlap(targets[rule].scope, targets[other].scope):

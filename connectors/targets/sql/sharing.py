@@ -1,5 +1,6 @@
 """The scopes of the rules that share a table, kept in its database, since the rules may be in different files."""
 
+from collections.abc import Container
 from functools import cache
 from typing import Any, Final
 
@@ -7,6 +8,7 @@ import sqlalchemy as sa
 
 from ...runtime.errors import ConnectorError
 from ..config import SqlTargetConfig
+from ..target import rebuild_command
 from .layout import split_name, table_exists
 from .position import POSITIONS
 from .scopes import may_overlap
@@ -40,8 +42,8 @@ def record_scope(connection: sa.Connection, rule: str, config: SqlTargetConfig) 
             connection.execute(scopes.insert().values(rule=rule, target=target, scope=config.scope))
 
 
-def check_may_adopt(connection: sa.Connection, rule: str, config: SqlTargetConfig) -> None:
-    """Raises `ConnectorError` if another rule that has a position in the table could own one of this rule's rows."""
+def check_may_adopt(connection: sa.Connection, rule: str, config: SqlTargetConfig, gone: Container[str] = ()) -> None:
+    """Raises `ConnectorError` if another rule, in this file or with a position in the table, could own a row."""
     schema, target = split_name(config)
     if not table_exists(connection, schema, POSITIONS):
         return
@@ -55,10 +57,11 @@ def check_may_adopt(connection: sa.Connection, rule: str, config: SqlTargetConfi
 
     has_scopes = table_exists(connection, schema, SCOPES)
     scopes = dict(read(SCOPES, sa.column("scope", sa.JSON))) if has_scopes else {}
-    for (other,) in read(POSITIONS):
-        if may_overlap(config.scope, scopes.get(other, {})):
+    others = {other: scopes.get(other, {}) for (other,) in read(POSITIONS) if other not in gone}
+    for other, scope in (config.scopes | others).items():
+        if other != rule and may_overlap(config.scope, scope):
             raise ConnectorError(
                 f"rule {other} also writes to {config.table}, so adopting the table would withdraw its rows: give "
-                f"each a scope of its own and run {other} first, or remove adopt. If that rule is gone, delete its "
-                f"row from {POSITIONS}"
+                f"each a scope of its own and run {other} first, or remove adopt. If it is this rule's old name, run "
+                f"{rebuild_command(rule, adopt=True)}. If it is gone with its ledger, delete its row from {POSITIONS}"
             )

@@ -5,14 +5,18 @@ from contextlib import ExitStack
 from dataclasses import asdict, replace
 from typing import Any
 
+from ....agents.records.state import OpenRebuild, Rule, TargetReport
 from ....schemas.record_events import Receipt
+from ....streams.clock import wall_ms
 from ...runtime.context import Context
+from ...runtime.errors import ConnectorError
 from ...runtime.sink import Batch
 from ...transport.database import database_lane
 from ..config import SqlTargetConfig
 from ..outcomes import FOR_TARGETS, Outcome
 from ..target import Target
-from .adoption import Entry, adopt, is_adopted, live_entries
+from .adoption import Entry, adopt, is_adopted, live_entries, pages_of
+from .comparison import TableComparison
 from .database import connect
 from .layout import TableLayout, create_table, read_layout, split_name, table_exists
 from .position import Position, Positions, digest_of
@@ -23,19 +27,20 @@ from .writer import Writer
 class SqlTarget(Target):
     """It holds a connection only for the length of a transaction."""
 
-    commits_at_once = False
+    kind, commits_at_once = "sql", False
 
     def __init__(self, rule: str, config: SqlTargetConfig) -> None:
         super().__init__(rule)
         self.lane = database_lane(config.url.get_secret_value(), config.folder, "targets")
         self.must_adopt = config.adopt
-        self._config, self._held = config, ExitStack()
+        self._config, self._held, self._started_at_rebuild = config, ExitStack(), 0
         self._positions = Positions(rule, *split_name(config))
 
     def open(self, context: Context) -> int:
         """Starts at the last outcome that was applied, which shows whether this is the log that the table followed."""
         config, dry_run = self._config, context.dry_run
-        self._context = context
+        super().open(context)
+        rule = self.stored_rule()
         self._database = self._held.enter_context(
             connect(config.url.get_secret_value(), config.folder, read_only=dry_run)
         )
@@ -50,42 +55,103 @@ class SqlTarget(Target):
                 record_scope(connection, self.rule, config)
             # None on a dry run that would have created the table.
             self._layout = read_layout(connection, config) if exists or not dry_run else None
-        self._awaits_last_outcome = self._position.seq > 0
+        if rule is not None and rule.rebuild is not None:
+            self._start_at_rebuild(rule.rebuild)
+        self._comparing: TableComparison | None = None
+        self._awaits_last_outcome = bool(self._position.digest)
         return self._position.log_offset
 
     def on_position_lost(self, offset: int, first: int) -> None:
         """Retention is a fault only if it took outcomes that were never applied, and their `seq` will show that."""
         self._awaits_last_outcome &= offset >= first
+        # With no position to go by, the table may lack what retention took, such as all of a table that was dropped.
+        self.wants_comparison |= not self._position.seq
 
-    def apply(self, batch: Batch) -> None:
-        if not self.ready:
-            if batch.messages or batch.caught_up or not self._awaits_last_outcome:
-                self._prepare(batch)
-        elif outcomes := self.outcomes(batch):
+    def prepare(self, batch: Batch) -> bool:
+        if self._awaits_last_outcome:
+            if not (batch.messages or batch.caught_up):
+                return False
+            if not batch.messages or digest_of(batch.messages[0].value) != self._position.digest:
+                raise self._positions.broken(self._position, None)
+            batch.acknowledge(batch.messages[0].offset + 1)
+        self.seq = self._position.seq
+        wanted = self._config.adopt and (self.must_adopt or not self.context.dry_run)
+        if wanted and self._layout and not is_adopted(self.context, self.rule, self._position):
+            if self.is_rebuilding():
+                self.begin_rebuild(adopt=True)
+            else:
+                self.tally.adopted = adopt(self.context, self.rule, self._entries_to_adopt(self._layout))
+                self._save(adopted=True)
+        self._send_receipts()
+        self.must_adopt = False
+        return True
+
+    def deliver(self, batch: Batch) -> None:
+        outcomes = self.outcomes(batch)
+        if not self._position.digest:  # A rebuild has set the position, so its outcome is still to be found.
+            outcomes = [outcome for outcome in outcomes if outcome.seq > self._position.seq]
+        if outcomes:
             self._check_order(outcomes)
-            if self._context.dry_run or self._layout is None:
+            if not self.drop_undone(outcomes):
+                return
+            if self.context.dry_run or self._layout is None:
                 self._position = replace(self._position, seq=outcomes[-1].seq)
                 self.count(self._relevant(outcomes), [])
             else:
                 self._commit(self._layout, outcomes)
                 self._send_receipts()
-            batch.acknowledge(batch.end)
+        self.seq = self._position.seq
+        batch.acknowledge(batch.end)
+
+    def begin_rebuild(self, *, adopt: bool) -> None:
+        if not adopt or self._layout is None:
+            return
+        # A rule that this ledger knows, and that no longer writes to the table, was renamed or removed.
+        gone = self.context.states.current().keys() - self._config.scopes.keys()
+        with self._database.transaction(read_only=True) as connection:
+            try:
+                check_may_adopt(connection, self.rule, self._config, gone)
+            except ConnectorError as refusal:
+                self.warn(f"the rebuild adopted no row: {refusal}")
+                return
+            for page in pages_of(live_entries(connection, self._layout, self.warn)):
+                self.context.client.send({"type": "adopt", "rule": self.rule, "records": page})
+        self._save(adopted=True)
+
+    def compare(self, rule: Rule, *, idle: bool) -> bool:
+        known, seq = rule.target, self._position.seq
+        if known is None or self._layout is None or rule.rebuild is not None:
+            self._comparing = None
+            return False
+        # The ledger has the receipts of all that it knows to be applied, so only then can it tell refused from lost.
+        if self._comparing is None and idle and known.seq == seq and self._is_comparison_due(rule, known):
+            last = self.comparison.counts if self.comparison else (known.comparison or {}).get("counts", {})
+            of_values = known.verified < rule.verifies or "differing" in last
+            self._comparing, self.wants_comparison = TableComparison(self.context, rule, of_values=of_values), False
+        if self._comparing is None:
+            return False
+        with self._database.transaction(read_only=True) as connection:
+            filled = set(self._position.filled)
+            self.comparison = self._comparing.advance(connection, self._layout, filled, min(seq, known.seq))
+        if self.comparison.finished:
+            self._comparing = None
+        return not self.comparison.finished
 
     def close(self) -> None:
-        self.ready = False
         self._held.close()
 
-    def _prepare(self, batch: Batch) -> None:
-        if self._awaits_last_outcome:
-            if not batch.messages or digest_of(batch.messages[0].value) != self._position.digest:
-                raise self._positions.broken(self._position, None)
-            batch.acknowledge(batch.messages[0].offset + 1)
-        wanted = self._config.adopt and (self.must_adopt or not self._context.dry_run)
-        if wanted and self._layout and not is_adopted(self._context, self.rule, self._position):
-            self.tally.adopted = adopt(self._context, self.rule, self._entries_to_adopt(self._layout))
-            self._save(adopted=True)
-        self._send_receipts()
-        self.ready, self.must_adopt = True, False
+    def _is_comparison_due(self, rule: Rule, known: TargetReport) -> bool:
+        if self.comparison and self.comparison.finished and self.comparison.model_dump() != known.comparison:
+            return False  # The ledger has yet to hear of the last one.
+        is_unfinished = known.comparison is not None and not known.comparison["finished"]
+        is_old = wall_ms() >= known.compared_ms + rule.policy.refresh_ms
+        return self.wants_comparison or known.verified < rule.verifies or is_unfinished or is_old
+
+    def _start_at_rebuild(self, rebuild: OpenRebuild) -> None:
+        """Whatever the table has followed, the rebuild's outcomes and those after them put it right."""
+        if rebuild.number != self._started_at_rebuild:
+            self._save(seq=rebuild.first_seq - 1, log_offset=0, digest="", receipts=[])
+            self._started_at_rebuild = rebuild.number
 
     def _entries_to_adopt(self, layout: TableLayout) -> Iterator[Entry]:
         with self._database.transaction(read_only=True) as connection:
@@ -126,11 +192,11 @@ class SqlTarget(Target):
 
     def _send_receipts(self) -> None:
         if self._position.receipts:
-            self._context.client.send_all(Receipt.model_validate(receipt) for receipt in self._position.receipts)
+            self.context.client.send_all(Receipt.model_validate(receipt) for receipt in self._position.receipts)
             self._save(receipts=[])
 
     def _save(self, **changes: Any) -> None:
-        if not self._context.dry_run:
+        if not self.context.dry_run:
             with self._database.transaction() as connection:
                 self._positions.move(connection, self._position, **changes)
         self._position = replace(self._position, **changes)

@@ -162,10 +162,10 @@ def test_a_rules_state_shows_a_holds_start_and_end_before_the_work_that_follows(
     held.wait()
     held.command("release", stop_id=1, count=20)
     held.wait()
-    assert [(state["state"], state["counts"]["held"]) for state in held.states[-3:]] == [
-        ("withdrawals_held", 20),
-        ("active", 20),
-        ("active", 0),
+    assert [(state["state"], state["counts"]["waiting"], state["counts"]["held"]) for state in held.states[-3:]] == [
+        ("withdrawals_held", 20, 20),
+        ("active", 20, 0),
+        ("active", 0, 0),
     ]
 
 

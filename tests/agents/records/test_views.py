@@ -142,12 +142,12 @@ def test_withdrawals_leave_the_chart_when_they_stop_counting():
 def test_each_selection_holds_its_records_with_the_reason():
     ledger = Ledger(deletion_delay=0, natural_key=["sku"])
     ledger.send("change", id="failed", data={"sku": 1})
-    ledger.send("receipt", id="failed", seq=1, ok=False, error="no room")
     ledger.send("change", id="twin", data={"sku": 1})
     for name in ("gone", "missing"):
         ledger.send("change", id=name)
     ledger.send("deletion", id="gone", batch="night")
     ledger.listing("monday", ["failed", "twin"], at="2026-01-02T00:00:00Z")
+    ledger.send("receipt", id="failed", seq=1, ok=False, error="no room")
 
     def only(selection):
         (record,) = views.records(ledger.store, "r", selection).records

@@ -165,8 +165,9 @@ def test_a_refused_purge_is_a_warning(rule, postgres):
     postgres.run("CREATE TABLE desks (owner text REFERENCES staff)", "INSERT INTO desks VALUES ('a')")
     rule.command("rule.put", settings={"retention": "1ms"})
     rule.send(deletion("a"))
+    rule.apply(target := postgres.target(purge=True))
     eventually(lambda: rule.ids("purged"))
-    (warning,) = rule.apply(postgres.target(purge=True)).warnings
+    (warning,) = rule.apply(target).warnings
     assert ("foreign key" in warning, postgres.withdrawn()) == (True, {"a"})
 
 

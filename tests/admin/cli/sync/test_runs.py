@@ -82,15 +82,6 @@ def test_what_timers_withdrew_between_runs_stays_in_the_target_if_it_is_listed_a
     assert cron.day(ALL)["applied"] == {"restored": 1}
 
 
-def test_alerts_that_would_cover_the_rule_are_said_not_to_be_sent(cron):
-    with HttpServer() as server:
-        keys = "\n".join(f'{key} = "{value}"' for key, value in server.settings().items())
-        cron.configure(target=f'{SQLITE_TARGET}\n[alerts.ops]\n{keys}\n[alerts.shop]\n{keys}\nrules = ["books"]')
-        report = cron.day(ALL)
-    (warning,) = report["warnings"]
-    assert (report["code"], warning.partition(":")[0]) == (0, "sync sends nothing to [alerts.ops]")
-
-
 def test_a_change_of_case_is_pointed_out(cron):
     cron.day(ALL)
     cron.pass_days(1)
@@ -187,15 +178,15 @@ def test_a_source_that_cannot_be_read_fails_and_marks_nothing(cron):
     assert cron.sync()["counts"]["marked"] == 0
 
 
-def test_a_refused_record_fails_every_run_until_it_is_retried(cron):
+def test_a_refused_record_is_offered_again_and_fails_every_run_until_it_is_taken(cron):
     with HttpServer(lambda request: Reply(422 if request.json["id"] == "p1" else 200)) as server:
         cron.configure(target="\n".join(f'{key} = "{value}"' for key, value in server.settings().items()))
         first, second = cron.day(people(3)), cron.sync()
         assert (first["code"], first["applied"], second["code"]) == (1, {"created": 2}, 1)
         assert list(second["failures"]) == ["p1"]
-        server.respond = lambda request: None
+        server.respond, server.requests = lambda request: None, []
         follow(cron, second["commands"]["retry"])
-        assert (cron.sync()["code"], len(server.requests)) == (0, 4)
+        assert (cron.sync()["code"], [request.json["id"] for request in server.requests]) == (0, ["p1"])
 
 
 def test_a_stopped_rule_says_how_to_resume(cron):
@@ -211,7 +202,8 @@ def test_a_table_that_followed_another_folder_stops_the_run_before_the_source_is
     cron.day(ALL)
     report = cron.sync("--data", cron.folder / "elsewhere")
     assert (report["code"], report["read"]) == (1, None)
-    cron.database.run(report["problems"][0].partition("run: ")[2])
+    assert "`holdback target rebuild --adopt staff`" in report["problems"][0]
+    cron.database.run("DELETE FROM holdback_positions")
     cron.configure(target=f"{SQLITE_TARGET}\nadopt = true")
     report = cron.day(ALL[1:], "--data", cron.folder / "elsewhere")
     assert (report["code"], report["adopted"], report["applied"], report["read"]["marked"]) == (0, 100, {}, 1)
