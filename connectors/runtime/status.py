@@ -9,7 +9,7 @@ from ...streams.bus import DeliveryError
 
 logger = logging.getLogger(__name__)
 
-_FLUSH_S = 0.25
+_FLUSH_S = 0.5
 
 
 class StatusReporter:

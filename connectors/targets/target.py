@@ -67,8 +67,9 @@ class Target(Sink):
         self._rebuilt = self._counted_seq = 0
 
     def open(self, context: Context) -> int | None:
-        self.context, self.ready, self.seq = context, False, None
+        self.context, self.ready, self.seq, self.comparison = context, False, None, None
         self._published: tuple[int, int] | None = None
+        """A `seq` that the ledger had published, and an offset that lies after it."""
         return None
 
     def prepare(self, batch: Batch) -> bool:
@@ -79,11 +80,16 @@ class Target(Sink):
     def deliver(self, batch: Batch) -> None:
         """Apply and acknowledge as much as `drop_undone` allows, and move `seq` on. The batch may be empty."""
 
+    def on_end_reached(self, seq: int) -> None:
+        """Nothing is left on the log of the outcomes up to `seq`, which the ledger had published."""
+        self.seq = max(seq, self.seq or 0)
+
     def begin_rebuild(self, *, adopt: bool) -> None:
         """Do whatever a `rebuild` asks beyond applying the outcomes that it publishes."""
 
-    def compare(self, rule: Rule, *, idle: bool) -> bool:
+    def compare(self, rule: Rule) -> bool:
         """Go on comparing the target with the ledger, if that is due. True to be called again at once."""
+        self.wants_comparison = False
         return False
 
     def apply(self, batch: Batch) -> float | None:
@@ -124,31 +130,33 @@ class Target(Sink):
         if rule is not None and rule.rebuild is not None and rule.rebuild.number != self._rebuilt and not self.paused:
             self.begin_rebuild(adopt=rule.rebuild.adopt)
             self._rebuilt = rule.rebuild.number
-        self._find_seq(batch, rule)
+        if batch.messages and self.seq is None:
+            self.seq = max(0, read_outcome(batch.messages[0]).seq - 1)
+        elif not batch.messages and rule is not None:
+            self._check_end(batch, rule)
         self.deliver(
             replace(batch, messages=[], end=batch.messages[0].offset) if self.paused and batch.messages else batch
         )
         idle = batch.caught_up and not batch.messages
-        busy = rule is not None and not self.paused and not self.context.dry_run and self.compare(rule, idle=idle)
+        busy = rule is not None and not self.paused and not self.context.dry_run and self.compare(rule)
         # Having merely opened again, a target that failed may well fail on the same outcome.
         if rule is not None and (idle or batch.messages) and not self._ledger_has_status(rule):
             self._report(None)
         return _PAUSED_POLL_S if self.paused else 0 if busy else _IDLE_POLL_S
 
-    def _find_seq(self, batch: Batch, rule: Rule | None) -> None:
-        """For a target whose position is only an offset: by the next outcome, or by the ledger's last."""
-        if self.seq is None and batch.messages:
-            self.seq = max(0, read_outcome(batch.messages[0]).seq - 1)
-        elif self.seq is None and rule is not None:
+    def _check_end(self, batch: Batch, rule: Rule) -> None:
+        """With no outcome to go by, only the ledger can say how many the position has passed."""
+        if self.seq is None or self.seq < rule.record_seq:
             self._published = self._published or (rule.record_seq, self.context.end_offset(self.topic, self.rule))
             if batch.end >= self._published[1]:
-                self.seq = self._published[0]
+                self.on_end_reached(self._published[0])
 
     def _ledger_has_status(self, rule: Rule) -> bool:
         known = rule.target
         return (
             known is not None
-            and (known.kind, known.failure, rule.rebuild) == (self.kind, None, None)
+            and (known.kind, known.failure) == (self.kind, None)
+            and (rule.rebuild is None or self.paused)
             and self.seq in (None, known.seq)
             and (self.comparison is None or self.comparison.model_dump() == known.comparison)
         )

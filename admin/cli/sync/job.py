@@ -42,6 +42,7 @@ _ALERTING_S = 20
 _REDRAW_S = 0.2
 _LONGEST_DECIDING_S = 6 * 3600
 _CHECKS_AT_ONCE = 50_000
+_COMPARE_TRIES = 5
 _FAILURES_SHOWN = 5
 _REPORTED = ("alert", "stop.ended", "repair.waiting", "repair.finished")
 
@@ -165,10 +166,13 @@ class Sync:
             self._apply()
 
     def _compare(self) -> None:
-        """The target first applies the `failed` outcomes that its own receipts caused, and reports that."""
-        self._apply()
-        self._target.wants_comparison, self._target.comparison = True, None
-        self._apply()
+        """A comparison begins only once the ledger has heard that the target has applied everything."""
+        self._target.wants_comparison = True
+        for _ in range(_COMPARE_TRIES):
+            self._apply()
+            if self._target.paused or not self._target.wants_comparison:
+                return
+        raise ConnectorError("it did not catch up with the ledger, so it could not be compared")
 
     def _wait_out_delay(self) -> None:
         """Deletions that would take too long, for their delay or at `withdraw_rate`, are left to the next run."""

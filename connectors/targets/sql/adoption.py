@@ -86,7 +86,7 @@ def adopt(context: Context, rule: str, entries: Iterable[Entry]) -> int:
     if fault == "outdated":
         raise ConnectorError(
             f"rule {rule} has already accepted a listing from its source, and can adopt only before that: "
-            f"remove adopt, or run {rebuild_command(rule, adopt=True)}"
+            f"run {rebuild_command(rule, adopt=True)}"
         )
     if fault:
         raise Outage(f"the adoption was not accepted ({fault}), and will start again")

@@ -34,6 +34,7 @@ class SqlTarget(Target):
         self.lane = database_lane(config.url.get_secret_value(), config.folder, "targets")
         self.must_adopt = config.adopt
         self._config, self._held, self._started_at_rebuild = config, ExitStack(), 0
+        self._doubts_values = False
         self._positions = Positions(rule, *split_name(config))
 
     def open(self, context: Context) -> int:
@@ -58,14 +59,20 @@ class SqlTarget(Target):
         if rule is not None and rule.rebuild is not None:
             self._start_at_rebuild(rule.rebuild)
         self._comparing: TableComparison | None = None
+        self._compare_at_seq: int | None = None
+        self._has_gap = False
         self._awaits_last_outcome = bool(self._position.digest)
         return self._position.log_offset
 
     def on_position_lost(self, offset: int, first: int) -> None:
         """Retention is a fault only if it took outcomes that were never applied, and their `seq` will show that."""
         self._awaits_last_outcome &= offset >= first
-        # With no position to go by, the table may lack what retention took, such as all of a table that was dropped.
-        self.wants_comparison |= not self._position.seq
+        self._has_gap = True
+
+    def on_end_reached(self, seq: int) -> None:
+        if self._has_gap and self._position.seq < seq:
+            self._accept_gap_before(seq + 1)
+            self.seq = seq
 
     def prepare(self, batch: Batch) -> bool:
         if self._awaits_last_outcome:
@@ -74,6 +81,8 @@ class SqlTarget(Target):
             if not batch.messages or digest_of(batch.messages[0].value) != self._position.digest:
                 raise self._positions.broken(self._position, None)
             batch.acknowledge(batch.messages[0].offset + 1)
+        if (rule := self.stored_rule()) is not None and self._position.seq > rule.record_seq:
+            raise self._positions.broken(self._position, None)
         self.seq = self._position.seq
         wanted = self._config.adopt and (self.must_adopt or not self.context.dry_run)
         if wanted and self._layout and not is_adopted(self.context, self.rule, self._position):
@@ -100,7 +109,7 @@ class SqlTarget(Target):
             else:
                 self._commit(self._layout, outcomes)
                 self._send_receipts()
-        self.seq = self._position.seq
+            self.seq = self._position.seq
         batch.acknowledge(batch.end)
 
     def begin_rebuild(self, *, adopt: bool) -> None:
@@ -118,16 +127,19 @@ class SqlTarget(Target):
                 self.context.client.send({"type": "adopt", "rule": self.rule, "records": page})
         self._save(adopted=True)
 
-    def compare(self, rule: Rule, *, idle: bool) -> bool:
-        known, seq = rule.target, self._position.seq
+    def compare(self, rule: Rule) -> bool:
+        known, seq = rule.target, self.seq or 0
         if known is None or self._layout is None or rule.rebuild is not None:
-            self._comparing = None
+            self._comparing = self._compare_at_seq = None
             return False
+        if self._comparing is None and self._compare_at_seq is None and self._is_comparison_due(rule, known):
+            self._compare_at_seq = rule.record_seq
         # The ledger has the receipts of all that it knows to be applied, so only then can it tell refused from lost.
-        if self._comparing is None and idle and known.seq == seq and self._is_comparison_due(rule, known):
-            last = self.comparison.counts if self.comparison else (known.comparison or {}).get("counts", {})
-            of_values = known.verified < rule.verifies or "differing" in last
-            self._comparing, self.wants_comparison = TableComparison(self.context, rule, of_values=of_values), False
+        if self._compare_at_seq is not None and min(seq, known.seq) >= self._compare_at_seq:
+            differed = "differing" in (known.comparison or {}).get("counts", {})
+            of_values = known.verified < rule.verifies or self._doubts_values or differed
+            self._comparing = TableComparison(self.context, rule, of_values=of_values)
+            self._compare_at_seq, self.wants_comparison, self._doubts_values = None, False, False
         if self._comparing is None:
             return False
         with self._database.transaction(read_only=True) as connection:
@@ -145,7 +157,8 @@ class SqlTarget(Target):
             return False  # The ledger has yet to hear of the last one.
         is_unfinished = known.comparison is not None and not known.comparison["finished"]
         is_old = wall_ms() >= known.compared_ms + rule.policy.refresh_ms
-        return self.wants_comparison or known.verified < rule.verifies or is_unfinished or is_old
+        asked = self.wants_comparison or self._doubts_values
+        return asked or known.verified < rule.verifies or is_unfinished or is_old
 
     def _start_at_rebuild(self, rebuild: OpenRebuild) -> None:
         """Whatever the table has followed, the rebuild's outcomes and those after them put it right."""
@@ -160,11 +173,15 @@ class SqlTarget(Target):
 
     def _check_order(self, outcomes: list[Outcome]) -> None:
         """A rule's `seq` has no gaps, so one here means that outcomes would be skipped or repeated."""
-        seq = outcomes[0].seq
-        if not self._position.seq and seq > 1:
-            self.warn(f"retention has removed the rule's first {seq - 1} outcomes, so the table may lack their changes")
-        elif seq != self._position.seq + 1:
+        if outcomes[0].seq != self._position.seq + 1:
+            self._accept_gap_before(outcomes[0].seq)
+
+    def _accept_gap_before(self, seq: int) -> None:
+        """Only a table with no position may begin late, and its values are then compared."""
+        if self._position.seq:
             raise self._positions.broken(self._position, seq)
+        self.warn(f"retention has removed the rule's first {seq - 1} outcomes, so the table may lack their changes")
+        self._doubts_values = True
 
     def _relevant(self, outcomes: list[Outcome]) -> list[Outcome]:
         wanted = FOR_TARGETS if self._config.purge else FOR_TARGETS - {"purged"}

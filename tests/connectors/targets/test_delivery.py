@@ -166,3 +166,23 @@ def test_rebuild_is_the_remedy_for_what_retention_took(rule, sqlite, server, kin
         assert (sqlite.live(), sqlite.withdrawn()) == ({"b", "c", "lost"}, {"a"})
     else:
         assert (set(posted(server, "created")), posted(server, "withdrawn")) == ({"a", "b", "c", "lost"}, ["a"])
+
+
+def test_a_busy_rule_is_verified_too(rule, sqlite):
+    rule.send(*map(change, IDS))
+    with running(rule, sqlite.target()):
+        settled(rule)
+        sqlite.run("DELETE FROM staff WHERE id = 'r00'")
+        rule.command("verify")
+        numbers = iter(range(10**6))
+        eventually(lambda: rule.send(change("busy", n=next(numbers))) or not status(rule).verifying)
+    assert status(rule).comparison.samples == {"missing": ["r00"]}
+
+
+def test_outcomes_that_expired_are_missed_though_none_follows_them(rule, sqlite):
+    rule.send(change("a"))
+    rule.apply(sqlite.target())
+    rule.send(deletion("a"))
+    rule.expire_outcomes()
+    with pytest.raises(ConnectorError, match="removed its outcomes 2 to 2"):
+        rule.apply(sqlite.target())

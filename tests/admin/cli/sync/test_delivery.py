@@ -48,6 +48,22 @@ def test_a_table_that_lost_rows_fails_every_run(cron, damage, counts):
         assert "target rebuild staff" in report["commands"]["rebuild"]
 
 
+@pytest.mark.parametrize(
+    ("damage", "counts"),
+    [
+        (["DROP TABLE staff"], {"missing": 100}),
+        (["DELETE FROM holdback_positions", "UPDATE staff SET data = '{}' WHERE id = 'p1'"], {"differing": 1}),
+    ],
+)
+def test_a_table_that_begins_again_after_the_logs_retention_fails_every_run(cron, damage, counts):
+    cron.day(ALL)
+    cron.pass_days(8)
+    cron.day(ALL)
+    cron.database.run(*damage)
+    for report in (cron.sync(), cron.day(ALL)):
+        assert (report["code"], report["target"]["comparison"]["counts"]) == (1, counts)
+
+
 def test_unknown_rows_alone_are_a_warning(cron):
     cron.day(ALL)
     cron.database.run("INSERT INTO staff (id) VALUES ('stranger')")
