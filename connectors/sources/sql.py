@@ -2,7 +2,6 @@
 
 import math
 import threading
-import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from datetime import date, timedelta
@@ -13,12 +12,12 @@ from typing import Any
 import sqlalchemy as sa
 
 from ...schemas.jsontext import dumps, loads
-from ...schemas.times import to_ms
 from ..transport.database import UrlError, cause_of, parse_url, shared_engine, sqlite_file
-from .base import Export, Found, Origin, Row, stamp
+from .base import Export, Found, Origin, Row, Rows, stamp
 from .config import SqlConfig
 from .errors import SourceError, check_running, quoted
 from .shape import Shape, field_name, read_time
+from .snapshot import Snapshot
 
 _FETCH_ROWS = 1000
 _PLAIN = frozenset({str, int, bool, type(None)})
@@ -41,29 +40,40 @@ class SqlOrigin(Origin):
 
     @contextmanager
     def open(self, stopping: threading.Event) -> Iterator[Export]:
-        watermark, as_of = stamp()
-        with self._snapshot(stopping) as connection:
-            if self._config.as_of_query:
-                loaded = connection.exec_driver_sql(self._config.as_of_query).scalar()
-                watermark, as_of = stamp(read_time(loaded))
-            with connection.exec_driver_sql(
-                self._config.query.strip().removesuffix(";"), execution_options={"yield_per": _FETCH_ROWS}
-            ) as result:
-                self.shape.require(list(result.keys()))
-                yield Export(enumerate(_rows(result), 1), watermark, as_of, self.shape)
+        config, began = self._config, stamp()
+        with self._connect(stopping) as (connection, snapshot):
+
+            def run_queries() -> tuple[object, sa.CursorResult[Any]]:
+                loaded = connection.exec_driver_sql(config.as_of_query).scalar() if config.as_of_query else None
+                result = connection.exec_driver_sql(
+                    config.query.strip().removesuffix(";"), execution_options={"yield_per": _FETCH_ROWS}
+                )
+                return loaded, snapshot.results.enter_context(result)
+
+            def rows() -> Rows:
+                yield from enumerate(_rows(result), 1)
+                snapshot.verify()
+
+            loaded, result = snapshot.take(run_queries)
+            made = stamp(read_time(loaded)) if config.as_of_query else began
+            self.shape.require(list(result.keys()))
+            yield Export(rows(), *made, self.shape)
 
     def look_up(self, ids: Collection[str], stopping: threading.Event) -> Iterator[Found]:
         if self._config.check_query is None:
             yield from self.scan_for(ids, stopping)
             return
         query, in_scope = sa.text(self._config.check_query), self._config.check_predicate == "listing"
-        with self._snapshot(stopping) as connection:
-            for record_id in ids:
+        with self._connect(stopping) as (connection, snapshot):
+
+            def answer(record_id: str) -> Found:
                 check_running(stopping)
                 try:
-                    yield Found(record_id, self._finds(connection, query, record_id), in_scope)
+                    return Found(record_id, self._finds(connection, query, record_id), in_scope)
                 except SourceError as error:
-                    yield Found(record_id, error, in_scope)
+                    return Found(record_id, error, in_scope)
+
+            yield from snapshot.take(lambda: [answer(record_id) for record_id in ids])
 
     def _finds(self, connection: sa.Connection, query: sa.TextClause, record_id: str) -> bool:
         parts = self.shape.parts(record_id)
@@ -77,18 +87,13 @@ class SqlOrigin(Origin):
             raise SourceError(self._explain(error)) from None
 
     @contextmanager
-    def _snapshot(self, stopping: threading.Event) -> Iterator[sa.Connection]:
-        """A connection that, on PostgreSQL and SQLite, sees one moment and cannot write."""
+    def _connect(self, stopping: threading.Event) -> Iterator[tuple[sa.Connection, Snapshot]]:
         try:
             with shared_engine(self._resolved_url()) as engine, engine.connect() as connection:
                 connection.execution_options(no_parameters=True)
-                if connection.dialect.name == "postgresql":
-                    connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-                    connection.exec_driver_sql(f"SET LOCAL statement_timeout = {to_ms(self._config.timeout)}")
-                    connection.exec_driver_sql("SET LOCAL TIME ZONE 'UTC'")
-                elif connection.dialect.name == "sqlite":
-                    _guard_sqlite(connection, self._config.timeout, stopping)
-                yield connection
+                snapshot = Snapshot(connection, self._config.timeout, stopping)
+                with snapshot.results:
+                    yield connection, snapshot
         except UrlError as error:
             raise SourceError(str(error)) from None
         except sa.exc.SQLAlchemyError as error:
@@ -106,14 +111,6 @@ class SqlOrigin(Origin):
     def _explain(self, error: sa.exc.SQLAlchemyError) -> str:
         cause = cause_of(error, self._url())
         return "the query ran past its timeout, or was stopped" if cause == "interrupted" else quoted(cause, 300)
-
-
-def _guard_sqlite(connection: sa.Connection, timeout: timedelta, stopping: threading.Event) -> None:
-    deadline = time.monotonic() + timeout.total_seconds()
-    driver: Any = connection.connection.driver_connection
-    driver.set_progress_handler(lambda: stopping.is_set() or time.monotonic() > deadline, 100_000)
-    connection.exec_driver_sql("PRAGMA query_only = ON")
-    connection.exec_driver_sql("BEGIN")
 
 
 def _rows(result: sa.CursorResult[Any]) -> Iterator[Row]:

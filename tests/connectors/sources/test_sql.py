@@ -1,8 +1,11 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import pytest
 import sqlalchemy as sa
 
+from holdback.connectors.sources import snapshot
 from tests.support.sources import answers, read, source
 
 
@@ -107,6 +110,84 @@ def test_a_read_sees_one_moment(postgres_url):
     next(events), next(events)
     execute(postgres_url, "DELETE FROM t")
     assert {"count": 5000, "complete": True}.items() <= list(events)[-1].items()
+
+
+FILL = "INSERT INTO {} SELECT generate_series(1, 50)"
+RELOAD = f"TRUNCATE t; {FILL.format('t')}"
+VIEW = "CREATE VIEW v AS SELECT * FROM t"
+FUNCTION = "CREATE FUNCTION f() RETURNS SETOF t STABLE LANGUAGE plpgsql AS 'BEGIN RETURN QUERY SELECT * FROM t; END'"
+SPARE = "CREATE TABLE spare (id integer)"
+PARTITIONED = "CREATE TABLE p (id integer) PARTITION BY RANGE (id); ALTER TABLE p ATTACH PARTITION t DEFAULT"
+
+
+def during(url, change, action):
+    """What `action` gives if `change` commits while it waits for a lock."""
+    engine = sa.create_engine(url, poolclass=sa.NullPool)
+    waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY(pg_blocking_pids(pid))"
+    with ThreadPoolExecutor(1) as pool:
+        with engine.begin() as connection:
+            connection.exec_driver_sql(change)
+            future = pool.submit(action)
+            while not connection.exec_driver_sql(waiting).scalar():
+                assert not future.done(), future.result()
+                time.sleep(0.005)
+        return future.result()
+
+
+@pytest.mark.parametrize(
+    ("setup", "name", "change"),
+    [
+        (SPARE, "t", RELOAD),
+        (SPARE, "t", "ALTER TABLE t ALTER id TYPE bigint"),
+        (SPARE, "t", "CREATE TABLE n AS TABLE t; DROP TABLE t; ALTER TABLE n RENAME TO t"),
+        (SPARE, "t", f"{FILL.format('spare')}; ALTER TABLE t RENAME TO old; ALTER TABLE spare RENAME TO t"),
+        (VIEW, "v", RELOAD),
+        (f"{VIEW}; {SPARE}", "v", f"{FILL.format('spare')}; CREATE OR REPLACE VIEW v AS TABLE spare"),
+        (FUNCTION, "f()", RELOAD),
+        (PARTITIONED, "p", RELOAD),
+        (
+            f"{PARTITIONED}; {SPARE}",
+            "p",
+            f"{FILL.format('spare')}; ALTER TABLE p DETACH PARTITION t; ALTER TABLE p ATTACH PARTITION spare DEFAULT",
+        ),
+        ("CREATE MATERIALIZED VIEW m AS TABLE t WITH NO DATA", "m", "REFRESH MATERIALIZED VIEW m"),
+    ],
+)
+def test_a_table_that_is_replaced_while_the_read_waits_is_read_whole(postgres_url, setup, name, change):
+    execute(postgres_url, "CREATE TABLE t (id integer)", FILL.format("t"), setup)
+    result = during(postgres_url, change, lambda: read("sql", url=postgres_url, query=f"SELECT id FROM {name}"))
+    assert (result.problem, len(result.ids)) == ("", 50)
+
+
+@pytest.mark.parametrize("check_query", [None, "SELECT 1 FROM t WHERE id = :id"])
+def test_a_check_during_a_reload_finds_the_record(postgres_url, check_query):
+    execute(postgres_url, "CREATE TABLE t (id integer)", FILL.format("t"))
+    opened = source("sql", url=postgres_url, query="TABLE t", check_query=check_query, check_predicate="listing")
+    assert during(postgres_url, RELOAD, lambda: answers(opened, "7", "99")) == ["present", "absent"]
+
+
+def test_a_read_that_runs_out_of_attempts_is_not_complete(postgres_url, monkeypatch):
+    monkeypatch.setattr(snapshot, "ATTEMPTS", 1)
+    execute(postgres_url, "CREATE TABLE t (id integer)")
+    result = during(postgres_url, RELOAD, lambda: read("sql", url=postgres_url, query="TABLE t"))
+    assert "'t' was truncated, rewritten or replaced" in result.problem
+
+
+@pytest.mark.parametrize(("change", "complete"), [(RELOAD, False), ("GRANT SELECT ON first TO PUBLIC", True)])
+def test_a_table_that_is_reached_late_is_verified_too(postgres_url, change, complete):
+    execute(postgres_url, "CREATE TABLE t (id integer)", FILL.format("t"), FUNCTION)
+    execute(postgres_url, "CREATE TABLE first AS SELECT generate_series(100, 3000) AS id")
+    reading = source("sql", url=postgres_url, query="TABLE first UNION ALL SELECT * FROM f()").read()
+    next(events := iter(reading))
+    execute(postgres_url, change)
+    assert list(events)[-1]["complete"] == complete
+
+
+def test_a_reload_that_was_rolled_back_spoils_no_read(postgres_url):
+    execute(postgres_url, "CREATE TABLE t (id integer)", FILL.format("t"))
+    with pytest.raises(sa.exc.DataError):
+        execute(postgres_url, "TRUNCATE t", "SELECT 1 / 0")
+    assert read("sql", url=postgres_url, query="TABLE t").summary.count == 50
 
 
 def test_postgres_values_arrive_unaltered(postgres_url):
