@@ -143,8 +143,17 @@ def notices(brokers: str, size: int) -> Figures:
     yield Figure("Notices shown, each with a delivery queued", rate * shown / sum(due.values()), "notices/s")
 
 
-def _sync(records: int) -> tuple[float, float]:
-    """The seconds and the peak megabytes of one `holdback sync`, from a CSV file into SQLite."""
+def _run(folder: Path, *arguments: str) -> tuple[float, float]:
+    """The seconds and the peak megabytes of one command, which must succeed."""
+    started = time.monotonic()
+    command = subprocess.Popen([sys.executable, "-m", "holdback", *arguments], cwd=folder, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(command.pid, 0)
+    require(f"the exit status of {arguments}", status, 0)
+    return time.monotonic() - started, usage.ru_maxrss / 1000
+
+
+def _sync_and_verify(records: int) -> tuple[tuple[float, float], tuple[float, float]]:
+    """From a CSV file into SQLite."""
     with tempfile.TemporaryDirectory(prefix="holdback-speed-") as name:
         folder = Path(name)
         with (folder / "export.csv").open("w") as export:
@@ -154,20 +163,17 @@ def _sync(records: int) -> tuple[float, float]:
             '[rules.shop]\nsource = {kind = "file", path = "export.csv", id = "id"}\n'
             'target = {kind = "sql", url = "sqlite:///target.db", table = "shop"}\n'
         )
-        started = time.monotonic()
-        sync = subprocess.Popen(
-            [sys.executable, "-m", "holdback", "sync", "shop"], cwd=folder, stdout=subprocess.DEVNULL
-        )
-        _, status, usage = os.wait4(sync.pid, 0)
-        seconds = time.monotonic() - started
-        require("the exit status of sync", status, 0)
+        synced = _run(folder, "sync", "shop")
         with closing(sqlite3.connect(folder / "target.db")) as target:
             require("the target's rows", target.execute("SELECT count(*) FROM shop").fetchone()[0], records)
-    return seconds, usage.ru_maxrss / 1000
+        return synced, _run(folder, "target", "verify", "shop")
 
 
 def cron_sync(brokers: str, size: int) -> Figures:
-    (tenth_s, _), (whole_s, megabytes) = _sync(size // 10), _sync(size)
+    (tenth_s, _), _ = _sync_and_verify(size // 10)
+    (whole_s, megabytes), (verify_s, verify_megabytes) = _sync_and_verify(size)
     yield Figure(f"`holdback sync` of {size:,} rows, from CSV into SQLite", size / whole_s, "rows/s")
     yield Figure("Its time against that of a tenth as many", whole_s / tenth_s, TIMES, at_most=12)
     yield Figure("Its peak memory", megabytes, "MB", at_most=1000)
+    yield Figure("`holdback target verify` of them, against the sync", verify_s / whole_s, TIMES, at_most=1)
+    yield Figure("Its peak memory", verify_megabytes, "MB", at_most=500)

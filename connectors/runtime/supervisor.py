@@ -18,7 +18,7 @@ from .pool import Pool
 
 logger = logging.getLogger(__name__)
 
-THREADS: Final[Mapping[PoolName, int]] = {"sources": 16, "checks": 8, "targets": 32, "alerts": 8, "notices": 16}
+THREADS: Final[Mapping[PoolName, int]] = {"sources": 16, "checks": 8, "targets": 96, "alerts": 8, "notices": 16}
 _SLOW_S = 1
 
 Connectors = Mapping[str, Sequence[Connector]]

@@ -9,6 +9,7 @@ from holdback.client.client import Client
 from holdback.connectors import registry
 from holdback.connectors.runtime import offsets
 from holdback.connectors.runtime.sink import SinkTask
+from holdback.connectors.runtime.supervisor import THREADS
 from holdback.connectors.targets.config import WebhookTargetConfig
 from holdback.schemas.jsontext import dumps
 from holdback.schemas.topics import Topic, partition_for
@@ -39,7 +40,7 @@ def test_rules_on_one_database_neither_race_nor_lock_each_other_out(kind, reques
 
 
 def test_more_hung_targets_than_there_are_threads_delay_no_other(tmp_path):
-    over, hung = threading.Event(), [f"hung{n}" for n in range(50)]
+    over, hung = threading.Event(), [f"hung{n}" for n in range(THREADS["targets"] + 1)]
     with embedded_rule(tmp_path) as rule, HttpServer() as dead, HttpServer() as sound:
         dead.respond = lambda request: over.wait(200) and None
         rule.client.send_all({"rule": name, **change("a")} for name in hung)
