@@ -22,6 +22,8 @@ class Tick(Model):
     type: Literal["tick"] = "tick"
     commands: Count | None = None
     """The commands before this offset take effect now."""
+    late: bool = False
+    """No worker was running when the timers fell due, so `withdraw_rate` does not make up for that time."""
 
 
 def _by_type(*models: type[Model]) -> dict[str, type[Model]]:

@@ -78,7 +78,8 @@ class TaskLoop:
             self._observer.committed(task.side, task.partition, batch)
             self._warn_of_forwards(batch)
         self.progressed_at = now = time.monotonic()
-        if not task.busy and now - self._ticked_at >= _TICK_AGAIN_S and (tick := task.wanted_tick(wall_ms())):
+        may_tick = not task.busy and now - self._ticked_at >= _TICK_AGAIN_S
+        if may_tick and (tick := task.wanted_tick(wall_ms(), real_time=True)):
             self._ticked_at = now
             self._log.append_tick(tick)
 

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from itertools import islice
 from operator import attrgetter
+from typing import Any
 
 import msgspec
 
@@ -23,6 +24,7 @@ from ..tables.store import Store
 from .command_queue import CommandQueue, Queued
 from .messages import Batch, Message
 
+_LATE_MS = 2000
 _MAX_KEY_BYTES = 4096
 _READ_AHEAD_EVENTS = 128
 _MAX_CACHED_KEYS = 20_000
@@ -84,11 +86,12 @@ class Task:
         """Whether `decide` has work even if no more input comes."""
         return bool(self.events or self.commands or self._context.jobs) or self._is_due(self._context.now)
 
-    def wanted_tick(self, wall_ms: int) -> bytes | None:
+    def wanted_tick(self, wall_ms: int, *, real_time: bool = False) -> bytes | None:
         """The tick that the task's owner should append to its input, if something is waiting for one."""
+        fields: dict[str, Any] = {"late": True} if real_time and self._is_due(wall_ms - _LATE_MS) else {}
         if self._queue.first is not None:
-            return encode(Tick(commands=self._context.header.positions[Topic.COMMANDS]))
-        return encode(Tick()) if self._unconfigured or self._is_due(wall_ms) else None
+            return encode(Tick(commands=self._context.header.positions[Topic.COMMANDS], **fields))
+        return encode(Tick(**fields)) if self._unconfigured or self._is_due(wall_ms) else None
 
     def skip_to(self, topic: Topic, offset: int) -> None:
         """Move a position past offsets that hold no message, such as transaction markers and aborted batches."""
@@ -155,6 +158,8 @@ class Task:
                 self._reject(message, error)
                 return True
             if isinstance(event, Tick):
+                if event.late:
+                    context.header.resumed_ms = time_ms
                 return self._run_commands(time_ms, event.commands or 0) and self._catch_up(time_ms)
         key = self._key_of(event)
         if key not in self._own_keys and self._forward(message, key):

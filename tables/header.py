@@ -26,6 +26,8 @@ class Header(msgspec.Struct):
     command_cursor: int = 0
     """No command before this offset is still queued."""
     jobs: msgspec.Raw = msgspec.Raw(b"[]")
+    resumed_ms: int = 0
+    """The time of the last tick that was `late`."""
 
 
 class _Versioned(msgspec.Struct):

@@ -135,6 +135,8 @@ def _take_turn(ctx: RuleContext) -> bool:
     rule, rate = ctx.rule, ctx.rule.policy.withdraw_rate
     if rate is None:
         return True
+    # Timers that fell due while no worker ran all fire at once, so that time must not earn any withdrawals.
+    rule.paced_ms = max(rule.paced_ms, ctx.task.header.resumed_ms - 1)
     if rule.paced_ms >= ctx.now - 1e-3:
         if "pace" not in rule.timers:
             ctx.schedule("pace", max(int(rule.paced_ms) + 1, ctx.now + _PACE_MS))

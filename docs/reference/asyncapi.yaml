@@ -2750,6 +2750,8 @@ components:
           - {type: 'null'}
           default: null
           description: The commands before this offset take effect now.
+        late: {default: false, description: 'No worker was running when the timers fell due, so `withdraw_rate` does not make
+            up for that time.', type: boolean}
       title: Tick
       type: object
     Tombstoned:

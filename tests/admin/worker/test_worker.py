@@ -47,3 +47,12 @@ def test_a_provider_that_never_answers_does_not_hold_up_the_exit(serve):
         with silent.accept()[0]:
             worker.process.terminate()
             assert worker.process.wait(30) == 0
+
+
+def test_a_target_that_is_taken_out_of_the_file_loses_its_status(serve):
+    worker = serve(config='rules.shop.target = {kind = "sql", url = "sqlite:///shop.db", table = "items"}')
+    eventually(lambda: worker.get("/v1/rules/shop").json().get("target"))
+    assert worker.stop() == 0
+    (worker.folder / "holdback.toml").write_text("")
+    worker.start()
+    eventually(lambda: worker.get("/v1/rules/shop").json().get("target", "not yet") is None)

@@ -1,5 +1,7 @@
 """A run is clean only if the table is as the ledger says."""
 
+import shlex
+
 import pytest
 
 from tests.support.cron import SQLITE_TARGET, people
@@ -86,3 +88,16 @@ def test_alerts_are_sent_once_even_if_they_fell_due_days_ago_or_the_destination_
         cron.pass_days(4)
         assert (cron.day(ALL[:30])["code"], cron.sync()["code"]) == (4, 4)
     assert [request.json["data"]["kind"] for request in server.requests] == ["mark_spike", "breaker"]
+
+
+def test_a_run_leaves_what_withdraw_rate_has_not_let_go_to_a_later_one(cron):
+    cron.configure("deletion_delay = 0\nwithdraw_rate = 0.01")
+    for ids in (ALL, ALL[:30], ALL[:30], ALL[:30]):
+        held = cron.day(ids)
+    cron.cli(*shlex.split(held["commands"]["release"])[1:])
+    first = cron.sync("--wait", "1s")
+    assert (first["code"], first["applied"], first["counts"]["waiting"]) == (0, {"withdrawn": 1}, 69)
+    assert cron.sync("--dry-run", "--wait", "200s")["applied"] == {"withdrawn": 69}
+    cron.pass_days(1)
+    assert "waiting their turn at withdraw_rate" in cron.text("--wait", "1s").stdout
+    assert len(cron.database.withdrawn()) == 2
