@@ -24,7 +24,7 @@ _MAX_PAGE = 200
 
 class Api:
     def __init__(self, http: httpx.Client, timeout_s: float) -> None:
-        self._http, self._timeout_s = http, timeout_s
+        self._http, self.timeout_s = http, timeout_s
         self.url = str(http.base_url).rstrip("/")
 
     def without_retries(self) -> "Api":
@@ -51,7 +51,7 @@ class Api:
         # The id is chosen here, so that a command that is retried after a 503 is applied once.
         body = {"command_id": uuid.uuid4().hex} | {name: value for name, value in fields.items() if value is not None}
         parts = ("rules", rule, "commands", action)
-        return self._read(self._request("POST", parts, {"wait": self._timeout_s}, dumps(body)))
+        return self._read(self._request("POST", parts, {"wait": self.timeout_s}, dumps(body)))
 
     def download(self, *parts: str | int, **params: Any) -> Iterator[bytes]:
         response = self._request("GET", parts, params)
@@ -69,7 +69,7 @@ class Api:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(lambda error: isinstance(error, Problem) and error.status == 503),
             wait=tenacity.wait_fixed(RETRY_AFTER_S),
-            stop=tenacity.stop_before_delay(self._timeout_s),
+            stop=tenacity.stop_before_delay(self.timeout_s),
             before_sleep=_say_waiting,
             reraise=True,
         )

@@ -23,6 +23,7 @@ COMMANDS = {
     "hold": ("hold:hold", "See what is stopped, and settle a hold."),
     "rule": ("rule:rule", "See and change rules, and stop, resume or repair one."),
     "record": ("record:record", "See records, and restore, retry or merge them."),
+    "target": ("target:target", "Compare a rule's target with the ledger, or put it right."),
     "inbox": ("notices:inbox", "See a recipient's notices, and mark them read."),
     "request": ("notices:request", "See what became of a notification."),
     "audit": ("audit:audit", "List who issued which command."),

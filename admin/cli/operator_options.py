@@ -9,10 +9,12 @@ from typing import Any
 import click
 
 from ...schemas.limits import MAX_EVENT_BYTES
+from ...schemas.rule_outcomes import TargetStatus
+from ..web import delivery
 from .api_client import Answer
 from .options import Command
 from .remote import operator_command
-from .terminal import plain, print_table, say
+from .terminal import plain, print_table, say, when
 
 search_option = click.option("--search", metavar="TEXT", help="Only those that hold this text, in any case.")
 
@@ -32,8 +34,12 @@ def paged_command(show: Callable[[Answer], None]) -> Callable[[Command], Command
 
 
 def audited_command(command: Command) -> Command:
-    """`operator_command` for one that calls `Api.command`. Adds `note` and `command_id`."""
-    command = operator_command(_show_applied)(command)
+    """`operator_command` for one that returns what `Api.command` answered."""
+    return audit_options(operator_command(_show_applied)(command))
+
+
+def audit_options(command: Command) -> Command:
+    """Adds `note` and `command_id`."""
     command = click.option("--command-id", metavar="ID", help="The same id acts once, so a script can retry.")(command)
     return click.option("--note", metavar="TEXT", help="Why, for the audit trail.")(command)
 
@@ -79,8 +85,30 @@ def _show_applied(answer: Answer) -> None:
 
 
 def show_records(page: Answer) -> None:
-    rows = ((record["id"], record["status"], _why(record), record["data"]) for record in page["records"])
+    rows = ((record["id"], status_text(record), _why(record), record["data"]) for record in page["records"])
     print_table(("id", "status", "why", "data"), rows, "No records.")
+
+
+def status_text(record: Answer) -> str:
+    return delivery.record_status(record["status"], record.get("delivery"))
+
+
+def delivery_of(rule: Answer) -> delivery.RuleDelivery:
+    return delivery.RuleDelivery.model_validate(rule, strict=False, extra="ignore")
+
+
+def print_comparison(target: TargetStatus) -> None:
+    if (comparison := target.comparison) is None:
+        return
+    at = f" at {when(target.compared_at.isoformat())}" if target.compared_at and comparison.finished else ""
+    say()
+    say(f"Comparison with the ledger{at}. {delivery.compared(comparison)}")
+    rows = (
+        (label.lower(), comparison.counts.get(difference, 0), comparison.samples.get(difference))
+        for difference, (label, _) in delivery.DIFFERENCES.items()
+        if comparison.of_values or difference != "differing"
+    )
+    print_table(("rows", "count", "for example"), rows)
 
 
 def _why(record: Answer) -> str | None:

@@ -60,7 +60,7 @@ class Connection:
             if prefix is not None:
                 raise click.UsageError("--prefix needs --brokers")
         self.url, self.token, self.brokers, self.prefix = url, token, brokers, prefix
-        self.data = None if url else data
+        self.data: Path | None = None if url else data
 
     @contextmanager
     def open(self, *, create: bool = False) -> Iterator[tuple[Client, "EmbeddedRuntime | None"]]:
@@ -69,14 +69,10 @@ class Connection:
         Without `create`, the folder must already hold a log, so that a mistyped path is an error.
         """
         if self.data is not None:
-            from ...streams.embedded.log import holds_log
             from ...streams.embedded.runtime import running
 
-            if not create and not holds_log(self.data):
-                raise SetupError(
-                    f"{self.data} holds no embedded log: give --data the folder that `holdback serve` used"
-                )
-            with running(self.data, partitions=self.config.server.partitions, configured=self.config.configured) as run:
+            folder = self.data if create else self.existing_folder()
+            with running(folder, partitions=self.config.server.partitions, configured=self.config.configured) as run:
                 yield Client(run.bus), run
             return
         if self.brokers is not None:
@@ -88,8 +84,15 @@ class Connection:
         with client:
             yield client, None
 
+    def existing_folder(self) -> Path:
+        from ...streams.embedded.log import holds_log
 
-def connection_options(command: Command) -> Command:
+        if self.data is None or not holds_log(self.data):
+            raise SetupError(f"{self.data} holds no embedded log: give --data the folder that `holdback serve` used")
+        return self.data
+
+
+def connection_options(command: Command, kind: type[Connection] = Connection) -> Command:
     """Add the options that say where Holdback is, and pass the command one `connection` in their place."""
 
     @click.option("--url", envvar="HOLDBACK_URL", metavar="URL", help=f"A running worker.  [default: {DEFAULT_URL}]")
@@ -102,7 +105,7 @@ def connection_options(command: Command) -> Command:
     @config_option
     @functools.wraps(command)
     def connected(**arguments: Any) -> Any:
-        connection = Connection(arguments)
+        connection = kind(arguments)
         return command(connection=connection, **arguments)
 
     return connected

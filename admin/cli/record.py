@@ -4,8 +4,17 @@ from typing import Any
 
 import click
 
+from ..web.delivery import in_target
 from .api_client import Answer, Api
-from .operator_options import audited_command, evidence_text, id_options, paged_command, search_option, show_records
+from .operator_options import (
+    audited_command,
+    evidence_text,
+    id_options,
+    paged_command,
+    search_option,
+    show_records,
+    status_text,
+)
 from .remote import operator_command
 from .terminal import print_facts, say, when
 
@@ -28,11 +37,11 @@ def list_records(api: Api, rule: str, **query: Any) -> Answer:
 
 
 def _show_record(view: Answer) -> None:
-    say(f"{view['id']}: {view['status']}")
+    say(f"{view['id']}: {status_text(view)}")
     deletion, withdrawal, mark = view["deletion"], view["withdrawal"], view["mark"]
     print_facts(
         {
-            "In the target": view["in_target"],
+            "In the target": in_target(view["in_target"], view.get("delivery")),
             "Remote id": view["remote_id"],
             "Version": None if view["version"] is None else str(view["version"]),
             "Error": view["error"],
@@ -68,7 +77,10 @@ def show(api: Api, rule: str, record_id: str) -> Answer:
 def restore(
     api: Api, rule: str, batches: tuple[str, ...], stop_id: int | None, ids: tuple[str, ...] | None, **fields: Any
 ) -> Answer:
-    """Bring back withdrawn records, without asking the source."""
+    """Bring back withdrawn records, without asking the source.
+
+    With --stop or --batch, it also calls off what a release has not yet withdrawn.
+    """
     if bool(ids) + bool(batches) + (stop_id is not None) != 1:
         raise click.UsageError("give exactly one of --id (or --ids-from), --batch and --stop")
     return api.command(rule, "restore", ids=ids, batches=batches or None, stop_id=stop_id, **fields)

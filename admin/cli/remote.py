@@ -68,8 +68,16 @@ def _endpoint(connection: Connection) -> Iterator[tuple[str, str | None]]:
             server.close()
 
 
-def operator_command(show: Callable[[Answer], None]) -> Callable[[Command], Command]:
-    """Pass the command an `api`, and print what it returns: with `show`, or as JSON."""
+def operator_command(
+    show: Callable[[Answer], None],
+    *,
+    kind: type[Connection] = Connection,
+    succeeded: Callable[[Answer], bool] = lambda answer: True,
+) -> Callable[[Command], Command]:
+    """Pass the command an `api`, and print what it returns: with `show`, or as JSON.
+
+    A command that has its own `kind` of connection is passed that too.
+    """
 
     def decorate(command: Callable[..., Answer | None]) -> Command:
         @click.option("--json", "as_json", is_flag=True, help="Print the API's answer, for programs.")
@@ -81,10 +89,12 @@ def operator_command(show: Callable[[Answer], None]) -> Callable[[Command], Comm
             metavar="SECONDS",
             help="How long to wait for an answer.",
         )
-        @connection_options
+        @functools.partial(connection_options, kind=kind)
         @functools.wraps(command)
         def run(connection: Connection, as_json: bool, timeout: float, **arguments: Any) -> None:
             _require_utf8(arguments)
+            if kind is not Connection:
+                arguments["connection"] = connection
             try:
                 with _connected(connection, timeout) as api:
                     answer = command(api, **arguments)
@@ -94,6 +104,8 @@ def operator_command(show: Callable[[Answer], None]) -> Callable[[Command], Comm
                 raise _failure(problem) from None
             if answer is not None:
                 (print_json if as_json else show)(answer)
+                if not succeeded(answer):
+                    raise click.exceptions.Exit(EXIT_REFUSED)
 
         # `_connected` refuses --brokers with an explanation, so it is accepted but left out of the help.
         for option in run.__click_params__:  # type: ignore[attr-defined]

@@ -7,9 +7,10 @@ import msgspec
 
 from ...schemas.jsontext import dumps
 from ...schemas.times import format_duration
+from ..web import delivery
 from ..web.problems import Problem, not_found
 from .api_client import Answer, Api
-from .operator_options import audited_command, paged_command, search_option
+from .operator_options import audited_command, delivery_of, paged_command, print_comparison, search_option
 from .remote import operator_command
 from .terminal import age, print_facts, print_table, say, when
 
@@ -23,8 +24,15 @@ def rule() -> None:
 
 
 def _show_rules(page: Answer) -> None:
-    rows = ((each["rule"], each["state"], *(each["counts"][name] for name in _COUNTS)) for each in page["rules"])
-    print_table(("rule", "state", *_COUNTS), rows, "No rules.")
+    rows = (
+        (each["rule"], each["state"], *(each["counts"][name] for name in _COUNTS), _labels(each))
+        for each in page["rules"]
+    )
+    print_table(("rule", "state", *_COUNTS, "delivery"), rows, "No rules.")
+
+
+def _labels(view: Answer) -> list[str]:
+    return [label.lower() for _, label in delivery.labels(delivery_of(view))]
 
 
 @rule.command("list")
@@ -32,7 +40,7 @@ def _show_rules(page: Answer) -> None:
 @search_option
 @paged_command(_show_rules)
 def list_rules(api: Api, **query: Any) -> Answer:
-    """List the rules with their states and counts."""
+    """List the rules with their states, counts and delivery."""
     return api.pages("rules", "rules", **query)
 
 
@@ -41,12 +49,27 @@ def _show_rule(view: Answer) -> None:
     for stop in view["stops"]:
         facts = {"open for": age(stop["opened_at"]), "by": stop["actor"], "note": stop["note"]}
         print_facts(facts, f"Stop {stop['stop_id']} ({stop['kind']})")
+    _show_delivery(view)
     print_facts(view["counts"], "Counts")
     print_facts({name: _setting_text(name, value) for name, value in view["settings"].items()}, "Settings")
     for title, name in (("Open listing", "open_listing"), ("Last listing", "last_listing"), ("Repair", "repair")):
         if view[name] is not None:
             timed = {key: when(value) for key, value in view[name].items() if key.endswith(("_at", "as_of"))}
             print_facts(view[name] | timed, title)
+
+
+def _show_delivery(view: Answer) -> None:
+    state = delivery_of(view)
+    facts: dict[str, object] = {"status": _labels(view)}
+    facts |= {delivery.TROUBLES[trouble].lower(): text for trouble, text in delivery.troubles(state).items()}
+    for name, activity in (("release", delivery.releasing(state)), ("under way", delivery.repairing(state.target))):
+        facts[name] = activity and activity.text
+    if target := view.get("target"):
+        facts |= {"target": target["kind"], "behind": target["behind"]}
+        facts |= {name: when(target[name]) for name in ("behind_since", "failing_since")}
+    print_facts(facts, "Delivery")
+    if state.target is not None:
+        print_comparison(state.target)
 
 
 def _setting_text(name: str, value: Any) -> str:
@@ -60,7 +83,7 @@ def _setting_text(name: str, value: Any) -> str:
 @click.argument("rule")
 @operator_command(_show_rule)
 def show(api: Api, rule: str) -> Answer:
-    """Show a rule's stops, counts, settings, listings and repair."""
+    """Show a rule's stops, delivery, counts, settings, listings and repair."""
     return api.get("rules", rule)
 
 

@@ -4,13 +4,15 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Final, Literal, NamedTuple
+from datetime import datetime
+from typing import Final, Literal, NamedTuple, get_args
 
 import msgspec
 import prometheus_client
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
 
-from ...connectors.runtime.rule_states import RuleStateTable
+from ...connectors.runtime.rule_states import RuleFields, RuleStateTable
+from ...schemas.record_events import Difference
 from ...schemas.topics import Side, Topic, partition_for
 from ...streams.bus import Bus, DeliveryError
 from ...streams.messages import Batch
@@ -43,7 +45,28 @@ DEFINITIONS: Final = {
     "holdback_records": Definition(
         "gauge", ("rule", "status"), "Records that are known, waiting, held, marked, failed or withdrawn."
     ),
-    "holdback_allowance": Definition("gauge", ("rule",), "How many more records may be withdrawn without a hold."),
+    "holdback_headroom": Definition("gauge", ("rule",), "How many more deletions may arrive without a hold."),
+    "holdback_allowance": Definition("gauge", ("rule",), "Deletions that a release approved and has yet to withdraw."),
+    "holdback_release_remaining_seconds": Definition(
+        "gauge", ("rule",), "How long those will take at the rule's withdraw_rate. 0 if it has none."
+    ),
+    "holdback_source_failing_seconds": Definition("gauge", ("rule",), "How long the source has been failing, or 0."),
+    "holdback_target_failing_seconds": Definition("gauge", ("rule",), "How long the target has been failing, or 0."),
+    "holdback_target_behind": Definition("gauge", ("rule",), "Record outcomes that the target has yet to apply."),
+    "holdback_target_behind_seconds": Definition(
+        "gauge", ("rule",), "How long the target has been behind without reporting progress, or 0."
+    ),
+    "holdback_target_rebuild_remaining": Definition(
+        "gauge", ("rule",), "Outcomes of a rebuild that the target has yet to apply."
+    ),
+    "holdback_target_differences": Definition(
+        "gauge",
+        ("rule", "difference"),
+        "Rows that the latest comparison found missing, differing, wrongly_live, wrongly_deleted or unknown.",
+    ),
+    "holdback_target_comparison_age_seconds": Definition(
+        "gauge", ("rule",), "How long ago the table was last compared with the ledger."
+    ),
     "holdback_lag": Definition("gauge", _TASK, "Input offsets that a running task has not committed."),
     "holdback_restore_remaining": Definition(
         "gauge", (*_TASK, "phase"), "Changelog offsets that a restoring or standby task has not applied."
@@ -130,10 +153,37 @@ class Metrics:
                 counter.labels(rule)
             yield from ((("holdback_records", rule, status), state.counts[status]) for status in _STATUSES)
             yield ("holdback_allowance", rule), state.counts["allowance"]
+            # While a hold is open, it takes every deletion that arrives.
+            is_held = any(stop.kind == "breaker" for stop in state.stops)
+            room = 0 if is_held else max(0, state.counts["threshold"] - state.counts["waiting"])
+            yield ("holdback_headroom", rule), room
+            yield from _delivery_values(rule, state)
             for kind in ("breaker", "manual", "clear_burst"):
-                ages_s = [time.time() - stop.opened_at.timestamp() for stop in state.stops if stop.kind == kind]
+                ages_s = [_age_s(stop.opened_at) for stop in state.stops if stop.kind == kind]
                 yield ("holdback_open_stops", rule, kind), len(ages_s)
                 yield ("holdback_stop_age_seconds", rule, kind), max([0, *ages_s])
+
+
+def _delivery_values(rule: str, state: RuleFields) -> Iterator[tuple[_Series, float]]:
+    """A target that does not report has no series, since 0 would say that it is up to date."""
+    release, source, target = state.release, state.source, state.target
+    yield ("holdback_release_remaining_seconds", rule), (release.seconds_left or 0) if release else 0
+    yield ("holdback_source_failing_seconds", rule), _age_s(source.failing_since if source else None)
+    if target is None:
+        return
+    yield ("holdback_target_failing_seconds", rule), _age_s(target.failing_since)
+    yield ("holdback_target_behind", rule), target.behind
+    yield ("holdback_target_behind_seconds", rule), _age_s(target.behind_since)
+    rebuild = target.rebuild
+    yield ("holdback_target_rebuild_remaining", rule), rebuild.total - rebuild.done if rebuild else 0
+    if target.comparison is not None:
+        yield ("holdback_target_comparison_age_seconds", rule), _age_s(target.compared_at)
+        for difference in get_args(Difference):
+            yield ("holdback_target_differences", rule, difference), target.comparison.counts.get(difference, 0)
+
+
+def _age_s(since: datetime | None) -> float:
+    return 0 if since is None else max(0, time.time() - since.timestamp())
 
 
 def _task_values(statuses: list[TaskStatus]) -> Iterator[tuple[_Series, float]]:

@@ -21,20 +21,52 @@ class _Stop(msgspec.Struct):
     opened_at: datetime
 
 
-class _Fields(msgspec.Struct):
+class _Comparison(msgspec.Struct):
+    counts: dict[str, int]
+
+    @property
+    def faults(self) -> int:
+        return sum(self.counts.values()) - self.counts.get("unknown", 0)
+
+
+class _Progress(msgspec.Struct):
+    done: int
+    total: int
+    seconds_left: float | None = None
+
+
+class TargetFields(msgspec.Struct):
+    kind: str
+    behind: int
+    behind_since: datetime | None
+    error: str | None
+    failing_since: datetime | None
+    rebuild: _Progress | None
+    comparison: _Comparison | None
+    compared_at: datetime | None
+
+
+class SourceFields(msgspec.Struct):
+    failing_since: datetime
+
+
+class RuleFields(msgspec.Struct):
     rule: str
     state: State
     stops: list[_Stop]
     counts: dict[str, int]
+    target: TargetFields | None = None
+    source: SourceFields | None = None
+    release: _Progress | None = None
 
 
 class Entry(NamedTuple):
-    fields: _Fields
+    fields: RuleFields
     """Those by which rules are chosen and counted. Decoding all of every state would cost far more."""
     value: bytes
 
 
-_read_fields = msgspec.json.Decoder(_Fields).decode
+_read_fields = msgspec.json.Decoder(RuleFields).decode
 
 
 class RuleStateTable:

@@ -54,3 +54,53 @@ groups:
         annotations:
           summary: "{{ $labels.connector }} keeps failing"
           description: The worker's log has the cause.
+
+      - alert: HoldbackTargetDown
+        expr: max by (job, rule) (max_over_time(holdback_target_failing_seconds[2m])) > 300
+        labels:
+          severity: critical
+        annotations:
+          summary: "The target of {{ $labels.rule }} has been failing for over five minutes"
+          description: Its outcomes wait. `holdback rule show` has the error.
+
+      # It is stuck, or it moves and cannot keep up. A stop pauses it on purpose, and one that is down has its own alert.
+      - alert: HoldbackTargetBehind
+        expr: >-
+          (max by (job, rule) (max_over_time(holdback_target_behind_seconds[2m])) > 60
+          or max by (job, rule) (max_over_time(holdback_target_behind[2m])) > 10000)
+          unless max by (job, rule) (holdback_open_stops{kind="manual"}) > 0
+          unless max by (job, rule) (holdback_target_failing_seconds) > 300
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The target of {{ $labels.rule }} has been behind for 15 minutes"
+          description: It is slow, or it is not running. `holdback rule show` says how far behind.
+
+      - alert: HoldbackSourceFailing
+        expr: max by (job, rule) (max_over_time(holdback_source_failing_seconds[2m])) > 900
+        labels:
+          severity: warning
+        annotations:
+          summary: "The source of {{ $labels.rule }} has been failing for over 15 minutes"
+          description: Its target is going out of date. `holdback rule show` has the error.
+
+      # The count falls to 0 for a moment each time that the records are offered again.
+      - alert: HoldbackRecordsRefused
+        expr: max by (job, rule) (max_over_time(holdback_records{status="failed"}[2m])) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The target of {{ $labels.rule }} goes on refusing records"
+          description: "`holdback record list --only failed` shows each with its error."
+
+      - alert: HoldbackTableDiffers
+        expr: >-
+          max by (job, rule) (max_over_time(
+          holdback_target_differences{difference=~"missing|differing|wrongly_live|wrongly_deleted"}[5m])) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "The table of {{ $labels.rule }} differs from the ledger"
+          description: "`holdback target verify` shows how, and `holdback target rebuild` puts it right."

@@ -98,3 +98,117 @@ tests:
             exp_annotations:
               summary: outbox keeps failing
               description: The worker's log has the cause.
+
+  - name: a target that stays down is reported until it works, and a short outage is not
+    interval: 1m
+    input_series:
+      - series: holdback_target_failing_seconds{job="holdback", rule="books"}
+        values: 0+60x10 0x10
+      - series: holdback_target_failing_seconds{job="holdback", rule="films"}
+        values: 0+60x4 0x16
+    alert_rule_test:
+      - {eval_time: 5m, alertname: HoldbackTargetDown}
+      - eval_time: 6m
+        alertname: HoldbackTargetDown
+        exp_alerts:
+          - exp_labels: {job: holdback, rule: books, severity: critical}
+            exp_annotations:
+              summary: The target of books has been failing for over five minutes
+              description: Its outcomes wait. `holdback rule show` has the error.
+      - {eval_time: 14m, alertname: HoldbackTargetDown}
+
+  - name: a target that is stuck or cannot keep up is reported, and one that is busy, stopped or down is not
+    interval: 1m
+    input_series:
+      - series: holdback_target_behind_seconds{job="holdback", rule="books"}
+        values: 0+60x20 0x10
+      - series: holdback_target_behind{job="holdback", rule="books"}
+        values: 5x20 0x10
+      - series: holdback_target_behind{job="holdback", rule="slow"}
+        values: 0 0 20000+1000x18 0x10
+      - series: holdback_target_behind_seconds{job="holdback", rule="slow"}
+        values: 1x30
+      - series: holdback_target_behind{job="holdback", rule="busy"}
+        values: 300x30
+      - series: holdback_target_behind_seconds{job="holdback", rule="busy"}
+        values: 1x30
+      - series: holdback_target_behind_seconds{job="holdback", rule="stopped"}
+        values: 0+60x30
+      - series: holdback_open_stops{job="holdback", rule="stopped", kind="manual"}
+        values: 1x30
+      - series: holdback_open_stops{job="holdback", rule="books", kind="breaker"}
+        values: 1x30
+      - series: holdback_target_behind_seconds{job="holdback", rule="down"}
+        values: 0+60x30
+      - series: holdback_target_failing_seconds{job="holdback", rule="down"}
+        values: 0+60x30
+    alert_rule_test:
+      - {eval_time: 16m, alertname: HoldbackTargetBehind}
+      - eval_time: 17m
+        alertname: HoldbackTargetBehind
+        exp_alerts:
+          - exp_labels: {job: holdback, rule: books, severity: warning}
+            exp_annotations:
+              summary: The target of books has been behind for 15 minutes
+              description: It is slow, or it is not running. `holdback rule show` says how far behind.
+          - exp_labels: {job: holdback, rule: slow, severity: warning}
+            exp_annotations:
+              summary: The target of slow has been behind for 15 minutes
+              description: It is slow, or it is not running. `holdback rule show` says how far behind.
+      - {eval_time: 24m, alertname: HoldbackTargetBehind}
+
+  - name: a source that keeps failing is reported until it is read
+    interval: 1m
+    input_series:
+      - series: holdback_source_failing_seconds{job="holdback", rule="books"}
+        values: 0+60x20 0x10
+      - series: holdback_source_failing_seconds{job="holdback", rule="films"}
+        values: 0x30
+    alert_rule_test:
+      - {eval_time: 15m, alertname: HoldbackSourceFailing}
+      - eval_time: 16m
+        alertname: HoldbackSourceFailing
+        exp_alerts:
+          - exp_labels: {job: holdback, rule: books, severity: warning}
+            exp_annotations:
+              summary: The source of books has been failing for over 15 minutes
+              description: Its target is going out of date. `holdback rule show` has the error.
+      - {eval_time: 24m, alertname: HoldbackSourceFailing}
+
+  - name: records that stay refused are reported across their retries, and ones that pass are not
+    interval: 1m
+    input_series:
+      - series: holdback_records{job="holdback", rule="books", status="failed"}
+        values: 3 3 3 0 3 3 3 3 0 3x6 0x10
+      - series: holdback_records{job="holdback", rule="films", status="failed"}
+        values: 9 9 0x20
+      - series: holdback_records{job="holdback", rule="films", status="held"}
+        values: 9x22
+    alert_rule_test:
+      - {eval_time: 9m, alertname: HoldbackRecordsRefused}
+      - eval_time: 10m
+        alertname: HoldbackRecordsRefused
+        exp_alerts:
+          - exp_labels: {job: holdback, rule: books, severity: warning}
+            exp_annotations:
+              summary: The target of books goes on refusing records
+              description: "`holdback record list --only failed` shows each with its error."
+      - {eval_time: 19m, alertname: HoldbackRecordsRefused}
+
+  - name: a table that differs is reported until it is rebuilt, and unknown rows are not
+    interval: 1m
+    input_series:
+      - series: holdback_target_differences{job="holdback", rule="books", difference="wrongly_live"}
+        values: 0 0 4x5 0x10
+      - series: holdback_target_differences{job="holdback", rule="films", difference="unknown"}
+        values: 7x18
+    alert_rule_test:
+      - {eval_time: 1m, alertname: HoldbackTableDiffers}
+      - eval_time: 2m
+        alertname: HoldbackTableDiffers
+        exp_alerts:
+          - exp_labels: {job: holdback, rule: books, severity: critical}
+            exp_annotations:
+              summary: The table of books differs from the ledger
+              description: "`holdback target verify` shows how, and `holdback target rebuild` puts it right."
+      - {eval_time: 14m, alertname: HoldbackTableDiffers}

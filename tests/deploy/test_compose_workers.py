@@ -12,6 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from holdback.client.client import Client
 from holdback.schemas.jsontext import dumps
 from holdback.schemas.topics import Topic
+from tests.support.api import comparison, target_status
 from tests.support.deploy import DEPLOY, SECRETS, alert_rules, compose, dashboard, panel_queries, replaced
 from tests.support.events import awaited, change, deletion, key_on, notification
 from tests.support.local import eventually
@@ -41,7 +42,7 @@ def as_process(name, folder, brokers, prefix):
 
 @pytest.fixture(scope="module")
 def workers(tmp_path_factory, brokers):
-    """They have a hold on every partition, a notice, a rejection and a forward behind them."""
+    """They have a hold on every partition, a target's status, a notice, a rejection and a forward behind them."""
     folder, prefix = tmp_path_factory.mktemp("compose"), f"test-{uuid.uuid4().hex[:10]}"
     pair = [as_process(name, folder / name, brokers, prefix) for name in ("worker-1", "worker-2")]
     with ExitStack() as stack:
@@ -56,7 +57,7 @@ def workers(tmp_path_factory, brokers):
             put = pair[0].post(f"/v1/rules/{rule}/commands/rule.put", json={"settings": {"deletion_delay": 1}})
             assert put.status_code == 200, put.text
             client.send(*(change(rule, n) for n in range(20)), *(deletion(rule, n) for n in range(12)))
-        client.send(notification("acme", "r1"))
+        client.send(notification("acme", "r1"), target_status(RULES[0], seq=1, comparison=comparison()))
         producer = cluster.producer({})
         for value in (dumps(change(RULES[0], "astray")), b"not JSON"):
             producer.produce(Topic.RECORDS.named(prefix), value, RULES[0], partition=1)

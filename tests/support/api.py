@@ -124,3 +124,14 @@ def tokens_toml(roles=ROLES):
         + "".join(f"{key} = {json.dumps(value)}\n" for key, value in {"token": token(name), **rights}.items())
         for name, rights in roles.items()
     )
+
+
+def target_status(rule, kind="sql", **fields):
+    return {"type": "connector.status", "connector": "target", "rule": rule, "kind": kind, **fields}
+
+
+def comparison(request=0, finished=True, **samples):
+    """It counts as many of each difference as it has ids."""
+    about = {"request": request, "of_values": True, "finished": finished, "examined": 5, "total": 20}
+    about["started_at"] = "2026-01-01T00:00:00Z"
+    return about | {"counts": {difference: len(ids) for difference, ids in samples.items()}, "samples": samples}

@@ -10,7 +10,7 @@ from holdback.admin.web import panel
 from holdback.admin.web.paths import path
 from holdback.schemas.topics import Topic
 from holdback.streams.embedded.runtime import running
-from tests.support.api import Served, hold_events, notification, token
+from tests.support.api import Served, comparison, hold_events, notification, target_status, token
 
 
 @contextmanager
@@ -139,6 +139,8 @@ def furnish(api, text=str):
     api.send(*listing(listed, text("wednesday"), entries[2:]), *listing(listed, text("thursday"), [], complete=False))
     api.send({"type": "change", "rule": listed, "id": text("twin"), "data": entries[9]["data"]})
     fail(api, listed, ids[5], text("The column email is too short"))
+    found = comparison(missing=ids[6:9], unknown=[text("stray")])
+    api.send(target_status(listed, seq=30, error=text("The database is starting up"), comparison=found))
 
     words = {"title": text("Your order is late"), "body": text("It should reach you on Friday."), "data": data("")}
     api.send(
@@ -164,6 +166,7 @@ def furnish(api, text=str):
         "marked-record": path("rules", listed, "records", ids[0]),
         "duplicate-record": path("rules", listed, "records", text("twin")),
         "withdrawn-record": path("rules", settled, "records", ids[1]),
+        "delivery": path("rules", listed, "delivery"),
         "listings": path("rules", listed, "listings"),
         "repair": path("rules", listed, "repair"),
         "history": path("rules", settled, "history"),

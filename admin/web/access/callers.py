@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
-from ....schemas.rule_outcomes import OpenStop
+from ....schemas.rule_outcomes import OpenStop, SourceStatus, TargetStatus
 from ....schemas.topics import Topic
 from ...config.tokens import Role
 from ..problems import forbidden
+
+_HIDDEN_ERROR = "someone with the support role can see the error"
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,16 @@ class Caller:
     def shown(self, stop: OpenStop) -> OpenStop:
         """Only support sees the finding and the note, because both can name records."""
         return stop if self.is_support else stop.model_copy(update={"finding": None, "note": None})
+
+    def shown_target(self, target: TargetStatus | None) -> TargetStatus | None:
+        """Only support sees the error and a comparison's samples, for the same reason."""
+        if target is None or self.is_support:
+            return target
+        comparison = target.comparison and target.comparison.model_copy(update={"samples": {}})
+        return target.model_copy(update={"error": target.error and _HIDDEN_ERROR, "comparison": comparison})
+
+    def shown_source(self, source: SourceStatus | None) -> SourceStatus | None:
+        return source if source is None or self.is_support else source.model_copy(update={"error": _HIDDEN_ERROR})
 
     def require_role(self, *roles: Role) -> None:
         if self.role not in roles:

@@ -31,7 +31,7 @@ def list_open_stops(caller: Anyone, reads: Reads, paging: Paging, kind: StopKind
 
 @router.get("/rules/{rule:name}", response_model=RuleView, responses=failures(404))
 def get_rule(caller: Anyone, reads: Reads, rule: Name) -> Response:
-    """Settings, counts, open stops, listings and repair, from the rule's owner. Only support gets findings."""
+    """Settings, counts, stops, delivery, listings and repair. Only support gets findings, errors and sample ids."""
     return answer(reads.rules.rule(caller, rule))
 
 

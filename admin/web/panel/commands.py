@@ -12,7 +12,7 @@ from .forms import Posted, command_fields, text, with_note_and_id
 from .rendering import local, render, see_other, with_query
 from .routing import router
 
-RiskyAction = Literal["release", "keep", "discard", "restore", "merge"]
+RiskyAction = Literal["release", "keep", "discard", "restore", "merge", "verify", "rebuild"]
 
 # The form must have at least one field of each set.
 _NEEDS: dict[RiskyAction, list[set[str]]] = {
@@ -21,6 +21,8 @@ _NEEDS: dict[RiskyAction, list[set[str]]] = {
     "discard": [{"stop_id"}],
     "restore": [{"ids", "batches", "stop_id"}],
     "merge": [{"survivor"}, {"duplicate"}],
+    "verify": [],
+    "rebuild": [],
 }
 
 
@@ -39,6 +41,8 @@ def confirm(request: Request, caller: Support, reads: Reads, rule: Name, action:
         if stop.hold is None:
             raise Problem(409, "stale_stop", f"stop {stop.stop_id} is not an open hold")
     view, back = reads.rules.rule(caller, rule), local(text(form, "back"), path("rules", rule))
+    if action in ("verify", "rebuild") and view.target is None:
+        raise Problem(409, "no_target", "the rule has no target that reports to Holdback")
     return render(request, caller, "confirm", rule=view, stop=stop, action=action, fields=fields, back=back)
 
 

@@ -51,6 +51,8 @@ def command_fields(form: FormData) -> dict[str, Any]:
         items = [*(unquote(str(value)) for value in form.getlist(name)), *lines(text(form, f"typed_{name}"))]
         if items:
             fields[name] = list(dict.fromkeys(items))
+    if "adopt" in form:
+        fields["adopt"] = True
     # Without its ids, a command means every record.
     if "choosing" in form and "ids" not in fields:
         raise invalid("no record is selected: tick the ones that you mean first")

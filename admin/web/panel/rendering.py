@@ -14,6 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ....connectors.alerts.wording import stop_cause
 from ....connectors.text import clip, counted, span
+from .. import delivery
 from ..access import Caller
 from ..access.guards import csrf_token
 from ..paths import path
@@ -30,18 +31,22 @@ HEADERS: Final = {
     "X-Content-Type-Options": "nosniff",
 }
 
+_RELOAD_S = 3
+
 # Browsers read `//host` and `/\host` as another site, and drop tabs and line ends before they look.
 _LOCAL = re.compile(r"/(?![/\\])[!-~]{0,16000}")
 
 
 def render(request: Request, caller: Caller | None, template: str, status: int = 200, **values: Any) -> Response:
+    """With the value `reloads`, the browser loads the page again and again, and drops whatever was typed in it."""
     csrf = ""
     # A caller with a bearer token may also carry the cookie of a session that has ended.
     with suppress(Problem):
         csrf = csrf_token(request)
     shared = {"caller": caller, "csrf": csrf, "nonce": secrets.token_hex(12), "here": request.scope["path"]}
     text = _templates.get_template(f"{template}.html").render({"answer": None} | shared | values)
-    return Response(text.encode(errors="replace"), status, HEADERS, "text/html")
+    headers = HEADERS | {"Refresh": str(_RELOAD_S)} if values.get("reloads") else HEADERS
+    return Response(text.encode(errors="replace"), status, headers, "text/html")
 
 
 def see_other(location: str) -> Response:
@@ -76,7 +81,9 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals.update(path=path, asset_url=_asset_url, stop_cause=stop_cause, words=wording, chart=chart, data=data)
+_templates.globals.update(
+    path=path, asset_url=_asset_url, stop_cause=stop_cause, words=wording, chart=chart, data=data, delivery=delivery
+)
 _templates.filters.update(
     number="{:,}".format,
     counted=counted,

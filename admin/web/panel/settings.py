@@ -1,5 +1,6 @@
 """A rule's settings, as a form."""
 
+import re
 from datetime import timedelta
 from typing import Final, Literal, NamedTuple
 
@@ -18,7 +19,7 @@ from .routing import router
 
 class Setting(NamedTuple):
     name: str
-    kind: Literal["fraction", "count", "duration", "flag", "policy", "lines"]
+    kind: Literal["fraction", "rate", "count", "duration", "flag", "policy", "lines"]
     label: str
     hint: str
 
@@ -33,6 +34,7 @@ GROUPS: Final = {
     ),
     "Deletions": (
         Setting("deletion_delay", "duration", "Delay", "How long each deletion waits before it may go."),
+        Setting("withdraw_rate", "rate", "Pace", "The most to withdraw in a second. Leave it empty for no pacing."),
         Setting("retention", "duration", "Retention", "How long a withdrawn record can be restored."),
         Setting("delete_policy", "policy", "Deletions are", "Ignoring them also calls off those that wait now."),
         Setting("allow_moves", "flag", "Let moves pass", "A deletion flagged as a move is then not counted."),
@@ -48,6 +50,7 @@ GROUPS: Final = {
     ),
 }
 _SETTINGS = [setting for group in GROUPS.values() for setting in group]
+_RATE = re.compile(r"(\d{1,18}|[1-9]\d{0,2}(,\d{3}){1,5})(\.\d+)?|\.\d+", re.ASCII)
 
 
 @router.get("/rules/{rule:name}/settings")
@@ -88,6 +91,8 @@ def _shown(value: object) -> str:
             return "yes" if value else "no"
         case int():
             return f"{value:,}"
+        case float() if value > 1 and value.is_integer():
+            return f"{value:,.0f}"
         case timedelta():
             return format_duration(to_ms(value))
         case list():
@@ -98,12 +103,16 @@ def _shown(value: object) -> str:
 def _read(setting: Setting, typed: str) -> object:
     if setting.kind == "lines":
         return lines(typed)
-    if not typed and setting.name in ("max_count", "grace"):
+    if not typed and setting.name in ("max_count", "grace", "withdraw_rate"):
         return None
     if setting.kind == "count":
         return whole_number(setting.name, typed)
     if setting.kind == "flag":
         return {"yes": True, "no": False}.get(typed, typed)
+    if setting.kind == "rate":
+        if not _RATE.fullmatch(typed):
+            raise invalid(f"{setting.name}: must be a number such as 50 or 0.5")
+        return float(typed.replace(",", ""))
     if setting.kind == "fraction":
         try:
             return float(typed[:-1]) / 100 if typed.endswith("%") else float(typed)

@@ -1,7 +1,8 @@
-"""The first page, which lists what is stopped, and the page of one stop."""
+"""The first page, which lists what is stopped or in trouble, and the page of one stop."""
 
 from fastapi import Request, Response
 
+from ....agents.records.views import RuleView, StopView
 from ..access.guards import Anyone
 from ..api.common import Cursor, Name, Reads, StopId
 from ..paths import path
@@ -17,7 +18,8 @@ _RULES_SHOWN = 8
 @router.get("/")
 def open_stops(request: Request, caller: Anyone, reads: Reads, cursor: Cursor = None) -> Response:
     page, rules = reads.rules.open_stops(caller, cursor=cursor), reads.rules.page(caller, limit=_RULES_SHOWN)
-    return render(request, caller, "stops", page=page, rules=rules, cursor=cursor)
+    troubled = reads.rules.page(caller, limit=_RULES_SHOWN, troubled=True)
+    return render(request, caller, "stops", page=page, rules=rules, troubled=troubled, cursor=cursor)
 
 
 @router.get("/rules/{rule:name}/stops/{stop_id}")
@@ -44,5 +46,13 @@ def stop(
                 raise
             # The hold was settled between the two queries.
             view = reads.rules.stop(caller, rule, stop_id)
-    shown = {"stop": view, "rule": reads.rules.rule(caller, rule), "answer": answer, "page": page}
+    now = reads.rules.rule(caller, rule)
+    shown = {"stop": view, "rule": now, "answer": answer, "page": page, "reloads": _may_be_releasing(view, now)}
     return render(request, caller, "stop" if page is None else "hold", 200, **shown, **vars(table))
+
+
+def _may_be_releasing(stop: StopView, rule: RuleView) -> bool:
+    """Withdrawals that have all been published may still be among the outcomes that the target has yet to apply."""
+    if stop.ended is None or stop.ended.reason != "released":
+        return False
+    return bool((rule.release and rule.release.stop_id == stop.stop_id) or (rule.target and rule.target.behind))

@@ -34,7 +34,7 @@ SELECTIONS: Final[dict[Selection, tuple[str, str]]] = {
     "waiting": ("Waiting", "Their deletions have not reached the target yet."),
     "held": ("Held", "Their deletions wait for a hold to be settled."),
     "marked": ("Marked", "A listing left them out. Nothing happens to them until that is confirmed."),
-    "withdrawn": ("Withdrawn", "Soft-deleted in the target, and still restorable."),
+    "withdrawn": ("Withdrawn", "The target was told to soft-delete them. They are still restorable."),
     "failed": ("Failed", "The target could not apply their latest change."),
     "duplicate": ("Duplicates", "Each has the same natural key as an older record."),
 }
@@ -45,7 +45,9 @@ REFUSALS: Final = {
     "no_listings": "A repair compares with listings, and this rule has had none.",
     "no_natural_key": "These two records cannot be merged.",
     "survivor_leaving": "The record that would survive is itself about to be deleted.",
+    "no_table": "Only a target that is an SQL table can be verified.",
 }
+TARGETS: Final = {"sql": "An SQL table", "webhook": "A webhook", "debezium": "The output of a Debezium gate"}
 
 # An answer quotes at most this many items of a list.
 _QUOTED_ITEMS = 20
@@ -89,6 +91,10 @@ def asked(answer: Answer) -> str:
             return f"Restore what was withdrawn {_citing(given) or f'from hold {stop_id}'}"
         case "repair" if given:
             return f"Re-examine what was withdrawn {_citing(given)}"
+        case "verify":
+            return "Verify the target"
+        case "rebuild":
+            return f"Rebuild the target{', and adopt its unknown rows' if given.get('adopt') else ''}"
         case "merge" if given:
             return f"Merge {given['duplicate']} into {given['survivor']}"
         case "rule.put" if given:

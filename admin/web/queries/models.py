@@ -18,18 +18,16 @@ from ....schemas.rule_outcomes import (
     StopEnded,
     StopOpened,
 )
+from ..delivery import RuleDelivery
 
 T = TypeVar("T")
 HistoryEntry = StopOpened | StopEnded | Alert | RepairWaiting | RepairFinished
 
 
-class RuleSummary(Model):
+class RuleSummary(RuleDelivery):
     """As the rule last published it, which it does at most once a second."""
 
-    rule: str
     at: Time
-    state: State
-    counts: Counts
     stops: list[OpenStop]
 
 

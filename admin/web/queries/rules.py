@@ -7,10 +7,11 @@ import msgspec
 from ....agents.records.views import RuleView, StopView
 from ....agents.records.views.models import StopEnd
 from ....connectors.alerts.wording import stop_cause
-from ....connectors.runtime.rule_states import Entry, RuleStateTable
+from ....connectors.runtime.rule_states import Entry, RuleFields, RuleStateTable
 from ....schemas.rule_outcomes import OpenStop, State, StopEnded, StopKind, StopOpened
 from ....schemas.times import to_ms
 from ..access import Caller
+from ..delivery import find_troubles
 from ..problems import Problem, invalid
 from .history import HistoryQueries
 from .models import RulePage, RuleSummary, StopPage, StopSummary
@@ -25,7 +26,14 @@ class RuleQueries:
         self._router, self._states, self._history = router, states, history
 
     def page(
-        self, caller: Caller, state: State | None = None, search: str = "", cursor: str | None = None, limit: int = 50
+        self,
+        caller: Caller,
+        state: State | None = None,
+        search: str = "",
+        cursor: str | None = None,
+        limit: int = 50,
+        *,
+        troubled: bool = False,
     ) -> RulePage:
         search = search.casefold()
         matching = {
@@ -34,12 +42,14 @@ class RuleQueries:
             if state in (None, entry.fields.state)
             and search in entry.fields.rule.casefold()
             and caller.sees_rule(entry.fields.rule)
+            and (not troubled or _is_troubled(entry.fields))
         }
         names = sorted(matching)
         start = bisect_right(names, cursor or "")
         rules = [_decoded(matching[name]) for name in names[start : start + limit]]
         for rule in rules:
             rule.stops = [caller.shown(stop) for stop in rule.stops]
+            rule.target, rule.source = caller.shown_target(rule.target), caller.shown_source(rule.source)
         return RulePage(rules=rules, next=rules[-1].rule if start + limit < len(names) else None, total=len(names))
 
     def open_stops(
@@ -95,6 +105,10 @@ class RuleQueries:
                     ended=StopEnd(at=ended.at, reason=ended.reason, actor=ended.actor),
                 )
         return None
+
+
+def _is_troubled(rule: RuleFields) -> bool:
+    return any(find_troubles(rule.state, rule.counts["failed"], rule.target, rule.source))
 
 
 def _decoded(entry: Entry) -> RuleSummary:

@@ -60,6 +60,7 @@ class RuleQuery(StateQuery[RuleView]):
     def read(self, store: Store, caller: Caller) -> RuleView:
         view = views.rule(store, self.key, wall_ms())
         view.stops = [caller.shown(stop) for stop in view.stops]
+        view.target, view.source = caller.shown_target(view.target), caller.shown_source(view.source)
         return view
 
 

@@ -131,7 +131,7 @@ def test_failures_are_retried_duplicates_merged_and_a_repair_begun(api, cli):
     cli("record", "retry", "mend")
     assert "duplicate of 0" in cli("record", "list", "mend", "--only", "duplicate")
     cli("record", "merge", "mend", "--survivor", 0, "--duplicate", 1)
-    assert counts(api, "mend")["failed"] == 0 and "1: merged" in cli("record", "show", "mend", 1)
+    assert counts(api, "mend")["failed"] == 0 and "1: merge published" in cli("record", "show", "mend", 1)
     cli("rule", "repair", "mend", "--batch", "night")
     assert "Repair" in cli("rule", "show", "mend") and "monday" in cli("rule", "listings", "mend")
 

@@ -11,6 +11,7 @@ from holdback.schemas.topics import Side, Topic
 from holdback.streams.embedded.runtime import running
 from holdback.streams.messages import Batch, Message
 from holdback.streams.runtime import TaskStatus
+from tests.support.api import comparison, hold_events, served, target_status
 from tests.support.events import change, key_on
 from tests.support.local import eventually
 
@@ -87,3 +88,32 @@ def test_a_worker_reports_the_stops_of_its_own_rules_only(tmp_path):
         assert 0 < values()["stop_age_seconds", mine, "manual"] < 300
         assert (values()["open_stops", mine, "breaker"], values()["records", mine, "known"]) == (0, 1)
         assert [series for series in values() if theirs in series] == []
+
+
+def test_delivery_and_headroom_are_reported(tmp_path):
+    with served(tmp_path, partitions=1) as api:
+
+        def shows(**expected):
+            def found():
+                values = scrape(Metrics(), TaskStatus(Side.RECORDS, 0, "running", 0, False), bus=api.runtime.bus)
+                return {"_".join([name, *labels[1:]]): value for (name, *labels), value in values.items()}
+
+            eventually(lambda: expected.items() <= found().items(), what=[expected])
+            return found()
+
+        api.command("r", "rule.put", settings={"deletion_delay": 3600, "withdraw_rate": 0.01})
+        api.send(*hold_events("r", deleted=2))
+        assert "target_behind" not in shows(headroom=3, allowance=0, records_waiting=2, source_failing_seconds=0)
+        api.command("r", "keep", ids=[0, 1])
+        hold = api.hold("r")
+        shows(headroom=0, open_stops_breaker=1)
+        api.command("r", "release", stop_id=hold, count=12)
+        shows(headroom=5, allowance=11, release_remaining_seconds=1100)
+
+        api.send(target_status("r", seq=10**9, error="down", comparison=comparison(missing=["1", "2"])))
+        api.send(change("r", "new"), {"type": "connector.status", "connector": "source", "rule": "r", "error": "404"})
+        values = shows(target_behind=1, target_differences_missing=2, target_differences_unknown=0)
+        for name in ("target_failing", "target_behind", "source_failing", "target_comparison_age"):
+            assert 0 < values[f"{name}_seconds"] < 300
+        api.send(target_status("r", seq=10**9))
+        shows(target_behind=0, target_behind_seconds=0, target_failing_seconds=0)
