@@ -26,6 +26,7 @@ class FastChange(_FastEvent, tag="change"):
     version: int | None = None
     data: Raw = NULL
     payload: str | None = None
+    table: _Name | None = None
 
 
 class FastDeletion(_FastEvent, tag="deletion"):

@@ -25,6 +25,8 @@ class Change(RecordEvent):
     """Without it, the change says only that the record is live."""
     payload: str | None = None
     """Opaque text, returned on the outcome that reaches the target."""
+    table: Name | None = None
+    """Which of the source's tables has the record, if the rule has several. A `truncate` can name one."""
 
 
 class Deletion(RecordEvent):
@@ -43,10 +45,12 @@ class Deletion(RecordEvent):
 
 
 class Truncate(RecordEvent):
-    """Deletes every live record in the ledger."""
+    """Deletes every live record in the ledger, or those of one table."""
 
     type: Literal["truncate"] = "truncate"
     batch: Id | None = None
+    table: Name | None = None
+    """Spares other tables' records. If the ledger has any, it also spares the records whose table is not known."""
 
 
 class ListingStart(RecordEvent):

@@ -56,7 +56,7 @@ def _for_each_id(action: Callable[[RuleContext, str, Row], None]) -> Callable[[R
 _EVENTS: dict[str, Callable[[RuleContext, Any], None]] = {
     "change": ledger.change,
     "deletion": ledger.deletion,
-    "truncate": lambda ctx, event: ctx.start(jobs.TruncateRows(ctx.name, event.batch)),
+    "truncate": lambda ctx, event: ctx.start(jobs.TruncateRows(ctx.name, event.batch, table=event.table)),
     "listing.start": listings.start,
     "listing.page": listings.page,
     "listing.end": listings.end,

@@ -30,6 +30,13 @@ class OnIds(RuleJob):
 class TruncateRows(ById, tag="truncate"):
     batch: str | None
     count: int = 0
+    table: str | None = None
+    shared: bool | None = None
+    """Whether the ledger has a row of another table. None until that is known."""
+    others: int = 0
+    """Rows that were spared as another table's."""
+    unplaced: int = 0
+    """Live rows that were spared because their table is not known."""
 
 
 class EvaluateBreaker(RuleJob, tag="step"):

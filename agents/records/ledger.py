@@ -25,6 +25,8 @@ def change(ctx: RuleContext, event: events.Change | FastChange) -> None:
         show_live(ctx, *survivor, None, NULL, None, "changed")
         return
     row.called_off = False
+    if event.table is not None:
+        row.table = event.table
     show_live(ctx, record_id, row, version, as_raw(event.data), event.payload, "changed")
 
 
@@ -94,8 +96,14 @@ def deletion(ctx: RuleContext, event: events.Deletion | FastDeletion) -> None:
 def truncate_rows(ctx: RuleContext, job: TruncateRows) -> Work:
     rule = ctx.rule
     ignoring = rule.policy.delete_policy == "ignore"
+    if job.table is not None and job.shared is None:
+        yield from _look_for_other_tables(ctx, job)
     for (_, job.after), row in ctx.rows.scan(ctx.name, after=(ctx.name, job.after)):
-        if row.live and ignoring:
+        if job.shared and row.table is None:
+            job.unplaced += row.live
+        elif job.shared and row.table != job.table:
+            job.others += 1
+        elif row.live and ignoring:
             ctx.emit_record_outcome("ignored", job.after, reason="policy")
         elif row.merged_into is None and not row.withdrawal:
             _admit(ctx, job.after, row, None)
@@ -103,8 +111,20 @@ def truncate_rows(ctx: RuleContext, job: TruncateRows) -> Work:
                 job.count += 1
                 _delete(ctx, row, Deletion(job.after, ctx.now, rule.known, batch=job.batch))
         yield
-    if job.count < rule.policy.assume_known and not ignoring:
-        ctx.alert("truncate_partial", job.count, limit=rule.policy.assume_known)
+    # `assume_known` is of all the rule's tables together.
+    expected = max(rule.policy.assume_known - job.others, job.count + job.unplaced)
+    if job.count < expected and not ignoring:
+        ctx.alert("truncate_partial", job.count, limit=expected)
+
+
+def _look_for_other_tables(ctx: RuleContext, job: TruncateRows) -> Work:
+    """A row with no table is taken for the truncated table's only if there is no sign of another."""
+    for (_, job.after), row in ctx.rows.scan(ctx.name, after=(ctx.name, job.after)):
+        if row.table not in (None, job.table):
+            job.shared = True
+            break
+        yield
+    job.shared, job.after = bool(job.shared), ""
 
 
 def _admit(ctx: RuleContext, record_id: str, row: Row, version: int | None) -> bool:

@@ -69,6 +69,8 @@ class Row(Stored):
     merged_into: str | None = None
     receipt_seq: int = 0
     """The latest `seq` that a receipt has reported as applied."""
+    table: str | None = None
+    """The last that a change has named."""
 
     @property
     def live(self) -> bool:

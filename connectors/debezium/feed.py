@@ -9,7 +9,6 @@ from .meaning import Meaning
 from .merge import Item, Merge, order_of
 from .payload import Record
 from .reader import RawReader, RawRecord
-from .tables import Tables
 
 _BATCH_BYTES = 16 * 1024 * 1024
 _HELD_BYTES = 128 * 1024 * 1024
@@ -46,9 +45,7 @@ class OrderedStream:
         starts: Offsets,
         interpret: Callable[[Record, int], Meaning],
         watermark: Callable[[], tuple[Offsets, Offsets]],
-        tables: Tables,
     ) -> None:
-        self.tables = tables
         self._reader, self._interpret, self._watermark = reader, interpret, watermark
         self._merge = Merge(starts)
         self._share_bytes = max(_HELD_BYTES // len(starts), 2 * 1024 * 1024)
@@ -66,8 +63,6 @@ class OrderedStream:
         items, size_bytes = [], 0
         if merge:
             for item in merge.take(*(self._watermark() if len(merge.fetched) > 1 else ({}, {}))):
-                if isinstance(item.meaning, Meaning):
-                    item.meaning = self.tables.admit(item.meaning)
                 items.append(item)
                 size_bytes += item.size_bytes
                 if size_bytes >= _BATCH_BYTES:

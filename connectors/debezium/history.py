@@ -15,7 +15,6 @@ from .errors import GateError
 from .feed import OrderedStream
 from .meaning import Interpreter
 from .reader import RawReader
-from .tables import Tables
 from .topics import partition_count
 
 _STALL_S = 60
@@ -37,7 +36,7 @@ def history(
         spans = cluster.watermark_offsets(topic, range(count))
         starts, ends = ({partition: span[side] for partition, span in spans.items()} for side in (0, 1))
         with contextlib.closing(RawReader(cluster, topic)) as reader:
-            feed = OrderedStream(reader, starts, interpreter.read, lambda: (dict.fromkeys(ends, 2**63), ends), Tables())
+            feed = OrderedStream(reader, starts, interpreter.read, lambda: (dict.fromkeys(ends, 2**63), ends))
             clock_ms, heard_s = 1, time.monotonic()
             while any(position < ends[partition] for partition, position in feed.positions().items()):
                 if time.monotonic() - heard_s > _STALL_S:

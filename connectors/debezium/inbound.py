@@ -17,7 +17,6 @@ from .meaning import Interpreter
 from .merge import Item
 from .payload import pack
 from .reader import RawReader
-from .tables import Tables
 from .topics import ensure_pair, partition_count
 from .writer import TransactionalWriter, Write, require_kafka
 
@@ -38,10 +37,10 @@ class Inbound(Connector):
         self._writer = TransactionalWriter(bus, self._rule, self._name, self._topic, {})
         self._held.callback(delattr, self, "_writer")
         reader = self._held.enter_context(contextlib.closing(RawReader(bus.cluster, self._topic, self._name)))
-        committed, tables = reader.committed(self._partitions)
+        committed = reader.committed(self._partitions)
         starts = self._edge(0) | committed
         watermark = Watermark(lambda: self._edge(1), to_ms(self._config.max_skew) / 1000)
-        self._stream = OrderedStream(reader, starts, Interpreter(self._config).read, watermark, Tables(tables))
+        self._stream = OrderedStream(reader, starts, Interpreter(self._config).read, watermark)
         self._commit([])
         self._recount_s = time.monotonic() + _RECOUNT_S
 
@@ -58,7 +57,7 @@ class Inbound(Connector):
         self._held.close()
 
     def _commit(self, writes: list[Write]) -> None:
-        self._writer.commit(writes, self._stream.positions(), self._stream.tables.saved())
+        self._writer.commit(writes, self._stream.positions())
 
     def _edge(self, side: int) -> dict[int, int]:
         """Where the partitions begin (0) or end (1)."""

@@ -52,6 +52,8 @@ class Meaning(msgspec.Struct, gc=False):
         event: dict[str, Any] = {"type": self.kind, "rule": rule}
         if self.kind != "truncate":
             event["id"] = self.id
+        if self.table and self.kind != "deletion":
+            event["table"] = self.table
         if self.batch:
             event["batch"] = self.batch
         if self.trailer:

@@ -31,15 +31,14 @@ class RawReader:
         self.ends: dict[int, int] = {}
         """Where each partition was last seen to end, which may be past offsets that hold no record."""
 
-    def committed(self, partitions: Iterable[int]) -> tuple[dict[int, int], str]:
-        """The group's positions, and the metadata that was saved with them."""
+    def committed(self, partitions: Iterable[int]) -> dict[int, int]:
         try:
             saved = self.consumer.committed(self._named(partitions), REQUEST_S)
             if errors := [at.error for at in saved if at.error]:
                 raise KafkaException(errors[0])
         except KafkaException as error:
             raise self.cluster.failure(f"find the position of group {self._group}", error.args[0]) from error
-        return {at.partition: at.offset for at in saved if at.offset >= 0}, "".join(at.metadata or "" for at in saved)
+        return {at.partition: at.offset for at in saved if at.offset >= 0}
 
     def assign(self, starts: Mapping[int, int]) -> None:
         self.ends = {}

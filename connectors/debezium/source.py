@@ -26,7 +26,10 @@ class Source(msgspec.Struct, gc=False, rename={"tx_id": "txId", "txn_number": "t
     pos: Any = None
 
     def table_name(self) -> str | None:
-        return ".".join([str(part) for part in (self.db, self.schema, self.table) if part]) if self.table else None
+        """Stored with each row, so every later version must give the same name."""
+        if not self.table:
+            return None
+        return bounded(".".join([str(part) for part in (self.db, self.schema, self.table) if part]).encode())
 
 
 class _Transaction(msgspec.Struct, gc=False):

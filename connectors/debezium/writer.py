@@ -59,16 +59,13 @@ class TransactionalWriter:
         rejected = rejection(error, value or b"", now_ms, topic=topic, partition=partition, offset=offset)
         return self.for_rule(Topic.REJECTED, rejected)
 
-    def commit(self, writes: list[Write], positions: Mapping[int, int], metadata: str = "") -> None:
-        """After an exception the outcome may be unknown, so only a new writer can go on.
-
-        `metadata` is saved with the position in partition 0.
-        """
+    def commit(self, writes: list[Write], positions: Mapping[int, int]) -> None:
+        """After an exception the outcome may be unknown, so only a new writer can go on."""
         patience_s = KEEP_ALIVE_S if positions == self._committed else _EMPTY_COMMIT_S
         if not writes and time.monotonic() - self._committed_s < patience_s:
             return
         producer = self._producer
-        offsets = [TopicPartition(self._source, at, offset, "" if at else metadata) for at, offset in positions.items()]
+        offsets = [TopicPartition(self._source, at, offset) for at, offset in positions.items()]
         try:
             producer.begin_transaction()
             self._produce(writes)

@@ -38,7 +38,7 @@ channels:
               type: {const: deletion}
       truncate:
         name: truncate
-        summary: Deletes every live record in the ledger.
+        summary: Deletes every live record in the ledger, or those of one table.
         bindings:
           kafka:
             key: {type: string, description: The rule.}
@@ -1157,6 +1157,12 @@ components:
           - {type: 'null'}
           default: null
           description: Opaque text, returned on the outcome that reaches the target.
+        table:
+          anyOf:
+          - {maxLength: 512, minLength: 1, type: string}
+          - {type: 'null'}
+          default: null
+          description: Which of the source's tables has the record, if the rule has several. A `truncate` can name one.
       required: [rule, id]
       title: Change
       type: object
@@ -2787,7 +2793,7 @@ components:
       title: Trailer
       type: object
     Truncate:
-      description: Deletes every live record in the ledger.
+      description: Deletes every live record in the ledger, or those of one table.
       properties:
         rule: {maxLength: 512, minLength: 1, type: string}
         type: {const: truncate, default: truncate, type: string}
@@ -2797,6 +2803,13 @@ components:
           - {type: integer}
           - {type: 'null'}
           default: null
+        table:
+          anyOf:
+          - {maxLength: 512, minLength: 1, type: string}
+          - {type: 'null'}
+          default: null
+          description: Spares other tables' records. If the ledger has any, it also spares the records whose table is not
+            known.
       required: [rule]
       title: Truncate
       type: object

@@ -6,6 +6,7 @@ import http.server
 import io
 import json
 import threading
+import time
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -122,6 +123,22 @@ class Tap:
 
     def close(self):
         self._consumer.close()
+
+
+def stamped(records):
+    """In the order given, a millisecond apart."""
+    for number, one in enumerate(records, start=time.time_ns() // 1_000_000):
+        one.time_ms = number
+    return records
+
+
+def rows(seen):
+    """Each record's id and operation."""
+    return [(json.loads(one.key)["id"], one.value and json.loads(one.value)["op"]) for one in seen]
+
+
+def afters(seen):
+    return [json.loads(one.value)["after"] for one in seen]
 
 
 def by_key(records):

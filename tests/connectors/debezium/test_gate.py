@@ -3,31 +3,29 @@
 import contextlib
 import json
 import random
-import time
 import uuid
 
 import pytest
 
 from holdback.client.client import Client
-from holdback.connectors.debezium.reader import RawReader
-from holdback.connectors.debezium.tables import Tables
 from holdback.schemas.commands import Keep, Restore, Resume, Retry, Stop
-from holdback.schemas.rejections import InputError
 from holdback.schemas.topics import Topic
 from tests.support.debezium import (
     NEW_KEY,
     OLD_KEY,
     UNAVAILABLE,
     Pipeline,
+    afters,
     by_key,
     change,
     create_topic,
     delete,
     envelope,
     mongo,
-    read,
     record,
+    rows,
     schema_registry,
+    stamped,
     truncate,
     wrapped,
 )
@@ -58,18 +56,6 @@ RULES = {
     "hold": TRIPPING,
     "truncate": TRIPPING,
 }
-
-
-def stamped(records):
-    """In the order given, a millisecond apart."""
-    for number, one in enumerate(records, start=time.time_ns() // 1_000_000):
-        one.time_ms = number
-    return records
-
-
-def rows(seen):
-    """Each record's id and operation."""
-    return [(json.loads(one.key)["id"], one.value and json.loads(one.value)["op"]) for one in seen]
 
 
 @pytest.fixture(scope="module")
@@ -246,10 +232,6 @@ def test_an_outcome_that_did_not_come_through_the_gate_is_rejected(gate):
     assert [one["id"] for one in pipeline.outcomes(Topic.RECORD_OUTCOMES, "failed", 2)] == ["a", "b"]
 
 
-def afters(seen):
-    return [json.loads(one.value)["after"] for one in seen]
-
-
 def test_a_restore_has_the_latest_value_of_each_column_that_the_last_update_left_out(gate):
     pipeline = gate("toast")
     states = [("c", "a1", "b1"), ("u", "a2", UNAVAILABLE), ("u", UNAVAILABLE, None), ("u", UNAVAILABLE, UNAVAILABLE)]
@@ -326,14 +308,18 @@ def test_mongodb_patches_pass_and_a_restore_sends_the_document_before_them(gate)
 
 
 def test_a_truncate_deletes_no_row_of_another_table(gate):
+    def insert(number, schema, table):
+        return record({"id": number}, envelope("c", after={"id": number}, schema=schema, table=table))
+
+    def cut(schema, table):
+        return record(None, envelope("t", schema=schema, table=table))
+
     pipeline = gate("tables")
-    pipeline.write(*(record({"id": n}, envelope("c", after={"id": n}, table=f"part_{n}")) for n in (1, 2)))
-    pipeline.write(record(None, envelope("t", table="part_1")))
-    assert "truncate of part_1 deleted nothing" in pipeline.outcomes(Topic.REJECTED, "rejected")[0]["message"]
-    pipeline.write(*delete(9))
-    assert rows(pipeline.sink.until(4)) == [(1, "c"), (2, "c"), (9, "d"), (9, None)]
-    with contextlib.closing(RawReader(pipeline.cluster, pipeline.raw, "gate-in.tables")) as reader:
-        after_a_restart = Tables(reader.committed([0])[1])
-    assert isinstance(after_a_restart.admit(read(record(None, envelope("t", table="part_1")))), InputError)
-    pipeline.write(record(None, envelope("t", table="part_2")))
-    assert rows(pipeline.sink.until(8)[4:]) == [(1, "d"), (1, None), (2, "d"), (2, None)]
+    pipeline.write(insert(1, "a", "part_1"), insert(2, "a", "part_2"), insert(3, "b", "part_1"))
+    moved_to_another_partition = [insert(4, "a", "part_1"), *delete(4), insert(4, "a", "part_2")]
+    pipeline.write(*moved_to_another_partition, cut("a", "empty"), cut("a", "part_1"), *delete(9))
+    seen = rows(pipeline.sink.until(lambda seen: (9, None) in rows(seen)))
+    assert seen[-5:] == [(4, "c"), (1, "d"), (1, None), (9, "d"), (9, None)]
+    pipeline.write(cut("a", "part_2"), *delete(10))
+    later = rows(pipeline.sink.until(lambda seen: (10, None) in rows(seen)))[len(seen) :]
+    assert later == [(n, op) for n in (2, 4, 10) for op in ("d", None)]

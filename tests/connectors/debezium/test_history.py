@@ -27,7 +27,7 @@ def test_a_topic_is_read_in_write_order_to_its_end_and_nothing_is_created(broker
     write(cluster, name, written)
     *early, fault, cut, late = history(brokers, name, "shop")
     assert early == [
-        {"type": "change", "rule": "shop", "id": "1", "at": "1970-01-01T00:00:01Z"},
+        {"type": "change", "rule": "shop", "id": "1", "table": "customers", "at": "1970-01-01T00:00:01Z"},
         {"type": "deletion", "rule": "shop", "id": "1", "at": "1970-01-01T00:00:02Z"},
         {"type": "deletion", "rule": "shop", "id": "1", "trailer": True, "at": "1970-01-01T00:00:02Z"},
     ]

@@ -69,7 +69,7 @@ def test_the_delete_and_the_tombstone_of_a_key_change_are_moves():
 def test_a_transaction_names_the_batch_of_its_deletions():
     assert read(record(KEY, envelope("d", txId=512))).batch == "512"
     assert read(record(KEY, envelope("d", gtid="3e11:23"))).batch == "3e11:23"
-    assert read(truncate()).event("r") == {"type": "truncate", "rule": "r", "batch": "77"}
+    assert read(truncate()).event("r") == {"type": "truncate", "rule": "r", "table": "customers", "batch": "77"}
 
 
 @pytest.mark.parametrize(

@@ -1,40 +1,39 @@
+"""What the ledger makes of a truncate that names its table."""
+
 import pytest
 
-from holdback.connectors.debezium.tables import Tables
-from holdback.schemas.rejections import InputError
-from tests.support.debezium import envelope, read, record
+from tests.support.records import Rig
 
 
-def passing_truncates(steps):
-    """`+a` is a new row of table a, and `-a` a truncate of it. The gate restarts after each step."""
-    saved, passed = "", []
-    for step in steps.split():
-        schema, _, table = step[1:].rpartition(".")
-        event = envelope("c" if step[0] == "+" else "t", after={"id": 1}, schema=schema, table=table)
-        tables = Tables(saved)
-        if not isinstance(tables.admit(read(record(None, event))), InputError) and step[0] == "-":
-            passed.append(step)
-        saved = tables.saved()
-        assert len(saved) <= 4096
-    return " ".join(passed)
+def truncated(rows, table, **settings):
+    """`a:1` is a change of row 1 in table a. Gives the ids that are withdrawn, and each alert's count and limit."""
+    rig = Rig()
+    rig.put(**settings)
+    for name, _, number in (row.partition(":") for row in rows.split()):
+        rig.send({"type": "change", "id": number, "data": {}} | ({"table": name} if name else {}))
+    alerts = rig.send({"type": "truncate", "table": table}).of("alert")
+    outcomes = rig.wait()
+    rig.audit()
+    return "".join(outcomes.ids("withdrawn") + outcomes.ids("held")), [(one["count"], one["limit"]) for one in alerts]
 
 
 @pytest.mark.parametrize(
-    ("steps", "passed"),
+    ("rows", "table", "deleted", "alerts"),
     [
-        ("-a", "-a"),
-        ("+a -a -a +a -a", "-a -a -a"),
-        ("+a -b", ""),
-        ("+a -", ""),
-        ("+a -a -b", "-a"),
-        ("+x.a +y.a -x.a", ""),
-        ("+a +b -a -b", "-b"),
-        ("+a +b -a +a -b", ""),
+        ("a:1 b:2 a:3", "a", "13", []),
+        ("a:1 b:2", "c", "", []),
+        ("a:1 b:2 :3", None, "123", []),
+        ("a:1 a:2 b:1", "a", "2", []),
+        ("a:1 b:2 :1", "a", "1", []),
+        (":1 :2", "a", "12", []),
+        (":1 a:2", "a", "12", []),
+        (":1 a:2 b:3", "a", "2", [(1, 2)]),
     ],
 )
-def test_a_truncate_passes_only_when_no_other_table_has_rows(steps, passed):
-    assert passing_truncates(steps) == passed
+def test_it_spares_the_rows_that_may_be_of_another_table(rows, table, deleted, alerts):
+    assert truncated(rows, table, assume_known=0) == (deleted, alerts)
 
 
-def test_no_truncate_passes_with_more_tables_than_can_be_remembered():
-    assert passing_truncates(" ".join(f"{sign}t{n}" for sign in "+-" for n in range(400))) == ""
+@pytest.mark.parametrize(("assume_known", "alerts"), [(3, []), (5, [(1, 3)])])
+def test_the_other_tables_rows_count_towards_assume_known(assume_known, alerts):
+    assert truncated("a:1 b:2 b:3", "a", assume_known=assume_known) == ("1", alerts)
