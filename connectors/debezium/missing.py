@@ -81,6 +81,10 @@ class MissingRows:
         _remember(self._unconfirmed, outcome.id, missing, _MAX_UNCONFIRMED)
         return {"remote_id": MISSING if missing else outcome.id}
 
+    def note_deletion(self, record: Record) -> None:
+        """For a delete that is not written. If it begins a key change, the new row may need the old one's values."""
+        self._note_move(record, self._moves)
+
     def records(self, outcome: Outcome, record: Record) -> list[Record]:
         """What to write for the outcome's record. Raises `InputError` if the sink needs more than can be found."""
         if (change := self._incomplete(outcome, record, self._moves)) is None:
@@ -101,14 +105,20 @@ class MissingRows:
         raise _refusal(unknown)
 
     def _lacks(self, outcome: Outcome, record: Record) -> bool:
-        return outcome.type == "restored" or self.is_missing(outcome) or _header(record, OLD_KEY) is not None
+        """An outcome is published again when the sink has refused or lost something, perhaps the row's create."""
+        if outcome.type == "restored" or outcome.retry_of is not None:
+            return True
+        return self.is_missing(outcome) or _header(record, OLD_KEY) is not None
+
+    def _note_move(self, deletion: Record, moves: _Moves) -> None:
+        if new_id := self._id_in(deletion, NEW_KEY):
+            meaning = self._interpreter.read(deletion, 0)
+            _remember(moves, new_id, _Move(meaning.id, meaning.lsn, Fingerprint.of(deletion)), _MAX_MOVES)
 
     def _incomplete(self, outcome: Outcome, record: Record, moves: _Moves) -> Change | None:
         """The change, if it holds only part of a row that the sink may lack. A key change's delete goes in `moves`."""
         if outcome.type == "withdrawn":
-            if new_id := self._id_in(record, NEW_KEY):
-                meaning = self._interpreter.read(record, 0)
-                _remember(moves, new_id, _Move(meaning.id, meaning.lsn, Fingerprint.of(record)), _MAX_MOVES)
+            self._note_move(record, moves)
         elif self._lacks(outcome, record) or (outcome.type == "created" and self._may_have_deferred(record)):
             change = self._placeholders.read(record)
             return None if change is None or change.whole else change
@@ -172,7 +182,7 @@ def _refusal(columns: list[str]) -> IncompleteRow:
         lack, cure = "only the fields that changed", "capture.mode=change_streams_update_full"
     return IncompleteRow(
         "invalid",
-        f"the sink lacks the row, its last change has {lack}, and the rest was not found on the raw topic. "
+        f"the sink may lack the row, its last change has {lack}, and the rest was not found on the raw topic. "
         "Insert the row in the source again, or have Debezium take an incremental snapshot of it if it is there. "
         f"{cure} prevents this",
     )

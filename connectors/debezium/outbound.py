@@ -49,12 +49,14 @@ class Outbound(Target):
         super().__init__(rule)
         self.group, self.reports = None, reports
         self._config, self._to, self._name = config, config.to, group_name("gate-out", rule)
-        self._spared: set[str | None] = set()
-        """Rows whose withdrawal was passed over, and whose `restored` is still to come. The sink has them."""
         self._held = ExitStack()
 
     def open(self, context: Context) -> int | None:
         super().open(context)
+        self._spared: set[str | None] = set()
+        """Rows whose withdrawal was passed over, and whose `restored` is still to come. The sink has them."""
+        self._rebuild_seq = 0
+        """After a lost position, and until it has been reached: the `seq` at which the rebuild begins."""
         self._bus = bus = require_kafka(context.bus)
         self.partition, self._source = context.partition_of(self.rule), self.topic.named(bus.prefix)
         self._limits = ensure_pair(bus.cluster, self._config.raw, self._to)
@@ -71,13 +73,15 @@ class Outbound(Target):
         return bus.committed_offset(GroupPartition(self._name, self.topic, self.partition))
 
     def on_position_lost(self, offset: int, first: int) -> None:
-        if not self.is_rebuilding():
-            raise GateError(
-                f"partition {self.partition} of {self._source} no longer has offset {offset}, so the sink would miss "
-                f"records, and the gate has stopped. To send it every row again, run {rebuild_command(self.rule)}"
-            )
+        rule = self.stored_rule()
+        if rule is None or rule.rebuild is None:
+            raise self._loss(f"offset {offset}")
+        self._rebuild_seq = rule.rebuild.first_seq
 
     def deliver(self, batch: Batch) -> None:
+        if self._rebuild_seq and (self.seq or 0) >= self._rebuild_seq:
+            self.seq = None
+            raise self._loss("the start of the last rebuild")
         outcomes, end = self.outcomes(batch), batch.end
         if outcomes and not self.drop_undone(outcomes):
             return
@@ -89,27 +93,50 @@ class Outbound(Target):
                 end = message.offset
                 break
             seq = outcome.seq
+            if seq < self._rebuild_seq:
+                continue  # It may be part of a row whose create was lost, and the rebuild sends that row whole.
             if outcome.type == "undone":
-                if _read_outcome(message.value).type == "withdrawn":
-                    self._spared.add(outcome.id)
+                self._pass_over(_read_outcome(message.value))
                 continue
             for write in self._writes(message):
                 writes.append(write)
                 size_bytes += len(write[1].value or b"")
-        self._writer.commit(writes, {self.partition: end})
+        # The position stays lost until the rebuild is reached, so that a restart skips the same outcomes.
+        if not self._rebuild_seq or (seq is not None and seq + 1 >= self._rebuild_seq):
+            self._writer.commit(writes, {self.partition: end})
+            self._rebuild_seq = 0
         batch.acknowledge(end)
         self.seq = seq
 
     def close(self) -> None:
         self._held.close()
 
+    def _loss(self, what: str) -> GateError:
+        return GateError(
+            f"partition {self.partition} of {self._source} no longer has {what}, so the sink would miss records, "
+            f"and the gate has stopped. To send it every row again, run {rebuild_command(self.rule)}"
+        )
+
+    def _pass_over(self, outcome: Outcome) -> None:
+        # The sink may have had the first of a withdrawal that was published again.
+        if outcome.type == "withdrawn" and outcome.retry_of is None:
+            self._spared.add(outcome.id)
+            with suppress(InputError):
+                if outcome.payload is not None:
+                    self._missing.note_deletion(self._record(outcome.payload))
+
     def _writes(self, message: Message) -> Iterator[Write]:
         outcome, self._offset = _read_outcome(message.value), message.offset
         if outcome.type not in _FOR_THE_SINK:
             return
-        if outcome.type == "restored" and outcome.id in self._spared:
+        if outcome.id in self._spared:
+            if outcome.type == "trailer":
+                return
             self._spared.remove(outcome.id)
-            outcome.type = "updated"
+            if outcome.type == "restored":
+                if outcome.payload is None:
+                    return  # The row is older than the gate, and the sink has it as it was.
+                outcome.type = "updated"
         for number, payload in enumerate((outcome.payload, *outcome.trailers)):
             try:
                 records = [self._unexpired(record) for record in self._records(outcome, payload, trailer=number > 0)]
@@ -124,6 +151,9 @@ class Outbound(Target):
     def _records(self, outcome: Outcome, payload: str | None, *, trailer: bool) -> list[Record]:
         if payload is not None:
             record = self._record(payload)
+            if outcome.type == "withdrawn" and outcome.retry_of and not outcome.trailers and record.value is not None:
+                # The ledger does not keep a tombstone that came after the withdrawal, and some sinks act on no other.
+                return [*self._missing.records(outcome, record), msgspec.structs.replace(record, value=None)]
             return [record] if trailer else self._missing.records(outcome, record)
         if outcome.change_payload is not None:
             return deletion_of(self._record(outcome.change_payload), self._interpreter, wall_ms())
@@ -131,7 +161,8 @@ class Outbound(Target):
 
     def _refusal(self, message: Message, outcome: Outcome, cause: InputError) -> Iterator[Write]:
         error = InputError(cause.reason, f"{outcome.type} {outcome.id} was not written to {self._to}: {cause}")
-        yield self._writer.rejection(error, message.value, self._source, message.partition, message.offset)
+        if outcome.retry_of is None:  # A refused record is offered again without end.
+            yield self._writer.rejection(error, message.value, self._source, message.partition, message.offset)
         if outcome.type != "trailer":  # The ledger takes no receipt for one.
             missing = outcome.type in ("created", "restored") or isinstance(cause, IncompleteRow)
             fields = self._missing.receipt_fields(outcome, missing=True) if missing else {}

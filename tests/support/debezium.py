@@ -232,10 +232,12 @@ class Pipeline:
     def sink(self):
         return Tap(self.cluster, self.to)
 
+    def messages(self, topic):
+        return map(json.loads, self.client.values(topic, key=self.rule, follow=False))
+
     def outcomes(self, topic, kind, count=1, timeout_s=90):
         def found():
-            published = map(json.loads, self.client.values(topic, key=self.rule, follow=False))
-            matching = [outcome for outcome in published if outcome["type"] == kind]
+            matching = [outcome for outcome in self.messages(topic) if outcome["type"] == kind]
             return len(matching) >= count and matching
 
         return eventually(found, timeout_s, f"{count} of {kind}")
