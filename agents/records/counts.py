@@ -103,7 +103,7 @@ def _delivery(rule: Rule, now_ms: int) -> Iterator[tuple[str, dict[str, Any]]]:
 def _target_status(rule: Rule, target: TargetReport, now_ms: int) -> dict[str, Any]:
     behind, failure, progress = rule.record_seq - target.seq, target.failure, None
     if (rebuild := rule.rebuild) is not None:
-        total = (rebuild.last_seq or rule.record_seq) + 1 - rebuild.first_seq
+        total = rebuild.last_seq + 1 - rebuild.first_seq if rebuild.last_seq else rule.known + rule.withdrawn
         progress = {"done": min(total, max(0, target.seq + 1 - rebuild.first_seq)), "total": total}
     return {
         "kind": target.kind,

@@ -122,7 +122,7 @@ class Withdrawal(Stored):
     refused: bool = False
     """The target has refused it since its retention began."""
     retained_from_ms: int = 0
-    """When its retention began again, because the target had refused it."""
+    """When its retention began again, because the target lacked it."""
 
     def purge_due_ms(self, retention_ms: int) -> int:
         return max(self.at_ms, self.retained_from_ms) + retention_ms

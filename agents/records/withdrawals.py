@@ -114,11 +114,13 @@ def purge(ctx: RuleContext, job: Purge) -> Work:
             ctx.schedule("purge", due_ms)
             return
         row = ctx.row(record_id)
-        if row.failed or withdrawal.refused:
+        is_unapplied = rule.target is not None and row.seq > rule.target.seq
+        # After a long time with no worker, the source must get its chance to list the record again.
+        if row.failed or withdrawal.refused or (is_unapplied and due_ms < ctx.task.header.resumed_ms):
             _retain_again(ctx, row)
             ctx.start(job)
             return
-        if rule.target is not None and row.seq > rule.target.seq:
+        if is_unapplied:
             return  # The target's next status resumes the purge.
         take_back(ctx, row)
         ctx.rows.delete((ctx.name, record_id))
@@ -136,6 +138,7 @@ def _retain_again(ctx: RuleContext, row: Row) -> None:
     rule.purged_through = row.withdrawal
     rule.withdrawals = row.withdrawal = rule.withdrawals + 1
     withdrawal.refused = False
-    withdrawal.retained_from_ms = ctx.now + max(0, _LEAST_RETAINED_AGAIN_MS - rule.policy.retention_ms)
+    begins_ms = max(ctx.now, ctx.task.header.resumed_ms)
+    withdrawal.retained_from_ms = begins_ms + max(0, _LEAST_RETAINED_AGAIN_MS - rule.policy.retention_ms)
     ctx.withdrawals.insert((ctx.name, row.withdrawal), withdrawal)
     ctx.save(withdrawal.deletion.id, row)

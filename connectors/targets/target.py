@@ -63,6 +63,9 @@ class Target(Sink):
         self.seq: int | None = None
         """It has dealt with every outcome up to this one. None while that is not known."""
         self.comparison: Comparison | None = None
+        """The latest to report. One that nobody asked for is reported only when it ends, so as not to hide the last."""
+        self.compared_share: float | None = None
+        """How far a comparison that is under way has come."""
         self.wants_comparison = False
         self._rebuilt = self._counted_seq = 0
 

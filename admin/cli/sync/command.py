@@ -150,7 +150,7 @@ def _print_text(report: Report, commands: dict[str, str]) -> None:
         say(remark)
     if commands:
         titled = {_STEP_TITLES[name]: command for name, command in commands.items()}
-        print_facts(titled, "Choose, and the next run applies it:")
+        print_facts(titled, "Next:" if "rebuild" in commands else "Choose, and the next run applies it:")
     for level, messages in (("Warning", report.warnings), ("Error", report.problems)):
         for message in messages:
             click.echo(f"{level}: {plain(message)}", err=True)

@@ -149,8 +149,8 @@ class Sync:
             for left in batches:
                 if target.paused and target.ready:
                     break
-                if (comparison := target.comparison) and not comparison.finished:
-                    self._show("Comparing the target with the ledger", comparison.examined / max(1, comparison.total))
+                if target.compared_share is not None:
+                    self._show("Comparing the target with the ledger", target.compared_share)
                 else:
                     total = max(total, left + 1)
                     self._show(f"Applying to the target: {target.tally.applied.total():,} changes", 1 - left / total)

@@ -1,6 +1,7 @@
 """How far a table has followed its rule, kept in the same database so that both change in one transaction."""
 
 import hashlib
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from functools import cache
 from typing import Any, Final
@@ -70,6 +71,12 @@ class Positions:
 
     def load(self, connection: sa.Connection) -> Position:
         return (table_exists(connection, self._table.schema, POSITIONS) and self._select(connection)) or Position()
+
+    def forget(self, connection: sa.Connection, rules: Collection[str]) -> None:
+        """Drop these rules' positions in the same table."""
+        query = sa.select(self._table.c.rule).where(here := self._table.c.target == self._target)
+        gone = [rule for rule in connection.scalars(query) if rule in rules]
+        connection.execute(self._table.delete().where(here, self._table.c.rule.in_(gone)))
 
     def move(self, connection: sa.Connection, old: Position, **changes: Any) -> None:
         """Compare and set. It also locks the row, so that a second owner waits here and then loses."""

@@ -125,6 +125,8 @@ class SqlTarget(Target):
                 return
             for page in pages_of(live_entries(connection, self._layout, self.warn)):
                 self.context.client.send({"type": "adopt", "rule": self.rule, "records": page})
+        with self._database.transaction() as connection:
+            self._positions.forget(connection, gone - {self.rule})
         self._save(adopted=True)
 
     def compare(self, rule: Rule) -> bool:
@@ -144,10 +146,13 @@ class SqlTarget(Target):
             return False
         with self._database.transaction(read_only=True) as connection:
             filled = set(self._position.filled)
-            self.comparison = self._comparing.advance(connection, self._layout, filled, min(seq, known.seq))
-        if self.comparison.finished:
+            found = self._comparing.advance(connection, self._layout, filled, min(seq, known.seq))
+        if found.finished or found.request > known.verified:
+            self.comparison = found
+        self.compared_share = None if found.finished else found.examined / max(1, found.total)
+        if found.finished:
             self._comparing = None
-        return not self.comparison.finished
+        return not found.finished
 
     def close(self) -> None:
         self._held.close()

@@ -10,7 +10,7 @@ from tests.support.providers import HttpServer, Reply
 ALL = people(100)
 
 
-def test_rows_that_are_listed_again_after_weeks_without_a_run_are_not_purged(cron):
+def test_rows_that_are_listed_again_after_weeks_without_a_run_are_not_purged_even_if_the_first_read_fails(cron):
     cron.database.run("CREATE TABLE staff (id text PRIMARY KEY, data text, notes text, deleted_at text)")
     cron.configure('deletion_delay = 0\nretention = "5d"', target=f"{SQLITE_TARGET}\npurge = true")
     cron.day(ALL)
@@ -18,7 +18,12 @@ def test_rows_that_are_listed_again_after_weeks_without_a_run_are_not_purged(cro
     cron.day(ALL[8:])
     cron.day(ALL[8:])
     cron.pass_days(12)
+    (cron.folder / "staff.csv").unlink()
+    assert cron.sync()["code"] == 1
     assert cron.day(ALL[1:])["code"] == 0
+    assert set(cron.database.run("SELECT id, notes FROM staff")) == {(id, "local") for id in ALL}
+    cron.pass_days(4)
+    cron.day(ALL[1:])
     assert set(cron.database.run("SELECT id, notes FROM staff")) == {(id, "local") for id in ALL[1:]}
 
 
