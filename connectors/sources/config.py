@@ -131,6 +131,8 @@ class HttpConfig(WebOptions):
     """The query parameter that carries how many records have been read."""
     total: Name | None = None
     """Where the first response states how many records there are: a path, or `header:NAME`."""
+    ignore_signs: Names = []
+    """Paths, or `header:NAME`, that only seem to say that there are more records. `"*"` is all of them."""
     as_of: Name | None = None
     """Where the first response states when the export was made: a path, or `header:NAME`."""
     check_url: Url | None = None
@@ -163,6 +165,8 @@ class ScimConfig(WebOptions):
     """The id of the group whose members are listed."""
     page_size: int = Field(default=200, ge=1, le=10_000)
     """How many users each request asks for."""
+    assume_whole: bool = False
+    """Believe a single full page of users, or a group with no members, although the server cannot confirm it."""
 
     @model_validator(mode="after")
     def _agree(self) -> Self:

@@ -1,8 +1,11 @@
 """GET requests for JSON: bounded, retried, and careful with credentials."""
 
+import logging
 import re
 import threading
+import time
 from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from typing import Any, Final, NamedTuple, NoReturn, cast
 
 import httpx
@@ -17,6 +20,8 @@ from .jsonrows import parse_json
 
 MAX_BODY_BYTES: Final = 64 * 1024 * 1024
 MAX_WAIT_S: Final = 300
+MAX_RESET_WAIT_S: Final = 3900
+"""GitHub's allowance is renewed each hour."""
 FIRST_WAIT_S: Final = 0.5
 
 _MAX_REDIRECTS = 5
@@ -25,6 +30,7 @@ _LINK = re.compile(r"<([^<>]*)>([^<]*)")
 _RELATION = re.compile(r';\s*rel\s*=\s*(?:"([^"]*)"|([^\s;,]+))', re.IGNORECASE)
 _HEADERS = {"Accept-Encoding": "gzip, deflate", "Cache-Control": "no-cache", "User-Agent": "holdback"}
 
+log = logging.getLogger(__name__)
 _pool = Pool(httpx.create_ssl_context, all_proxy=True)
 
 
@@ -41,6 +47,10 @@ class Refusal(SourceError):
     def __init__(self, status: int) -> None:
         super().__init__(_status_text(status))
         self.status = status
+
+
+class _RateLimited(SendError):
+    """The server's allowance of requests is used up until a time that it states."""
 
 
 def parse_url(text: str, base: httpx.URL | None = None) -> httpx.URL:
@@ -76,17 +86,24 @@ class Fetcher:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(SendError),
             wait=lambda state: _failure(state).retry_after_s or backoff(state),
-            stop=lambda state: state.attempt_number > self.options.retries or state.upcoming_sleep > MAX_WAIT_S,
+            stop=lambda state: (
+                state.attempt_number > self.options.retries or state.upcoming_sleep > _longest_wait_s(state)
+            ),
+            before_sleep=self._log_long_wait,
             sleep=tenacity.sleep_using_event(self._stopping),
             retry_error_callback=self._give_up,
         )
         return retrying(self._follow, url)
 
+    def _log_long_wait(self, state: tenacity.RetryCallState) -> None:
+        if state.upcoming_sleep > 30:
+            log.warning("%s: %s; waiting %d s", self._home, _failure(state), state.upcoming_sleep)
+
     def _give_up(self, state: tenacity.RetryCallState) -> NoReturn:
         failure, tries = _failure(state), state.attempt_number
         check_running(self._stopping)
         if tries <= self.options.retries:
-            raise SourceError(f"{failure}, and asks for a wait of more than {MAX_WAIT_S} s")
+            raise SourceError(f"{failure}, and asks for a wait of more than {_longest_wait_s(state)} s")
         raise SourceError(f"{failure} (tried {tries} times)" if tries > 1 else str(failure))
 
     def _follow(self, url: httpx.URL) -> Page:
@@ -112,6 +129,8 @@ class Fetcher:
         status = response.status_code
         if status == 200:
             return
+        if status in (403, 429) and (wait_s := _reset_wait_s(response.headers)) is not None:
+            raise _RateLimited(f"{_status_text(status)}, as its rate limit is used up", retry_after_s=wait_s)
         if status in _TEMPORARY_STATUSES or (status == 403 and "Retry-After" in response.headers):
             raise SendError(_status_text(status), retry_after_s=parse_retry_after(response.headers.get("Retry-After")))
         if origin(url) != self._home:
@@ -123,6 +142,25 @@ class Fetcher:
 
 def _failure(state: tenacity.RetryCallState) -> SendError:
     return cast(SendError, state.outcome and state.outcome.exception())
+
+
+def _longest_wait_s(state: tenacity.RetryCallState) -> int:
+    return MAX_RESET_WAIT_S if isinstance(_failure(state), _RateLimited) else MAX_WAIT_S
+
+
+def _reset_wait_s(headers: httpx.Headers) -> float | None:
+    """GitHub sends these headers with every response, so a 403 while requests remain is a real refusal."""
+    for prefix in ("X-RateLimit", "X-Rate-Limit", "RateLimit") if "Retry-After" not in headers else ():
+        reset = headers.get(f"{prefix}-Reset", "")
+        if re.fullmatch(r"[0-9]{1,13}(\.[0-9]+)?", reset) and headers.get(f"{prefix}-Remaining", "0") == "0":
+            # Servers give seconds to wait, or else seconds or milliseconds since 1970 by their own clock.
+            if (seconds := float(reset)) > 1e9:
+                now_s = time.time()
+                with suppress(ValueError, OverflowError):
+                    now_s = parsedate_to_datetime(headers.get("Date", "")).timestamp()
+                seconds = (seconds / 1000 if seconds > 1e12 else seconds) - now_s
+            return max(seconds, 0) + 1
+    return None
 
 
 def _body(response: httpx.Response, deadline: Deadline) -> bytes:

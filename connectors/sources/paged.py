@@ -14,12 +14,14 @@ from .base import Export, Found, Origin, stamp
 from .config import HttpConfig
 from .errors import SourceError, quoted
 from .fetch import Fetcher, Page, Refusal, parse_url, public_name
-from .pages import read_total, walk
+from .more import MoreSigns, says_no_more
+from .pages import Pager, read_total, walk
 from .shape import MISSING, Shape, list_names, pick, read_time
 
 _JSON = "application/json"
-_MORE = re.compile(r"has_?more|has_?next(_?page)?|more", re.IGNORECASE)
-_NEXT = re.compile(r"(@odata\.)?next_?(page_?)?(link|url|cursor|token)?|next_?page", re.IGNORECASE)
+_MAX_EMPTY_PAGES = 20
+_PAGING_KEY = re.compile("next|prev|cursor|token|link|pag|total|count|size|more|last|offset|meta", re.IGNORECASE)
+_STATUS_KEY = re.compile("ok|success|status|code|errors?|message", re.IGNORECASE)
 
 
 class HttpOrigin(Origin):
@@ -38,11 +40,10 @@ class HttpOrigin(Origin):
     def open(self, stopping: threading.Event) -> Iterator[Export]:
         config, url, began = self._config, parse_url(self._url), datetime.now(UTC)
         fetcher = Fetcher(config, url, _JSON, stopping)
-        first = fetcher.get(self._counted_url(1, 0) or url)
+        first = fetcher.get(_counted_url(config, 1, 0) or url)
         total = read_total(_stated(first, config.total)) if config.total else None
         made = read_time(_stated(first, config.as_of)) if config.as_of else began - _age(first)
-        counted = bool(config.page_param or config.offset_param)
-        rows = walk(fetcher, first, self._records, self._next_url, counted=counted, total=total)
+        rows = walk(fetcher, first, _HttpPager(config, first), total)
         yield Export(rows, *stamp(made), self.shape, "record", total)
 
     def look_up(self, ids: Collection[str], stopping: threading.Event) -> Iterator[Found]:
@@ -57,47 +58,82 @@ class HttpOrigin(Origin):
             else:
                 yield Found(record_id, is_live(fetcher, url, self.shape, self._config.check_record), in_scope)
 
-    def _records(self, page: Page) -> list[Any]:
+
+class _HttpPager(Pager):
+    def __init__(self, config: HttpConfig, first: Page) -> None:
+        self._config, self._first = config, first
+        self._signs = MoreSigns(first, config.records, config.next, config.ignore_signs)
+        self._empty_pages = 0
+        self.counted = bool(config.page_param or config.offset_param)
+
+    def records(self, page: Page) -> list[Any]:
         path = self._config.records
         if isinstance(records := pick(page.body, path) if path else page.body, list):
             return records
+        if path and (records is MISSING or records is None) and self._leaves_out_empty_list(page):
+            return []
         keys = f"; its keys are {list_names(page.body)}" if isinstance(page.body, dict) else ""
         if path:
             raise SourceError(f"the response has no list at {quoted(path)}{keys}")
         raise SourceError(f"the response is not a list, so set records to the path of one{keys}")
 
-    def _counted_url(self, page_number: int, offset: int) -> httpx.URL | None:
+    def next_url(self, page: Page, pages: int, count: int) -> httpx.URL | None:
         config = self._config
-        if config.page_param:
-            return parse_url(self._url).copy_set_param(config.page_param, config.first_page + page_number - 1)
-        return parse_url(self._url).copy_set_param(config.offset_param, offset) if config.offset_param else None
-
-    def _next_url(self, page: Page, pages: int, count: int) -> httpx.URL | None:
-        config = self._config
-        if url := self._counted_url(pages + 1, count):
-            return url
+        if self.counted:
+            self._empty_pages = 0 if self.records(page) else self._empty_pages + 1
+            if self._empty_pages:
+                if (sign := self._sign(page, pages, count, links=True)) is None:
+                    return None
+                if config.offset_param or self._empty_pages == _MAX_EMPTY_PAGES:
+                    raise _more_error(sign, f"the page is empty after {count} records")
+            return _counted_url(config, pages + 1, count)
         link_or_cursor = pick(page.body, config.next) if config.next else page.next_link
-        flags = {key: value for key, value in _envelope(page.body) if _MORE.fullmatch(key)}
-        if link_or_cursor is False or link_or_cursor in (MISSING, None, ""):
-            self._refuse_early_end(page, flags, first=pages == 1)
+        # Some APIs give a cursor on their last page too, for fetching later changes.
+        ended = config.cursor_param is not None and says_no_more(page, config.records)
+        if ended or link_or_cursor is False or link_or_cursor in (MISSING, None, ""):
+            # Once `next` has led to a second page, it is known to be the right link.
+            if sign := self._sign(page, pages, count, links=pages == 1):
+                raise _more_error(sign, "next does not lead to it" if config.next or pages > 1 else "no paging is set")
             return None
         if not isinstance(link_or_cursor, str | int):
             raise SourceError(f"{quoted(config.next)} holds neither a link nor a cursor")
         if not config.cursor_param:
             return parse_url(str(link_or_cursor), page.url)
-        # Some APIs give a cursor on their last page too, for fetching later changes.
-        if flags and not any(flags.values()):
-            return None
-        return parse_url(self._url).copy_set_param(config.cursor_param, link_or_cursor)
+        return parse_url(config.url.get_secret_value()).copy_set_param(config.cursor_param, link_or_cursor)
 
-    def _refuse_early_end(self, page: Page, flags: dict[str, Any], *, first: bool) -> None:
-        """If `next` is mistyped or not set, the first page must not count as the complete listing."""
-        signs = [key for key, value in flags.items() if value is True]
-        if first:
-            signs += [key for key, value in _envelope(page.body) if value and _NEXT.fullmatch(key)]
-            signs += ["Link"] if page.next_link else []
-        if signs:
-            raise SourceError(f"its {quoted(signs[0])} says that there is more, but next does not lead to it")
+    def confirm_end(self, page: Page, pages: int, count: int) -> None:
+        if sign := self._sign(page, pages, count, links=pages == 1):
+            raise _more_error(sign, "the server gives no further page")
+
+    def _sign(self, page: Page, pages: int, count: int, *, links: bool) -> str | None:
+        """A `total` that is configured is checked anyway, and outranks any that is guessed."""
+        return self._signs.find(page, pages, count, links=links, totals=self._config.total is None)
+
+    def _leaves_out_empty_list(self, page: Page) -> bool:
+        """As opposed to a mistyped `records`, which fails on the first page, or an error sent with status 200."""
+        if page is self._first or not isinstance(page.body, dict):
+            return False
+        first = self._first.body
+        return all(
+            (value == first.get(key) or not (value or first.get(key)))
+            if _STATUS_KEY.fullmatch(key)
+            else (key in first or not value or _PAGING_KEY.search(key))
+            for key, value in page.body.items()
+        )
+
+
+def _counted_url(config: HttpConfig, page_number: int, offset: int) -> httpx.URL | None:
+    url = parse_url(config.url.get_secret_value())
+    if config.page_param:
+        return url.copy_set_param(config.page_param, config.first_page + page_number - 1)
+    return url.copy_set_param(config.offset_param, offset) if config.offset_param else None
+
+
+def _more_error(sign: str, obstacle: str) -> SourceError:
+    return SourceError(
+        f"its {quoted(sign, 200)} says that there is more, but {obstacle}; if it means something else, "
+        "add it to ignore_signs"
+    )
 
 
 def is_live(fetcher: Fetcher, url: httpx.URL, shape: Shape, path: str | None = None) -> bool | SourceError:
@@ -124,13 +160,6 @@ def path_segment(text: str) -> str:
 
 def _filled(template: str, parts: dict[str, str]) -> str:
     return re.sub(r"\{([^{}]+)\}", lambda name: path_segment(parts[name[1]]) if name[1] in parts else name[0], template)
-
-
-def _envelope(body: object, depth: int = 3) -> Iterator[tuple[str, Any]]:
-    """The keys and values that surround a response's records."""
-    for key, value in body.items() if depth and isinstance(body, dict) else ():
-        yield key, value
-        yield from _envelope(value, depth - 1)
 
 
 def _stated(page: Page, where: str) -> object:

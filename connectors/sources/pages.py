@@ -1,6 +1,5 @@
 """Reading an API's pages up to the last one."""
 
-from collections.abc import Callable
 from typing import Any
 
 import httpx
@@ -21,40 +20,51 @@ def read_total(value: object) -> int:
     raise SourceError(f"its total, {quoted(value)}, is not a whole number")
 
 
-def walk(
-    fetcher: Fetcher,
-    page: Page,
-    records_of: Callable[[Page], list[Any]],
-    next_url: Callable[[Page, int, int], httpx.URL | None],
-    *,
-    counted: bool,
-    total: int | None,
-) -> Rows:
-    """The records from `page` on. `next_url` is given a page, and how many pages and records have been read.
+class Pager:
+    """One way to page. Its methods are given a page, and how many pages and records have been read with it."""
 
-    Paging is `counted` if the client counts pages or records, so that only an empty page marks the end.
-    """
+    counted = False
+    """The client counts pages or records, so that only an empty page marks the end."""
+
+    def records(self, page: Page) -> list[Any]:
+        raise NotImplementedError
+
+    def next_url(self, page: Page, pages: int, count: int) -> httpx.URL | None:
+        """None at the end. Raises `SourceError` if there is more, but no way to reach it."""
+        raise NotImplementedError
+
+    def confirm_end(self, page: Page, pages: int, count: int) -> None:
+        """The server refused or repeated the page after this one. Raises `SourceError` if that may not be the end."""
+
+
+def walk(fetcher: Fetcher, page: Page, pager: Pager, total: int | None) -> Rows:
+    """The records from `page` on."""
     seen: set[int] = set()
-    pages, count = 1, 0
+    pages, count, previous = 1, 0, page
     # Some servers give a page's size as the total, so one more page is requested after `total` is reached. A server
-    # that refuses that request, or repeats a page, has no more records.
+    # that refuses that request, or repeats a page, may have no more records.
     past_total = False
     try:
-        while (records := records_of(page)) or not counted:
-            if (fingerprint := hash(dumps(records) if counted else page.url)) in seen:
+        while True:
+            records = pager.records(page)
+            if (fingerprint := hash(dumps(records) if pager.counted and records else page.url)) in seen:
                 if past_total:
-                    return
+                    return pager.confirm_end(previous, pages - 1, count)
                 raise SourceError("it repeats an earlier page, so its paging would never end")
             seen.add(fingerprint)
             yield from enumerate(map(as_row, records), count + 1)
             count += len(records)
-            if (url := next_url(page, pages, count)) is None:
-                return
-            if pages > fetcher.options.max_pages - (not counted):
+            if (url := pager.next_url(page, pages, count)) is None:
+                return None
+            if pages > fetcher.options.max_pages - (not pager.counted):
                 raise SourceError(f"there are more than max_pages, {fetcher.options.max_pages}")
             pages += 1
-            past_total = counted and total is not None and count >= total
-            page = fetcher.get(url)
+            past_total = pager.counted and total is not None and count >= total
+            try:
+                previous, page = page, fetcher.get(url)
+            except Refusal as refusal:
+                if past_total and refusal.status in _PAST_THE_END:
+                    return pager.confirm_end(page, pages - 1, count)
+                raise
     except SourceError as error:
-        if not (past_total and isinstance(error, Refusal) and error.status in _PAST_THE_END):
-            raise SourceError(f"page {pages}: {error}") from None
+        raise SourceError(f"page {pages}: {error}") from None

@@ -95,7 +95,7 @@ class Reply:
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         url = urlsplit(self.path)
-        self.server.requests.append(request := Request(url.path, dict(parse_qsl(url.query)), self.headers))
+        self.server.requests.append(request := Request(url.path, dict(parse_qsl(url.query, True)), self.headers))
         reply = self.server.respond(request)
         reply = reply if isinstance(reply, Reply) else Reply(reply)
         body = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
@@ -143,6 +143,8 @@ class Directory:
 
     def _search(self, query):
         users = list(self.users.values())
+        if query.get("filter", "").startswith("groups."):
+            return Reply({"scimType": "invalidFilter"}, 400)
         terms = re.findall(r'(\w+) eq ("(?:[^"\\]|\\.)*"|true)', query.get("filter", ""))
         if self.filters == "one term only" and len(terms) > 1:
             return Reply({"scimType": "invalidFilter"}, 400)

@@ -77,7 +77,7 @@ def test_paging_keeps_the_urls_own_query():
     [
         (by_link, {"records": "value"}, "'@odata.nextLink' says that there is more"),
         (by_link, {"records": "value", "next": "nextLnk"}, "'@odata.nextLink' says that there is more"),
-        (by_cursor, {"records": "data.people"}, "'has_more' says that there is more"),
+        (by_cursor, {"records": "data.people"}, "'meta.has_more' says that there is more"),
         (by_link, {"records": "people"}, "no list at 'people'; its keys are 'value'"),
         (by_link, {}, "set records"),
         (lambda _: {"rows": PEOPLE, "n": "?again"}, {"records": "rows", "next": "n"}, "page 3: it repeats"),
@@ -125,6 +125,26 @@ def test_a_retry_waits_as_long_as_it_is_asked_to():
 
     assert read_from(respond).complete
     assert times[1] - times[0] >= 1
+
+
+@pytest.mark.parametrize(
+    ("status", "remaining", "reset", "wait_s", "cause"),
+    [
+        (403, 0, lambda now: now + 3500, 3500, ""),
+        (429, 0, lambda now: (now + 60) * 1000, 60, ""),
+        (429, 0, lambda now: 60, 60, ""),
+        (403, 0, lambda now: now - 60, 0, ""),
+        (403, 0, lambda now: now + 86_400, None, "rate limit is used up, and asks for a wait of more than 3900 s"),
+        (403, 4999, lambda now: now + 60, None, "HTTP 403 Forbidden"),
+    ],
+)
+def test_a_rate_limit_is_waited_out(monkeypatch, status, remaining, reset, wait_s, cause):
+    waits = []
+    monkeypatch.setattr(fetch.tenacity, "sleep_using_event", lambda _: waits.append)
+    headers = {"x-ratelimit-remaining": remaining, "x-ratelimit-reset": reset(int(time.time()))}
+    result = read_from(lambda _: PEOPLE if waits else Reply(status=status, headers=headers))
+    assert (result.complete, cause in result.problem) == (not cause, True)
+    assert waits == ([] if cause else [pytest.approx(wait_s, abs=5)])
 
 
 def test_a_silent_server_times_out():
