@@ -6,7 +6,7 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Final
@@ -17,16 +17,19 @@ MAX_LINE_BYTES: Final = 16 * 1024 * 1024
 
 _POLL_S = 0.1
 _TAIL_BYTES = 4096
+_QUIET = ("WARN", "WARNING", "ERROR", "CRITICAL", "FATAL")
 
 
 @contextmanager
 def output_of(
-    command: Sequence[str], folder: Path, silence_s: float, stopping: threading.Event
+    command: Sequence[str], folder: Path, silence_s: float, stopping: threading.Event, on_log: Callable[[bytes], None]
 ) -> Iterator[Iterator[bytes]]:
+    """`on_log` gets standard error in overlapping pieces, so that any line of up to 4 KB is whole in one of them."""
     try:
         process = subprocess.Popen(
             command,
             cwd=folder,
+            env=os.environ | _log_levels(),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -36,7 +39,7 @@ def output_of(
         raise SourceError(f"it cannot be started: {getattr(error, 'strerror', error)}") from None
     with process:
         try:
-            yield _lines(process, command, silence_s, stopping)
+            yield _lines(process, command, silence_s, stopping, on_log)
         finally:
             # Kill the process group, since a tap is often a wrapper around another program.
             if process.returncode is None:
@@ -44,8 +47,17 @@ def output_of(
                     os.killpg(process.pid, signal.SIGKILL)
 
 
+def _log_levels() -> dict[str, str]:
+    """Meltano's SDK reads these variables. Above INFO, it would not log that it was told to shut down."""
+    return {name: "INFO" for name, level in os.environ.items() if name.endswith("LOGLEVEL") and level.upper() in _QUIET}
+
+
 def _lines(
-    process: "subprocess.Popen[bytes]", command: Sequence[str], silence_s: float, stopping: threading.Event
+    process: "subprocess.Popen[bytes]",
+    command: Sequence[str],
+    silence_s: float,
+    stopping: threading.Event,
+    on_log: Callable[[bytes], None],
 ) -> Iterator[bytes]:
     assert process.stdout is not None and process.stderr is not None
     rest = tail = b""
@@ -61,6 +73,7 @@ def _lines(
                 if not (chunk := os.read(pipe.fd, 256 * 1024)):
                     pipes.unregister(pipe.fileobj)
                 elif pipe.fileobj is process.stderr:
+                    on_log(tail + chunk)
                     tail = (tail + chunk)[-_TAIL_BYTES:]
                 else:
                     *lines, rest = (rest + chunk).split(b"\n")
@@ -68,6 +81,8 @@ def _lines(
                         raise SourceError(f"a line of its output is longer than {MAX_LINE_BYTES} bytes")
                     yield from lines
                     last_output_s = time.monotonic()
+    # The signal that stops this process may have reached the program too, which may then exit with 0.
+    check_running(stopping)
     if code := process.returncode:
         ending = f"was ended by signal {-code}" if code < 0 else f"exited with status {code}"
         raise SourceError(f"it {ending}{_last_error_line(tail, command)}")

@@ -3,7 +3,9 @@
 `ACTIVATE_VERSION` is not read: taps send it before their records as well as after, so only a clean exit ends a listing.
 """
 
+import json
 import os
+import re
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -24,6 +26,9 @@ _RUN_FIELDS = frozenset(
     f"_sdc_{name}"
     for name in ("extracted_at", "received_at", "batched_at", "sequence", "table_version", "sync_started_at")
 )
+# On SIGTERM or SIGINT, Meltano's SDK writes a STATE as at any clean end, and exits with 0. Only its log differs.
+_SHUTDOWN = b"Gracefully shutting down"
+_FAILED_SYNC = re.compile(rb'"sync_duration"[^\n]{0,2000}?"status": ?"failed"')
 
 
 class SingerOrigin(Origin):
@@ -39,8 +44,8 @@ class SingerOrigin(Origin):
         config, command, made = self._config, self._command, stamp()
         if config.state and config.state.exists():
             command = [*command, "--state", str(config.state.absolute())]
-        with output_of(command, config.folder, config.timeout.total_seconds(), stopping) as lines:
-            stream = _Stream(config.stream)
+        stream = _Stream(config.stream)
+        with output_of(command, config.folder, config.timeout.total_seconds(), stopping, stream.read_log) as lines:
             messages = stream.messages(lines)
             number, first = next(messages)
             if isinstance(first, SourceError):
@@ -77,6 +82,14 @@ class _Stream:
     def __init__(self, name: str) -> None:
         self._name = name
         self.state: object = MISSING
+        self._cut_short: str | None = None
+
+    def read_log(self, text: bytes) -> None:
+        if _SHUTDOWN in text:
+            self._cut_short = "it was told to shut down, as by SIGTERM"
+        for metric in _FAILED_SYNC.findall(text) if not self._cut_short else ():
+            if re.search(rb'"stream": ?' + re.escape(json.dumps(self._name).encode()), metric):
+                self._cut_short = "the stream's sync failed"
 
     def messages(self, lines: Iterable[bytes]) -> Rows:
         """The stream's schemas and records. There is at least one, or else an error."""
@@ -100,6 +113,8 @@ class _Stream:
                 streams.add(stream)
                 if stream == self._name:
                     yield number, message | {"type": kind}
+        if self._cut_short:
+            raise SourceError(f"it exited with status 0, but its log says that {self._cut_short}")
         if self._name not in streams:
             raise SourceError(f"it gave no stream {quoted(self._name)}; its streams are {list_names(sorted(streams))}")
 

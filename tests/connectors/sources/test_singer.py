@@ -54,6 +54,35 @@ def test_a_run_that_may_have_missed_something_is_not_complete(tap, messages, the
     assert cause in read("singer", **tap(*messages, then=then)).problem
 
 
+def timer(stream, status):
+    point = {"type": "timer", "metric": "sync_duration", "value": 0.1, "tags": {"stream": stream, "status": status}}
+    return f"INFO | singer_sdk.metrics | METRIC: {json.dumps(point)}"
+
+
+@pytest.mark.parametrize(
+    ("log", "cause"),
+    [
+        ("INFO | tap-people | Gracefully shutting down...", "it was told to shut down"),
+        ('{"level": "info", "message": "Gracefully shutting down..."}', "it was told to shut down"),
+        (timer("people", "failed"), "the stream's sync failed"),
+        (timer("people", "succeeded") + "\n" + timer("teams", "failed"), ""),
+    ],
+)
+def test_a_tap_that_logs_an_early_end_is_not_complete_although_it_exits_with_0(tap, tmp_path, log, cause):
+    (tmp_path / "log").write_text(f"{log}\n" + "INFO closing\n" * 30_000)
+    options = tap(SCHEMA, record(1), {"type": "STATE", "value": {}}, then="cat log >&2")
+    result = read("singer", **options)
+    assert (result.ids, result.complete, cause in result.problem) == (["1"], not cause, True)
+    read("singer", **options, state="state.json").reading.acknowledge()
+    assert (tmp_path / "state.json").exists() == (not cause)
+
+
+def test_an_inherited_log_level_cannot_hide_a_shutdown(tap, monkeypatch):
+    monkeypatch.setenv("TAP_PEOPLE_LOGLEVEL", "error")
+    script = '[ "$TAP_PEOPLE_LOGLEVEL" != INFO ] || echo Gracefully shutting down... >&2'
+    assert "told to shut down" in read("singer", **tap(SCHEMA, then=script)).problem
+
+
 def test_deleted_at_is_a_deletion_and_a_records_last_word_stands(tap):
     history = [record(1, n=1), record(2), record(3, **GONE), record(1, n=2), record(2, **GONE), record(3, n=3)]
     result = read("singer", **tap(SCHEMA, *history, record(4, _sdc_deleted_at=None)))
