@@ -70,7 +70,7 @@ class Worker(Observer):
     def task_started(self, side: Side, partition: int) -> None:
         if side is Side.RECORDS:
             panel_url = self.config.server.public_url or self.url
-            # The same objects serve each time, by which the supervisor keeps two runs of one from overlapping.
+            # Reused when the partition comes back: the supervisor waits for an object's last run before its next.
             if partition not in self._connectors:
                 partitions = self.client.bus.partitions
                 self._connectors[partition] = wiring.with_partition(self.config, partition, partitions, panel_url)

@@ -6,10 +6,17 @@ import threading
 from ...client.client import Client
 from ...schemas.record_events import ConnectorStatus
 from ...streams.bus import DeliveryError
+from ..text import one_line, printable
 
 logger = logging.getLogger(__name__)
 
 _FLUSH_S = 0.5
+_ERROR_CHARS = 1000
+
+
+def status_error(text: str) -> str:
+    """Fit for an event, whatever bytes a source or a driver has put into it."""
+    return printable(one_line(text, _ERROR_CHARS))
 
 
 class StatusReporter:

@@ -82,7 +82,7 @@ class MailProvider:
         return self._mailer.message_id(id)
 
     def recall(self, recall: DeliveryRecall, deadline: Deadline) -> None:
-        # A handle comes off a topic, and is about to become a header.
+        # The handle comes from a topic, so it is checked before it goes into a header.
         follows = recall.handle if _MESSAGE_ID.fullmatch(recall.handle or "") else None
         subject, text = f"Re: {_title(recall)}", _recall_text(recall)
         self._mailer.send(_recall_id(recall), [self._address(recall)], subject, text, deadline, follows=follows)

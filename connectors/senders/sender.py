@@ -107,7 +107,7 @@ class Sender(Connector):
                 self._use_grant(key, claim, claim.grant)
         self._report()
         if recalled:
-            # Nothing else records that a recall was sent.
+            # The group's offset is the only record that a recall was sent.
             self._backlog.commit(now=True)
 
     def _take_on_work(self) -> None:

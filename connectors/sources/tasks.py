@@ -16,7 +16,7 @@ from ..runtime.connector import Lane
 from ..runtime.context import Context
 from ..runtime.offsets import group_name
 from ..runtime.sink import Batch, Sink
-from ..text import one_line
+from ..runtime.status import status_error
 from .casehint import CaseHint
 from .config import SqlConfig
 from .errors import SourceError
@@ -138,7 +138,7 @@ def report_read(context: Context, rule: str, problems: list[str]) -> None:
     """A success is reported only if it ends a run of failures."""
     if not problems and ((stored := context.ledger(rule, stored_rule)) is None or stored.source_failure is None):
         return
-    error = one_line(problems[0], 1000) if problems else None
+    error = status_error(problems[0]) if problems else None
     context.statuses.report(ConnectorStatus(rule=rule, connector="source", error=error))
 
 

@@ -16,13 +16,12 @@ from ..runtime.context import Context
 from ..runtime.errors import LedgerUnavailable
 from ..runtime.offsets import group_name
 from ..runtime.sink import Batch, Sink
-from ..text import one_line
+from ..runtime.status import status_error
 from .outcomes import Outcome, read_outcome
 
 logger = logging.getLogger(__name__)
 
 _WARNINGS_KEPT = 20
-_ERROR_CHARS = 1000
 _PAUSED_POLL_S = 0.25
 _IDLE_POLL_S = 5
 _UNDOABLE = frozenset({"withdrawn", "trailer", "purged"})
@@ -103,7 +102,7 @@ class Target(Sink):
 
     def on_failure(self, error: Exception) -> None:
         if not isinstance(error, LedgerUnavailable):
-            self._report(one_line(str(error) or type(error).__name__, _ERROR_CHARS))
+            self._report(status_error(str(error) or type(error).__name__))
 
     def stored_rule(self) -> Rule | None:
         return self.context.ledger(self.rule, stored_rule)

@@ -24,7 +24,7 @@ class Busy(Exception):
 
 @contextmanager
 def open_folder(data: Path, *, dry_run: bool, patience_s: float, **options: Any) -> Iterator[EmbeddedRuntime]:
-    """RocksDB's lock is what keeps two writers apart. A lock on the folder itself tells a sync from a worker."""
+    """RocksDB's lock is what keeps two writers apart. Only a sync also locks the folder, so `Busy` can say which."""
     deadline = time.monotonic() + patience_s
     worker = (
         f"{data} is in use by `holdback serve` or another command. A worker reads its rules' sources and applies "

@@ -186,3 +186,13 @@ def test_outcomes_that_expired_are_missed_though_none_follows_them(rule, sqlite)
     rule.expire_outcomes()
     with pytest.raises(ConnectorError, match="removed its outcomes 2 to 2"):
         rule.apply(sqlite.target())
+
+
+def test_an_error_that_is_not_text_is_still_reported(rule, server, monkeypatch):
+    def fail(*arguments):
+        raise Outage("no such file: \udcff\0" + "x" * 50_000)
+
+    monkeypatch.setattr(type(target := webhook(server)), "deliver", fail)
+    with pytest.raises(Outage):
+        rule.apply(target)
+    assert eventually(lambda: status(rule)).error.startswith("no such file: \\udcff xxx")
