@@ -24,6 +24,11 @@ Script = Iterator[list[Json]]
 """Each item is one round's events."""
 
 
+def name_on(partition: int, partitions: int, stem: str) -> str:
+    """A rule's or tenant's name that falls on the partition."""
+    return next(name for n in count() if partition_for(name := f"{stem}-{n}", partitions) == partition)
+
+
 class Load:
     def __init__(self, seed: int, partitions: int) -> None:
         self.rules: dict[str, Terms] = {}
@@ -31,6 +36,8 @@ class Load:
         """For each rule, how many of its holds have been seen to end. The caller keeps it up to date."""
         self.bulk_holds = self.bulk_requests = 0
         """How many of the next holds and requests are to be of size `BULK`."""
+        self.with_targets: dict[str, str] = {}
+        """Further rules, with their sections of holdback.toml. They are judged by what reaches their targets."""
         self._scripts: list[Script] = []
         for partition in range(partitions):
             for stem, terms, script in (
@@ -39,14 +46,18 @@ class Load:
                 ("guarded", _GUARDED, self._hold),
                 ("tenant", None, self._notify),
             ):
-                name = next(name for n in count() if partition_for(name := f"{stem}-{n}", partitions) == partition)
+                name = name_on(partition, partitions, stem)
                 self._scripts.append(script(name, random.Random(f"{seed}/{name}")))
                 if terms is not None:
                     self.rules[name] = terms
 
+    def add_with_target(self, rule: str, config: str, script: Script) -> None:
+        self.with_targets[rule] = config
+        self._scripts.append(script)
+
     def config(self) -> str:
         """The rules as holdback.toml has them."""
-        return "".join(
+        return "".join(self.with_targets.values()) + "".join(
             f"[rules.{name}]\nassume_known = {terms.limit + 1}\nmin_count = {terms.limit}\nmax_count = {terms.limit}\n"
             f'deletion_delay = "{terms.deletion_delay_ms}ms"\nrefresh = "{terms.refresh_ms}ms"\n'
             for name, terms in self.rules.items()

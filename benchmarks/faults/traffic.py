@@ -3,14 +3,16 @@
 import json
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from itertools import product
 from typing import Any
 
-from confluent_kafka import KafkaError, Producer
+from confluent_kafka import KafkaError, Message, Producer
 
+from .checker.records import Json
 from .checker.topics import OUTPUTS, Tail
 from .load import Load
 
@@ -32,6 +34,9 @@ def plain_producer(brokers: str, extra: dict[str, Any] | None = None) -> Produce
 class Traffic:
     def __init__(self, load: Load, brokers: str, prefix: str, partitions: int) -> None:
         self.acknowledged = self.outcomes = 0
+        """Both leave out the rules that have targets."""
+        self.for_targets: defaultdict[str, list[Json]] = defaultdict(list)
+        """The record outcomes of each of those rules so far."""
         self.kinds: set[str] = set()
         """The types of outcome seen so far, and the causes of withdrawals."""
         self.longest_silence_s = 0.0
@@ -79,21 +84,25 @@ class Traffic:
                 pass
         self._closing.wait(_ROUND_S)
 
-    def _delivered(self, error: KafkaError | None, _: object) -> None:
+    def _delivered(self, error: KafkaError | None, message: Message) -> None:
         if error is not None and not self._closing.is_set():
             raise RuntimeError(f"the load could not be appended: {error.str()}")
-        self.acknowledged += 1
+        self.acknowledged += (message.key() or b"").decode() not in self._load.with_targets
 
     def _watch(self) -> None:
         entries, now = self._tail.poll(), time.monotonic()
         for entry in entries:
             outcome = json.loads(entry.value or b"")
+            if outcome.get("rule") in self._load.with_targets:
+                if entry.topic == "record-outcomes":
+                    self.for_targets[outcome["rule"]].append(outcome)
+                continue
+            self.outcomes += 1
             self.kinds |= {outcome["type"], outcome.get("cause", "")}
             if outcome["type"] == "stop.ended":
                 self._load.releases[outcome["rule"]] = outcome["stop_id"]
             if (task := (entry.topic, entry.partition)) in self.newest_s:
                 self.newest_s[task] = datetime.fromisoformat(outcome["at"]).timestamp()
                 self._heard[task] = now
-        self.outcomes += len(entries)
         if self._flowing.is_set():
             self.longest_silence_s = max(self.longest_silence_s, now - min(self._heard.values()))

@@ -68,7 +68,7 @@ class Trial:
         self.prefix = f"faults-{uuid.uuid4().hex[:10]}"
         self.workers: list[Worker] = []
         self.load = Load(self.chance.getrandbits(32), row.partitions)
-        self._folder = folder
+        self.held, self._folder = held, folder
         if row.nodes:
             self.kafka = LocalKafka(folder / "kafka", nodes=row.nodes)
             held.callback(self.kafka.kill)
@@ -151,7 +151,10 @@ class Trial:
         return took_s
 
     def read(self, *topics: str, committed: bool = True) -> list[Entry]:
-        return read(self.brokers, self.prefix, topics, self.partitions, committed=committed)
+        """Without the rules that have targets."""
+        entries = read(self.brokers, self.prefix, topics, self.partitions, committed=committed)
+        left_out = {rule.encode() for rule in self.load.with_targets}
+        return [entry for entry in entries if entry.key not in left_out]
 
     def aborted(self, *topics: str) -> int:
         """How many messages lie in aborted transactions that a committed message follows."""
@@ -182,7 +185,7 @@ class Trial:
                 result.problems.append(f"{worker.folder / 'log'} has a traceback")
         outputs = self.read(*OUTPUTS)
         verdict = checker.check(outputs)
-        result.outcomes, result.counts = len(outputs), verdict.counts
+        result.outcomes, result.counts = result.outcomes + len(outputs), verdict.counts
         result.problems += verdict.examples
         if checker.events != self.traffic.acknowledged:
             result.problems.append(f"{self.traffic.acknowledged} events were acknowledged, and {checker.events} found")

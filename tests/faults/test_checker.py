@@ -154,7 +154,8 @@ def test_poison_must_be_rejected_once():
 
 
 def test_the_checker_loads_nothing_of_the_product():
-    program = "import sys, benchmarks.faults.checker.verdict; print(*{name.split('.')[0] for name in sys.modules})"
+    program = "import sys; from benchmarks.faults.checker import targets, verdict; "
+    program += "print(*{name.split('.')[0] for name in sys.modules})"
     loaded = subprocess.check_output([sys.executable, "-c", program], cwd=Path(__file__).parents[2], text=True).split()
     assert "benchmarks" in loaded
     assert not {"holdback", "agents", "streams", "tables", "schemas"} & set(loaded)

@@ -1,6 +1,5 @@
 """The command, with the short selection of rows; and the checks that make a row fail."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -11,16 +10,20 @@ from benchmarks.faults.__main__ import table
 from benchmarks.faults.checker.verdict import Counts
 from benchmarks.faults.rows.soak import Usage, measure, still_growing
 from benchmarks.faults.trial import Result
+from benchmarks.postgres import find_initdb
+from tests.support.local import unavailable
 
-SELECTION = ["kill-after-send-rows", "kill-in-job", "bad-input"]
+SELECTION = ["kill-after-send-rows", "kill-in-job", "bad-input", "targets-mixed"]
 
 
 @pytest.mark.timeout(900)
-def test_the_short_selection_ends_with_zeros(brokers, tmp_path):
+def test_the_short_selection_ends_with_zeros(brokers):
+    """It cannot run in `tmp_path`, which PostgreSQL's user may not enter when the tests run as root."""
+    if find_initdb() is None:
+        unavailable("PostgreSQL is not installed")
     done = subprocess.run(
-        [sys.executable, "-m", "benchmarks.faults", "--brokers", brokers, "--jobs", "3", *SELECTION],
+        [sys.executable, "-m", "benchmarks.faults", "--brokers", brokers, "--jobs", "4", *SELECTION],
         cwd=Path(__file__).parents[2],
-        env=os.environ | {"TMPDIR": str(tmp_path)},
         capture_output=True,
         text=True,
     )
