@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from ...schemas.times import format_time, to_ms
 from .errors import SourceError, check_running
+from .repeats import first_of_each, last_of_each
 from .shape import Shape
 
 Row = dict[str, Any]
@@ -36,8 +37,16 @@ class Export:
     acknowledge: Callable[[], None] | None = None
     """Called once all that was read is durable."""
 
+    def chosen_rows(self, stopping: threading.Event) -> Rows:
+        """`rows`, less those that `on_duplicate` passes over. In a changelog, every row counts."""
+        if self.is_deletion or self.shape.on_duplicate == "error":
+            return self.rows
+        if self.shape.on_duplicate == "first":
+            return first_of_each(self.rows, self.shape)
+        return last_of_each(self.rows, self.shape, stopping)
+
     def live_ids(self, stopping: threading.Event) -> Iterator[str]:
-        for _, row in self.rows:
+        for _, row in self.chosen_rows(stopping):
             check_running(stopping)
             if isinstance(row, SourceError):
                 raise row

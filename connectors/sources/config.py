@@ -35,6 +35,8 @@ class SourceOptions(Section):
     """The field that identifies a record, or several that do so together."""
     fold_case: bool = False
     """Ids that differ only in case are one id, written in lower case."""
+    on_duplicate: Literal["error", "first", "last"] = "error"
+    """Which row stands when an id repeats with different data. `error` makes the read incomplete."""
     version: Name | None = None
     """A field that holds a whole number or a time, and that grows with each change to a record."""
     required: Names = []
@@ -50,13 +52,13 @@ class SourceOptions(Section):
 
 
 class FileConfig(SourceOptions):
-    """A CSV, TSV, JSON Lines or Excel file."""
+    """A CSV, TSV, JSON or Excel file."""
 
     kind: Literal["file"] = "file"
     path: LocalPath
     """The file to read."""
     format: Literal["csv", "jsonl", "excel"] | None = None
-    """By default, found from the file's name and first bytes. `csv` covers every delimiter."""
+    """By default, found from the file's name and first bytes. `csv` is any delimiter, and `jsonl` an array too."""
     delimiter: str | None = Field(default=None, pattern=r'^[^"\r\n]$')
     """By default, found from the file."""
     encoding: str | None = None
@@ -201,6 +203,8 @@ class SingerConfig(SourceOptions):
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
+        if self.on_duplicate == "first":
+            raise ValueError("on_duplicate: a tap's later record always stands")
         if self.incremental is False and self.resumes:
             raise ValueError("incremental: a tap that resumes from a state does not list everything")
         return self

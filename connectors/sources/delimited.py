@@ -9,7 +9,8 @@ from itertools import chain, islice
 from .base import Rows
 from .config import FileConfig
 from .errors import SourceError
-from .grid import HEAD_ROWS, Header, filled, find_header, no_header
+from .grid import HEAD_ROWS, Header, filled, find_header, is_blank, no_header
+from .notes import table_body
 from .shape import Shape
 from .text import MAX_LINE_CHARS
 
@@ -31,26 +32,45 @@ def delimited_rows(lines: Iterator[str], config: FileConfig, shape: Shape) -> Ro
 
     padded = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
     reader = csv.reader(body(), delimiter=delimiter, strict=True, skipinitialspace=padded)
+
+    def parsed() -> Iterator[tuple[int, list[str] | SourceError]]:
+        """A row that cannot be parsed may have more lines, so only a row of the header's width is trusted after it."""
+        nonlocal number
+        astray = False
+        while True:
+            try:
+                if (cells := next(reader, None)) is None:
+                    return
+            except csv.Error as error:
+                number, astray = number + 1, True
+                yield number, SourceError(_explain(error))
+                continue
+            number += 1
+            if astray and not is_blank(cells):
+                astray = len(cells) != header.width or any(cell.count('"') == 1 and cell[-1] == '"' for cell in cells)
+                if astray:
+                    yield number, SourceError("it may be the rest of the bad row above")
+                    continue
+            yield number, cells
+
     # Some programs leave out the empty cells at the end of a row, but a truncated file also ends in a short row.
     # So a short row is yielded only once another row follows it.
     short: tuple[int, list[str]] | None = None
     ragged = False
-    try:
-        for cells in reader:
-            number += 1
-            if header.is_filler(cells):
-                continue
-            if short:
-                yield short[0], header.row(short[1])
-                short, ragged = None, True
-            if not last_line.endswith(("\n", "\r")) and (len(cells) < header.width or config.require_line_end):
-                raise _truncation_error(number, cells, header)
-            if len(cells) < header.width:
-                short = number, cells
-            else:
-                yield number, header.row(cells)
-    except csv.Error as error:
-        raise SourceError(f"row {number + 1}: {_explain(error)}") from None
+    for at, row in table_body(parsed(), header):
+        if short:
+            yield short[0], header.row(short[1])
+            short, ragged = None, True
+        if isinstance(row, SourceError):
+            yield at, row
+            continue
+        unended = at == number and not last_line.endswith(("\n", "\r"))
+        if unended and (len(row) < header.width or config.require_line_end):
+            raise _truncation_error(at, row, header)
+        if len(row) < header.width:
+            short = at, row
+        else:
+            yield at, header.row(row)
     if short and not ragged:
         raise _truncation_error(*short, header)
     if short:

@@ -7,31 +7,34 @@ from contextlib import closing
 from datetime import date, datetime, time
 from decimal import Decimal
 from itertools import chain, islice
-from typing import IO, Any
+from typing import IO, Any, Final
 
 from .base import Rows
 from .config import FileConfig
 from .errors import SourceError, quoted
 from .grid import HEAD_ROWS, Header, find_header, no_header
+from .notes import table_body
 from .shape import Shape, list_names, match
 
+MAX_ROWS: Final = 1_048_576
+
+_ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
 _LITERAL = re.compile(r'"([^"]*)"|\\(.)|([-() /])|(0)')
 _DIGIT_MASK = re.compile(r'(?:"[^"]*"|\\.|[-() /0])+')
 
 
 def excel_rows(file: IO[bytes], config: FileConfig, shape: Shape) -> Rows:
     try:
-        import openpyxl
+        from .workbook import open_workbook
     except ImportError:
         raise SourceError("reading Excel needs the excel extra: pip install 'holdback[excel]'") from None
     warnings.filterwarnings("ignore", category=UserWarning, module="openpyxl")
     try:
-        with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as workbook:
+        with closing(open_workbook(file)) as workbook:
             head, rest, index = _choose_sheet(workbook, config.sheet, shape)
             header = Header(head[index], index + 1, shape)
-            for number, cells in enumerate(chain(head[index + 1 :], rest), index + 2):
-                if not header.is_filler(cells):
-                    yield number, header.row(cells)
+            for number, cells in table_body(enumerate(chain(head[index + 1 :], rest), index + 2), header):
+                yield number, cells if isinstance(cells, SourceError) else header.row(cells)
     except SourceError:
         raise
     except Exception as error:  # openpyxl lets through whatever zipfile, zlib, the XML parser and its own lookups raise
@@ -49,7 +52,7 @@ def _choose_sheet(workbook: Any, wanted: str | None, shape: Shape) -> tuple[list
     for title, sheet in sheets.items():
         # The size that a sheet states can be too small, and would silently cut the listing short.
         sheet.reset_dimensions()
-        rows = ([_text(cell) for cell in cells] for cells in sheet.iter_rows())
+        rows = _rows(sheet)
         heads.append(head := list(islice(rows, HEAD_ROWS)))
         if (index := find_header(head, shape)) is not None:
             found[title] = head, rows, index
@@ -60,10 +63,26 @@ def _choose_sheet(workbook: Any, wanted: str | None, shape: Shape) -> tuple[list
     return next(iter(found.values()))
 
 
+def _rows(sheet: Any) -> Iterator[list[str]]:
+    """openpyxl makes up an empty row for each number that the sheet skips."""
+    for number, cells in enumerate(sheet.iter_rows(), 1):
+        if number > MAX_ROWS:
+            raise SourceError(f"the sheet {quoted(sheet.title)} goes past row {MAX_ROWS:,}, which is Excel's last")
+        yield [_text(cell) for cell in cells]
+
+
+def _unescaped(text: str) -> str:
+    """A workbook writes what XML cannot hold as `_x000D_`, in UTF-16 code units. Excel shows nothing for a NUL."""
+    text = _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), text).replace("\0", "")
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 def _text(cell: Any) -> str:
     value = cell.value
     if value is None:
         return ""
+    if isinstance(value, str):
+        return _unescaped(value) if "_x" in value else value
     if isinstance(value, bool):
         return "TRUE" if value else "FALSE"
     if isinstance(value, int | float):

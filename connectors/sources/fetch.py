@@ -14,6 +14,7 @@ import tenacity
 from ..transport.deadline import Deadline
 from ..transport.failures import SendError, parse_retry_after
 from ..transport.pool import Pool, basic_login, origin
+from .body import read_body
 from .config import WebOptions
 from .errors import SourceError, check_running, quoted
 from .jsonrows import parse_json
@@ -164,15 +165,11 @@ def _reset_wait_s(headers: httpx.Headers) -> float | None:
 
 
 def _body(response: httpx.Response, deadline: Deadline) -> bytes:
-    body = bytearray()
-    for chunk in response.iter_bytes():
-        body += chunk
-        if len(body) > MAX_BODY_BYTES:
-            raise SourceError(f"a response is larger than {MAX_BODY_BYTES} bytes: ask for smaller pages")
+    body = read_body(response, MAX_BODY_BYTES)
     # Without a Content-Length, a body that the deadline cut ends just as a whole one does.
     if deadline.passed:
         raise httpx.ReadTimeout("")
-    return bytes(body).removeprefix(b"\xef\xbb\xbf")
+    return body
 
 
 def _status_text(status: int) -> str:

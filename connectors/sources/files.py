@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import re
 import stat
 import threading
 from collections.abc import Iterator
@@ -19,8 +20,9 @@ from .errors import SourceError
 from .grid import without_total
 from .jsonrows import json_rows
 from .shape import Shape
-from .text import lines_of
+from .text import lines_of, pieces_of
 
+_JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*(\{"|\[\s*\{\s*")')
 _REFUSED = {
     b"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password: save it as .xlsx or CSV",
     b"\x1f\x8b": "compressed with gzip: unpack it first",
@@ -82,14 +84,14 @@ class FileOrigin(Origin):
             from .excel import excel_rows
 
             return "row", without_total(excel_rows(file, config, self.shape))
-        lines = lines_of(file, config.encoding)
+        pieces = pieces_of(file, config.encoding)
         if kind == "jsonl":
-            return "line", json_rows(lines)
-        return "row", without_total(delimited_rows(lines, config, self.shape))
+            return json_rows(pieces)
+        return "row", without_total(delimited_rows(lines_of(pieces), config, self.shape))
 
 
 def _format(path: Path, head: bytes) -> str:
     if head.startswith(b"PK\x03\x04"):
         return "excel"
     named_json = path.suffix.lower() in (".jsonl", ".ndjson", ".json")
-    return "jsonl" if named_json or head.lstrip(b"\xef\xbb\xbf \r\n").startswith(b'{"') else "csv"
+    return "jsonl" if named_json or _JSON_START.match(head) else "csv"

@@ -61,12 +61,12 @@ def without_total(rows: Rows) -> Rows:
     for number, row in rows:
         if total:
             yield total
-        total = (number, row) if isinstance(row, dict) and _is_total(row.values()) else None
+        total = (number, row) if isinstance(row, dict) and is_total(row.values()) else None
         if not total:
             yield number, row
 
 
-def _is_total(cells: Iterable[str]) -> bool:
+def is_total(cells: Iterable[str]) -> bool:
     if not _TOTAL.fullmatch(next(filter(None, cells), "").strip()):
         return False
     amounts = filled(cells)[1:]
@@ -84,12 +84,18 @@ class Header:
         seen: set[str] = set()
         try:
             for name in filter(None, self._names):
-                if name in seen:
-                    raise SourceError(f"two columns are named {quoted(name)}")
+                if name in seen and shape.uses(name):
+                    raise SourceError(f"two columns are named {quoted(name)}: rename one, or leave both out of fields")
                 seen.add(name)
             shape.require(filled(self._names))
         except SourceError as error:
             raise SourceError(f"row {number}: {error}") from None
+        columns = (match(name, self._names) for name in shape.id_fields)
+        self._id_index = min((self._names.index(column) for column in columns if column), default=0)
+
+    def id_cell(self, cells: list[str]) -> str:
+        """The text in the leftmost of the id's columns."""
+        return cells[self._id_index].strip() if self._id_index < len(cells) else ""
 
     def is_filler(self, cells: list[str]) -> bool:
         """A blank row, or the header again, as where two exports were joined."""

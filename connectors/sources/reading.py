@@ -62,7 +62,7 @@ class Reading:
         self._opening, self._name, self._stopping = export, name, stopping
         self._export: Export | None = None
         self._page: list[dict[str, Any]] = []
-        self._page_bytes = 0
+        self._page_bytes = self._bad_rows = 0
         # For each id, a hash of its first row's data, with that row's number in the low bits.
         self._seen: dict[str, int] = {}
 
@@ -76,6 +76,8 @@ class Reading:
                 yield from self._body(export)
         except SourceError as error:
             summary.problems.append(f"{self._name}: {error}")
+        if self._bad_rows > MAX_PROBLEMS:
+            summary.problems.append(f"{self._name}: {self._bad_rows - MAX_PROBLEMS:,} more bad rows are not listed")
         self._seen.clear()
         if summary.watermark is None:
             yield from self._start(f"unread {stamp()[0]}", None)
@@ -100,7 +102,7 @@ class Reading:
 
     def _body(self, export: Export) -> Iterator[Event]:
         summary = self.summary
-        for number, row in export.rows:
+        for number, row in export.chosen_rows(self._stopping):
             summary.rows += 1
             if summary.rows % 500 == 1:
                 check_running(self._stopping)
@@ -111,9 +113,9 @@ class Reading:
                 yield from self._row_events(export, number, row)
             except (SourceError, UnicodeEncodeError) as error:
                 cause = error if isinstance(error, SourceError) else "it holds bytes that are not text in its encoding"
-                summary.problems.append(f"{self._name}: {export.unit} {number}: {cause}")
-                if len(summary.problems) >= MAX_PROBLEMS:
-                    raise SourceError(f"gave up after {MAX_PROBLEMS} problems") from None
+                self._bad_rows += 1
+                if self._bad_rows <= MAX_PROBLEMS:
+                    summary.problems.append(f"{self._name}: {export.unit} {number}: {cause}")
         if export.total is not None and export.total != len(self._seen):
             raise SourceError(f"it states a total of {export.total}, but gave {len(self._seen)} distinct ids")
         summary.fraction = 1.0
@@ -146,7 +148,10 @@ class Reading:
         if (first := self._seen.get(record_id)) is not None:
             if first >> _ROW_BITS != digest:
                 earlier = f"{export.unit} {first % (1 << _ROW_BITS)}"
-                raise SourceError(f"the id {quoted(record_id)} is also on {earlier}, with different data")
+                raise SourceError(
+                    f"the id {quoted(record_id)} is also on {earlier}, with different data; "
+                    'to take one of them, set on_duplicate to "first" or "last"'
+                )
             return
         self._seen[record_id] = digest << _ROW_BITS | number
         if deleted:

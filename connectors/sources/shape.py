@@ -72,6 +72,7 @@ def read_time(value: object) -> datetime:
 class Shape:
     def __init__(self, options: SourceOptions, id_fields: Sequence[str] | None = None) -> None:
         self.id_fields = list(id_fields or options.id)
+        self.on_duplicate = options.on_duplicate
         self._options = options
         self._deleting = {
             name: {text for value in values for text in _spellings(value)}
@@ -80,9 +81,17 @@ class Shape:
 
     def require(self, columns: Collection[str]) -> None:
         """Refuse a header that lacks a column that the options name."""
+        _require(self._named(), columns)
+
+    def uses(self, column: str) -> bool:
+        """Whether a column's values matter. Without `fields`, all become data."""
+        names = (part for name in self._named() for part in (name, name.partition(".")[0]))
+        return self._options.fields is None or any(match(name, [column]) for name in names)
+
+    def _named(self) -> list[str]:
         options = self._options
         named = [*self.id_fields, *options.required, *options.deleted_when, *(options.fields or ())]
-        _require([*named, options.version] if options.version else named, columns)
+        return [*named, options.version] if options.version else named
 
     def require_condition(self, columns: Collection[str]) -> None:
         """Refuse a result that lacks a column of `deleted_when`."""

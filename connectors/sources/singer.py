@@ -9,7 +9,7 @@ import re
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ _RUN_FIELDS = frozenset(
     f"_sdc_{name}"
     for name in ("extracted_at", "received_at", "batched_at", "sequence", "table_version", "sync_started_at")
 )
+_MAX_LINES_BEFORE = 1000
 # On SIGTERM or SIGINT, Meltano's SDK writes a STATE as at any clean end, and exits with 0. Only its log differs.
 _SHUTDOWN = b"Gracefully shutting down"
 _FAILED_SYNC = re.compile(rb'"sync_duration"[^\n]{0,2000}?"status": ?"failed"')
@@ -47,14 +48,12 @@ class SingerOrigin(Origin):
         stream = _Stream(config.stream)
         with output_of(command, config.folder, config.timeout.total_seconds(), stopping, stream.read_log) as lines:
             messages = stream.messages(lines)
-            number, first = next(messages)
-            if isinstance(first, SourceError):
-                raise SourceError(f"line {number}: {first}")
+            head, first = _until_first_message(messages)
             incremental = config.incremental
             if incremental is None:
                 incremental = config.resumes or bool(first.get("bookmark_properties"))
             yield Export(
-                _records(chain([(number, first)], messages)),
+                _records(chain(head, messages)),
                 *made,
                 Shape(config, None if "id" in config.model_fields_set else _keys(first)),
                 "line",
@@ -117,6 +116,19 @@ class _Stream:
             raise SourceError(f"it exited with status 0, but its log says that {self._cut_short}")
         if self._name not in streams:
             raise SourceError(f"it gave no stream {quoted(self._name)}; its streams are {list_names(sorted(streams))}")
+
+
+def _until_first_message(messages: Rows) -> tuple[list[tuple[int, Row | SourceError]], Row]:
+    """The lines up to the stream's first message, and that message. A banner before it costs no record."""
+    head = []
+    try:
+        for number, message in islice(messages, _MAX_LINES_BEFORE):
+            head.append((number, message))
+            if isinstance(message, dict):
+                return head, message
+    except SourceError as error:
+        raise SourceError(f"line {head[0][0]}: {head[0][1]}; then {error}" if head else str(error)) from None
+    raise SourceError(f"line {head[0][0]}: {head[0][1]}")
 
 
 def _keys(schema: Row) -> list[str] | None:

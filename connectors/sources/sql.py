@@ -51,7 +51,7 @@ class SqlOrigin(Origin):
                 return loaded, snapshot.results.enter_context(result)
 
             def rows() -> Rows:
-                yield from enumerate(_rows(result), 1)
+                yield from enumerate(_rows(result, self.shape), 1)
                 snapshot.verify()
 
             loaded, result = snapshot.take(run_queries)
@@ -82,7 +82,7 @@ class SqlOrigin(Origin):
             # One id that the column's type cannot hold must not spoil the transaction for the others.
             with connection.begin_nested(), connection.execute(query, parts) as result:
                 self.shape.require_condition(list(result.keys()))
-                return any(not self.shape.is_deleted(row) for row in _rows(result))
+                return any(not self.shape.is_deleted(row) for row in _rows(result, self.shape))
         except sa.exc.DataError as error:
             raise SourceError(self._explain(error)) from None
 
@@ -113,9 +113,9 @@ class SqlOrigin(Origin):
         return "the query ran past its timeout, or was stopped" if cause == "interrupted" else quoted(cause, 300)
 
 
-def _rows(result: sa.CursorResult[Any]) -> Iterator[Row]:
+def _rows(result: sa.CursorResult[Any], shape: Shape) -> Iterator[Row]:
     names = [str(name) for name in result.keys()]  # noqa: SIM118
-    if twice := next((name for name in names if names.count(name) > 1), None):
+    if twice := next((name for name in names if names.count(name) > 1 and shape.uses(name)), None):
         raise SourceError(f"two columns are named {quoted(twice)}: rename one with AS")
     for values in result:
         yield dict(zip(names, [each if type(each) in _PLAIN else _plain(each) for each in values], strict=True))

@@ -2,7 +2,7 @@
 
 import codecs
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Final
 
 from .errors import SourceError
@@ -20,25 +20,28 @@ _BYTE_ORDER_MARKS = (
 codecs.register_error("holdback.damaged", lambda error: ("\udcff", error.end))
 
 
-def lines_of(file: "io.BufferedReader[Any]", encoding: str | None) -> Iterator[str]:
-    """Each line with its own line end, which the last may lack."""
+def pieces_of(file: "io.BufferedReader[Any]", encoding: str | None) -> Iterator[str]:
+    """Each line with its own line end, which the last may lack. One of `MAX_LINE_CHARS` or more comes in pieces."""
     marked = next((name for mark, name in _BYTE_ORDER_MARKS if file.peek(4).startswith(mark)), None)
     text = io.TextIOWrapper(file, marked or encoding or _detect_encoding(file), "holdback.damaged", newline="")
-    number = 0
     try:
-        while line := text.readline(MAX_LINE_CHARS):
-            number += 1
-            if len(line) == MAX_LINE_CHARS:
-                raise SourceError(f"line {number}: it is longer than {MAX_LINE_CHARS:,} characters")
-            if "\0" in line:
-                raise SourceError(f"line {number}: it holds a NUL, so the file is damaged or is not text")
-            if line := line.removeprefix("\ufeff").removesuffix("\x1a"):
-                yield line
+        while piece := text.readline(MAX_LINE_CHARS):
+            yield piece
     except UnicodeError as error:
         raise SourceError(f"it is not {text.encoding} text: {error}") from None
     finally:
         if not file.closed:
             text.detach()
+
+
+def lines_of(pieces: Iterable[str]) -> Iterator[str]:
+    for number, line in enumerate(pieces, 1):
+        if len(line) == MAX_LINE_CHARS:
+            raise SourceError(f"line {number}: it is longer than {MAX_LINE_CHARS:,} characters")
+        if "\0" in line:
+            raise SourceError(f"line {number}: it holds a NUL, so the file is damaged or is not text")
+        if line := line.removeprefix("\ufeff").removesuffix("\x1a"):
+            yield line
 
 
 def _detect_encoding(file: "io.BufferedReader[Any]") -> str:

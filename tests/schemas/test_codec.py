@@ -233,6 +233,8 @@ def test_what_is_not_a_duration(given):
 
 def test_times_are_read_with_any_offset_and_written_in_utc():
     assert format_time(to_ms(parse_time("2026-03-01t01:30:00.1239+02:00"))) == "2026-02-28T23:30:00.123Z"
+    for offset in ("+0200", "+02"):
+        assert format_time(to_ms(parse_time(f"2026-03-01T01:30:00{offset}"))) == "2026-02-28T23:30:00Z"
     for given in ("2026-03-01", "2026-03-01T01:30:00", 1_700_000_000, "2026-02-30T00:00:00Z"):
         with pytest.raises(ValueError):
             parse_time(given)

@@ -7,6 +7,8 @@ from datetime import date, datetime
 import openpyxl
 import pytest
 
+from holdback.connectors.sources import excel
+from holdback.connectors.sources import workbook as limits
 from tests.support.sources import read_bytes
 
 
@@ -64,6 +66,38 @@ def test_cells_become_the_text_that_they_hold(tmp_path):
     assert (result.problem, result.ids) == ("", list(cells))
 
 
+def test_escapes_become_the_characters_that_they_stand_for(tmp_path):
+    cells = {
+        "a_x000D_\nb": "a\r\nb",
+        "_x005F_x000D_": "_x000D_",
+        "_xD83D__xde00_": "😀",
+        "ax005F_ _x1_": "ax005F_ _x1_",
+    }
+    result = read_bytes(tmp_path, workbook(Sheet=[["id", "text"], *enumerate(cells)]))
+    assert [data["text"] for data in result.records.values()] == list(cells.values())
+
+
+def test_notes_under_the_table_are_not_records(tmp_path):
+    result = read_bytes(tmp_path, workbook(Sheet=[*PEOPLE, [], ["Staff report"], [datetime(2026, 1, 5, 6)]]))
+    assert (result.problem, result.ids) == ("", ["1", "2", "3"])
+
+
+@pytest.mark.parametrize(
+    ("module", "limit", "value", "cause"),
+    [
+        (limits, "RATIO_FROM_BYTES", 100_000, "more than 200 times its size"),
+        (limits, "MAX_PART_BYTES", 100_000, "unpacks to more than 100,000 bytes"),
+        (limits, "MAX_PIECE_BYTES", 100_000, "a row or a text in its part"),
+        (limits, "MAX_PIECE_BYTES", 100, "unpacks to more than 100 bytes"),
+        (excel, "MAX_ROWS", 4, "goes past row 4"),
+    ],
+)
+def test_a_workbook_past_a_limit_is_refused(tmp_path, monkeypatch, module, limit, value, cause):
+    content = workbook(Sheet=[*PEOPLE, [4, *("a" * 32_000 + str(n) for n in range(20))]])
+    monkeypatch.setattr(module, limit, value)
+    assert cause in read_bytes(tmp_path, content).problem
+
+
 def test_two_likely_sheets_need_a_choice(tmp_path):
     content = workbook(Current=PEOPLE, Former=[["id"], [9]])
     assert "'Current', 'Former' all have the id column: set sheet" in read_bytes(tmp_path, content).problem
@@ -105,5 +139,6 @@ def test_any_damage_gives_records_or_a_clear_error(tmp_path):
 
 def test_a_missing_library_names_the_extra(tmp_path, monkeypatch):
     content = workbook(Sheet=PEOPLE)
-    monkeypatch.setitem(sys.modules, "openpyxl", None)
+    monkeypatch.delitem(sys.modules, limits.__name__)
+    monkeypatch.setitem(sys.modules, "openpyxl.cell.text", None)
     assert "holdback[excel]" in read_bytes(tmp_path, content).problem

@@ -1,3 +1,4 @@
+import json
 import os
 import random
 from datetime import UTC, datetime, timedelta
@@ -96,7 +97,7 @@ def test_json_lines_keep_every_digit(tmp_path, encoding):
     ("line", "cause"),
     [
         ('{"id": 2, "name": "B', "it is not JSON, or is cut short"),
-        ('{"id": 2, "n": NaN}', "it is not JSON"),
+        ('{"id": NaN}', "the id (id) is empty"),
         ('{"id": 2, "n": 1e9999999999999999999999}', "it holds a number that is out of range"),
         ("7", "it is not a JSON object"),
         ('{"key": 2}', "there is no field 'id'; the fields are 'key'"),
@@ -112,14 +113,44 @@ def test_a_bad_line_is_named_and_the_others_are_read(tmp_path, line, cause):
     assert result.ids == ["1", "3"]
 
 
-def test_json_that_is_not_lines_is_refused(tmp_path):
-    assert "JSON array" in read_bytes(tmp_path, '[{"id": 1}]', "people.json").problem
-    assert "it is empty" in read_bytes(tmp_path, "\n", "people.jsonl").problem
+def test_numbers_that_json_lacks_cost_no_record(tmp_path):
+    result = read_bytes(tmp_path, '{"id": 1, "n": [NaN, -Infinity, "NaN \\" NaN", 0.10]}')
+    assert (result.problem, result.records["1"]["n"]) == ("", [None, "-Infinity", 'NaN " NaN', Decimal("0.10")])
+
+
+ITEMS = [{"id": n, "text": 'é],{"\\' * 200, "deep": [{"a": []}]} for n in range(1400)]
+
+
+@pytest.mark.parametrize(("indent", "encoding", "name"), [(None, "utf-8-sig", "export"), (2, "utf-16", "a.json")])
+def test_an_array_is_read_even_if_it_is_one_line_past_the_limit_on_lines(tmp_path, indent, encoding, name):
+    result = read_bytes(tmp_path, f"\r\n{json.dumps(ITEMS, indent=indent)}\n".encode(encoding), name)
+    assert (result.problem, list(result.records.values())) == ("", ITEMS)
+
+
+def test_an_array_that_is_cut_anywhere_is_not_complete(tmp_path):
+    whole = '[{"id": 1, "a": ["]"]}, {"id": 2}]'
+    assert [size for size in range(len(whole) + 1) if read_bytes(tmp_path, whole[:size], "a.json").complete] == [34]
+
+
+@pytest.mark.parametrize(
+    ("text", "ids", "cause"),
+    [
+        (" [ ]\n", [], ""),
+        ("\n", [], "it is empty"),
+        ('[{"id": 1}, {"id": oops}, 7, {"id": 4}]', ["1", "4"], "item 2: it is not JSON"),
+        ('[{"id": 1}][{"id": 2}]', ["1"], "text follows the end of its array"),
+        pytest.param('[{"id": 1}, "' + "x" * 3_000_000, ["1"], "item 2: it is longer than", id="long"),
+    ],
+)
+def test_arrays_that_are_empty_or_damaged(tmp_path, text, ids, cause):
+    result = read_bytes(tmp_path, text, "people.json")
+    assert (result.ids, result.complete, cause in result.problem) == (ids, not cause, True)
 
 
 SEEDS = [
     ("a.csv", 'Title\nid,name,v\n1,"Al, ""A""",5\n2,Zoë,2024-01-01\n'.encode()),
     ("a.csv", "sep=;\r\nID;Name;V\r\n1;é;1\r\n".encode("utf-16")),
+    ("a.json", b'[{"id": 1, "v": 2, "n": [NaN, "]"]},\n{"id": 2, "v": null}]'),
     ("a.jsonl", b'{"id": 1, "v": 2, "n": [1.5e3, {"a": "\\u00e9"}]}\n{"id": 2.0, "v": null}\n'),
 ]
 PIECES = [

@@ -27,10 +27,22 @@ def test_a_record_past_a_limit_is_named_and_the_rest_pass(tmp_path):
     assert result.ids == ["3"]
 
 
-def test_problems_are_bounded(tmp_path):
-    result = read_bytes(tmp_path, "id,name\n" + ",x\n" * 1000)
-    assert result.summary.rows == MAX_PROBLEMS
-    assert result.summary.problems[-1].endswith("gave up after 20 problems")
+def test_bad_rows_cost_only_themselves_and_their_list_is_bounded(tmp_path):
+    result = read_bytes(tmp_path, "id,name\n" + "".join(f",x\n{n},y\n" for n in range(1000)))
+    assert (len(result.ids), len(result.summary.problems)) == (1000, MAX_PROBLEMS + 1)
+    assert result.summary.problems[-1].endswith("980 more bad rows are not listed")
+
+
+@pytest.mark.parametrize(("choice", "names"), [("first", {"a": "Al", "b": "Bo"}), ("last", {"a": "Cy", "c": "Di"})])
+def test_one_of_the_rows_that_share_an_id_can_be_chosen(tmp_path, choice, names):
+    text, options = "id,name\na,Al\nb,Bo\nc,-\nA,Cy\nb,-\nc,Di\n", {"fold_case": True, "deleted_when": {"name": "-"}}
+    refused, result = read_bytes(tmp_path, text, **options), read_bytes(tmp_path, text, on_duplicate=choice, **options)
+    assert "set on_duplicate" in refused.problem
+    assert (result.problem, {key: data["name"] for key, data in result.records.items()}) == ("", names)
+    assert result.types == ["listing.start", "listing.page", "listing.end"]
+    assert result.events[0]["predicate"] == refused.events[0]["predicate"]
+    torn = read_bytes(tmp_path, text + ",x\n,y\nd", on_duplicate=choice, **options)
+    assert (torn.records, len(torn.summary.problems)) == (result.records, 3)
 
 
 def test_a_repeat_with_the_same_data_counts_once(tmp_path):

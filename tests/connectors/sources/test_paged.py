@@ -1,10 +1,13 @@
+import gzip
+import json
 import threading
 import time
+import zlib
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from holdback.connectors.sources import fetch
+from holdback.connectors.sources import body, fetch
 from tests.support.sources import Reply, answers, read, serving, source
 
 PEOPLE = [{"id": n} for n in range(7)]
@@ -157,6 +160,28 @@ def test_a_silent_server_times_out():
 def test_a_response_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(fetch, "MAX_BODY_BYTES", 20)
     assert "larger than 20 bytes" in read_from(lambda _: PEOPLE).problem
+
+
+@pytest.mark.parametrize(
+    ("encoding", "pack"),
+    [
+        ("gzip", gzip.compress),
+        ("deflate", zlib.compress),
+        ("deflate", lambda data: zlib.compress(data, wbits=-15)),
+        ("gzip, gzip", lambda data: gzip.compress(gzip.compress(data))),
+    ],
+)
+def test_the_limit_holds_for_what_a_response_unpacks_to(monkeypatch, encoding, pack):
+    reply = Reply(pack(b" " * 3_000_000 + json.dumps(PEOPLE).encode()), headers={"Content-Encoding": encoding})
+    assert read_from(lambda _: reply).ids == IDS
+    monkeypatch.setattr(fetch, "MAX_BODY_BYTES", 100_000)
+    assert "larger than 100000 bytes" in read_from(lambda _: reply).problem
+
+
+@pytest.mark.parametrize(("limit", "cause"), [("MAX_CONTAINERS", "7 objects and lists"), ("MAX_VALUES", "7 values")])
+def test_a_response_with_too_many_values_is_refused(monkeypatch, limit, cause):
+    monkeypatch.setattr(body, limit, 7)
+    assert f"more than {cause}" in read_from(lambda _: PEOPLE).problem
 
 
 @pytest.mark.parametrize("way", ["Link", "Location"])

@@ -54,6 +54,11 @@ def test_a_run_that_may_have_missed_something_is_not_complete(tap, messages, the
     assert cause in read("singer", **tap(*messages, then=then)).problem
 
 
+def test_a_banner_or_a_nan_costs_no_record(tap):
+    result = read("singer", **tap("Starting up", SCHEMA, record(1, score=float("nan"))))
+    assert result.records == {"1": {"key": 1, "score": None}}
+
+
 def timer(stream, status):
     point = {"type": "timer", "metric": "sync_duration", "value": 0.1, "tags": {"stream": stream, "status": status}}
     return f"INFO | singer_sdk.metrics | METRIC: {json.dumps(point)}"

@@ -67,6 +67,17 @@ def test_checks_run_the_query_again_under_its_predicate(url):
     assert answers(opened, "1", "9") == ["error", "error"]
 
 
+def test_checks_go_by_the_row_that_on_duplicate_chooses(url):
+    options = {"url": url, "query": OPS, "id": "team", "deleted_when": {"active": False}}
+    assert answers(source("sql", **options, on_duplicate="first"), "ops") == ["present"]
+    assert answers(source("sql", **options, on_duplicate="last"), "ops") == ["absent"]
+
+
+def test_unused_columns_may_share_a_name(url):
+    result = read("sql", url=url, query="SELECT id, name, team AS x, active AS x FROM people", fields="name")
+    assert (result.problem, result.records["1"]) == ("", {"name": "Al"})
+
+
 def test_checks_match_folded_and_composite_ids(url):
     options = {"url": url, "query": OPS, "id": ["team", "name"], "fold_case": True}
     assert answers(source("sql", **options), "ops|al", "dev|cy") == ["present", "absent"]
