@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 # Each relation that this transaction has locked, and whether it is newer than the snapshot: its catalog row is not
 # visible, or a transaction has since committed a change to that row, its schema's or its list of partitions.
+# The last column says whether it stands for other tables, as a view or a partitioned table does.
 # `xmax` has 32 bits, and `txid_status` takes 64. Ids below 16384 are the system's own.
 _LOCKED_RELATIONS = """
 SELECT l.relation::regclass::text, c.oid IS NULL OR EXISTS (
@@ -32,7 +33,7 @@ SELECT l.relation::regclass::text, c.oid IS NULL OR EXISTS (
         UNION ALL SELECT xmax FROM pg_catalog.pg_inherits WHERE inhparent = c.oid
     ) AS changes (changer), LATERAL (SELECT (changer::text::bigint - oldest) & 4294967295) AS ages (ahead)
     WHERE CASE WHEN changer::text <> '0' AND ahead < 2147483648 THEN txid_status(oldest + ahead) = 'committed' END
-), l.relation
+), l.relation, c.relkind IN ('v', 'p')
 FROM pg_catalog.pg_locks l
 LEFT JOIN pg_catalog.pg_class c ON c.oid = l.relation
 CROSS JOIN txid_snapshot_xmin(txid_current_snapshot()) AS oldest
@@ -46,6 +47,7 @@ class Snapshot:
     def __init__(self, connection: sa.Connection, timeout: timedelta, stopping: threading.Event) -> None:
         self._connection, self._timeout, self._stopping = connection, timeout, stopping
         self._sound: set[int] = set()
+        self._views: list[str] = []
         self.results = ExitStack()
         """Closes the results that were opened in the snapshot."""
 
@@ -58,7 +60,7 @@ class Snapshot:
             value = run_queries()
             if not (newer := self._newer_tables()):
                 return value
-            replaced += [name for name in newer if name not in replaced]
+            replaced += [name for name in self._views + newer if name not in replaced]
             self.results.close()
             self._connection.rollback()
         raise _replaced_error(newer[0])
@@ -76,7 +78,8 @@ class Snapshot:
             run(f"SET LOCAL statement_timeout = {to_ms(self._timeout)}")
             run("SET LOCAL TIME ZONE 'UTC'")
             # LOCK takes no snapshot, so even a table that is reloaded without pause can be read. It is refused for an
-            # index, a materialized view, and a table that the role may read only through a view.
+            # index, a materialized view, and a table that the role may read only through a view, but locking
+            # the view locks its tables.
             for name in lock_first:
                 with suppress(sa.exc.ProgrammingError), connection.begin_nested():
                     run(f"LOCK TABLE {name} IN ACCESS SHARE MODE")
@@ -92,8 +95,10 @@ class Snapshot:
         if self._connection.dialect.name != "postgresql":
             return []
         relations = self._connection.exec_driver_sql(_LOCKED_RELATIONS).all()
-        self._sound.update(oid for _, is_newer, oid in relations if not is_newer)
-        return [name for name, _, oid in sorted(relations, key=lambda each: each[2]) if oid not in self._sound]
+        relations = sorted(relations, key=lambda relation: relation[2])
+        self._sound.update(oid for _, is_newer, oid, _ in relations if not is_newer)
+        self._views = [name for name, _, _, is_view in relations if is_view]
+        return [name for name, _, oid, _ in relations if oid not in self._sound]
 
 
 def _replaced_error(name: str) -> SourceError:
