@@ -25,8 +25,11 @@ class Applier:
 
     def settle(self, changes: list[Change]) -> dict[Change, Refusal]:
         """Applies as many as the table will take, and returns the others."""
-        # 1. Apply what can be applied as it comes.
-        self._halve([[change] for change in changes], {})
+        # 1. Apply what can be applied: in the constraints' order, or as it comes if a value cannot even be read.
+        moves: list[Move] = []
+        self._statements.attempt(lambda: moves.extend(read_moves(self._statements, changes)))
+        ordered = [move.change for group in in_order(self._layout, moves) for move in group]
+        self._halve([[change] for change in ordered or changes], {})
         for number in range(_PASSES):
             # 2. Offer the rest again, in the order that the table's constraints ask for.
             hopeful = [change for change in changes if change in self._refused]

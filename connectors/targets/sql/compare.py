@@ -9,6 +9,7 @@ from msgspec import Raw
 
 from ....schemas.jsontext import NULL, dumps, same_data
 from .columns import Column
+from .database import savepoint
 from .fields import convert_values, find_values
 from .layout import TableLayout
 from .spellings import Unfit
@@ -56,7 +57,7 @@ def _check(
 ) -> None:
     """Halves a page in which the database refuses a value, until that record stands alone."""
     try:
-        with connection.begin_nested():
+        with savepoint(connection):
             faults |= _faults(connection, layout, columns, expected)
         return
     except sa.exc.DBAPIError as error:

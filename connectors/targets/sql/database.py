@@ -53,6 +53,20 @@ def connect(address: str, folder: Path, *, read_only: bool) -> Iterator[Database
         raise ConnectorError(f"url: {error}") from None
 
 
+@contextmanager
+def savepoint(connection: sa.Connection) -> Iterator[None]:
+    """Not `begin_nested`, which keeps a savepoint that it rolls back to: thousands use up PostgreSQL's locks."""
+    connection.exec_driver_sql("SAVEPOINT attempt")
+    try:
+        yield
+    except Exception:
+        if not connection.invalidated:
+            connection.exec_driver_sql("ROLLBACK TO SAVEPOINT attempt")
+            connection.exec_driver_sql("RELEASE SAVEPOINT attempt")
+        raise
+    connection.exec_driver_sql("RELEASE SAVEPOINT attempt")
+
+
 def _is_mistake(error: Any) -> bool:
     if isinstance(error, sqlite3.Error):
         return getattr(error, "sqlite_errorname", "").startswith(_SQLITE_MISTAKES)

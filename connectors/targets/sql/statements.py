@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from ...sources.errors import quoted
 from .changes import Change
 from .columns import Column
+from .database import savepoint
 from .dialects import Refusal, Values
 from .layout import TableLayout
 from .spellings import Unfit
@@ -23,7 +24,7 @@ class Statements:
     def attempt(self, apply: Callable[[], object]) -> Refusal | None:
         """Undoes all that `apply` did if a row is refused."""
         try:
-            with self.connection.begin_nested():
+            with savepoint(self.connection):
                 apply()
         except Unfit as error:
             return Refusal(str(error), "value")

@@ -1,8 +1,10 @@
 """A target under a stop, behind the ledger, and put right from it."""
 
 import threading
+from contextlib import suppress
 
 import pytest
+import sqlalchemy as sa
 
 from holdback.agents.records import views
 from holdback.connectors import registry
@@ -11,6 +13,7 @@ from holdback.connectors.runtime.sink import SinkTask
 from holdback.connectors.targets import target as target_module
 from holdback.connectors.targets.config import WebhookTargetConfig
 from holdback.connectors.targets.sql import comparison
+from holdback.connectors.targets.sql.database import savepoint
 from holdback.schemas.topics import Side
 from tests.support.connectors import supervised
 from tests.support.local import eventually
@@ -196,3 +199,14 @@ def test_an_error_that_is_not_text_is_still_reported(rule, server, monkeypatch):
     with pytest.raises(Outage):
         rule.apply(target)
     assert eventually(lambda: status(rule)).error.startswith("no such file: \\udcff xxx")
+
+
+def test_refused_rows_leave_no_savepoints_open(postgres):
+    """Each would hold a lock, and a batch of thousands ended in "out of shared memory"."""
+    postgres.run("CREATE TABLE staff (id text PRIMARY KEY)")
+    with postgres.engine.begin() as connection:
+        for _ in range(20):
+            with suppress(sa.exc.IntegrityError), savepoint(connection):
+                connection.exec_driver_sql("INSERT INTO staff VALUES ('a'), ('a')")
+        locks = "SELECT count(*) FROM pg_locks WHERE pid = pg_backend_pid() AND locktype = 'transactionid'"
+        assert connection.exec_driver_sql(locks).scalar() == 1
