@@ -38,7 +38,7 @@ class TargetRule:
         """Returns with some of a release in the target, a request or batch stalled in flight, and more published."""
         until = self._trial.until
         self._rounds.extend([self._event(kind, id_) for id_ in _QUIET] for kind in ("change", "deletion"))
-        hold = until(lambda: self._open_stop("breaker"), f"a hold of {self.name}")
+        hold = until(self._whole_hold, f"a hold of {self.name}")
         self._await_target()
         self._hold, began_s = hold["stop_id"], time.time()
         self._command("release", stop_id=self._hold, count=hold["finding"]["waiting"])
@@ -146,6 +146,14 @@ class TargetRule:
     def _event(self, kind: str, record_id: str) -> Json:
         event = {"type": kind, "rule": self.name, "id": record_id}
         return event | {"data": {"edition": next(self._versions)}} if kind == "change" else event
+
+    def _whole_hold(self) -> Json | None:
+        """The breaker can trip in the middle of the deletions. Releasing that hold would only open another."""
+        hold = self._open_stop("breaker")
+        if hold and hold["finding"]["waiting"] < len(_QUIET):
+            self._command("discard", stop_id=hold["stop_id"])
+            return None
+        return hold
 
     def _open_stop(self, kind: str) -> Json | None:
         return next((stop for stop in self._state()["stops"] if stop["kind"] == kind), None)
