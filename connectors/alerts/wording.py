@@ -110,6 +110,7 @@ def _alert(alert: Alert) -> tuple[str, str]:
     records = counted(alert.count, "record")
     over = "" if alert.limit is None else f", more than the limit of {alert.limit:,}"
     listing = "A listing" if alert.listing is None else f"Listing {alert.listing}"
+    error = f' The last error was "{alert.error}".' if alert.error else ""
     match alert.kind:
         case "mark_spike":
             return (
@@ -135,15 +136,15 @@ def _alert(alert: Alert) -> tuple[str, str]:
             )
         case "target_down":
             behind = counted(alert.count, "outcome")
-            return "the target is down", f"It keeps failing, and has {behind} to apply. Its last error: {alert.error}"
+            return "the target is down", f"It keeps failing, and has {behind} to apply.{error}"
         case "source_failing":
             failing = span(timedelta(minutes=alert.count))
-            return "the source keeps failing", f"No read has succeeded for {failing}. Its last error: {alert.error}"
+            return "the source keeps failing", f"No read has succeeded for {failing}.{error}"
         case "records_refused":
             return (
                 "the target refuses records",
                 f"It refused {records}, and goes on refusing when they are offered again. "
-                f"Of record {alert.id} it says: {alert.error or 'nothing'}",
+                f"One of them is record {alert.id}.{error}",
             )
         case "target_differs":
             return (

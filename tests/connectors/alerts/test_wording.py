@@ -66,7 +66,9 @@ def test_every_kind_of_outcome_has_words_of_its_own():
     wordings = [word_outcome(outcome) for outcome in opened + ended + alerts + rejected]
     assert len({text for _, text in wordings}) == len(wordings)
     assert all(headline.startswith("books: ") and text.endswith(".") for headline, text in wordings)
-    assert all("1,200" in word_outcome(alert).text for alert in alerts)
+    for alert in alerts:
+        # A failing source's count is in minutes.
+        assert ("20 hours" if alert.kind == "source_failing" else "1,200") in word_outcome(alert).text
     assert word_outcome(ended[0]) == (
         "books: hold 3 has ended",
         "{ann} released the hold, so the deletions that it counted go ahead. The rule is active.",
@@ -82,3 +84,10 @@ def test_a_reminder_says_how_long_and_how_many(age_s, span):
     text = word_reminder(state, stop, timedelta(seconds=age_s)).text
     assert text.startswith(f"Hold 3 has been open for {span}. 12,000 of 50,000")
     assert "Held now: 11,000." in text
+
+
+@pytest.mark.parametrize("kind", ["target_down", "source_failing", "records_refused"])
+def test_a_connectors_alert_quotes_its_error_if_it_has_one(kind):
+    fields = {**OUTCOME, "type": "alert", "kind": kind, "count": 3, "id": "b7"}
+    without = word_outcome(Alert(**fields)).text
+    assert word_outcome(Alert(**fields, error="HTTP 503")).text == f'{without} The last error was "HTTP 503".'
