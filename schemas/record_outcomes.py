@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from .fields import Model, Outcome, Time
 
-Cause = Literal["deletion", "absence", "move"]
+Cause = Literal["deletion", "absence", "move", "blanking"]
 
 
 class Observation(Model):
@@ -40,6 +40,8 @@ class Held(RecordOutcome):
 
     type: Literal["held"]
     stop_id: int
+    fields: list[str] = []
+    """If set, the record stays either way: what waits is a change that blanks these guarded fields."""
 
 
 class Withdrawn(RecordOutcome):
@@ -71,6 +73,8 @@ class Kept(RecordOutcome):
     """The record's deletion was called off."""
 
     type: Literal["kept"]
+    fields: list[str] = []
+    """If set, what was called off is the blanking of these fields."""
 
 
 class Purged(RecordOutcome):

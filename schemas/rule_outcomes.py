@@ -10,7 +10,9 @@ State = Literal["active", "withdrawals_held", "stopped"]
 StopKind = Literal["breaker", "manual", "clear_burst"]
 StopReason = Literal["released", "discarded", "kept", "self_healed", "resumed"]
 DeliveryAlertKind = Literal["target_down", "target_differs", "records_refused", "source_failing"]
-AlertKind = Literal["mark_spike", "mark_stale", "clear_burst", "not_converging", "truncate_partial", DeliveryAlertKind]
+AlertKind = Literal[
+    "mark_spike", "mark_stale", "clear_burst", "not_converging", "truncate_partial", "target_shrunk", DeliveryAlertKind
+]
 ListingFault = Literal["incomplete", "count_mismatch", "abandoned", "outdated"]
 RefusalReason = Literal[
     "invalid",
@@ -22,6 +24,17 @@ RefusalReason = Literal[
     "survivor_leaving",
     "no_table",
 ]
+
+
+class Part(Model):
+    """Some of what waits, which has a limit of its own."""
+
+    field: str | None
+    """The guarded field that they blank. Null for deletions of whole records."""
+    burst_at: Time | None
+    """When the rule doubled, if only the records that it had before then are counted."""
+    waiting: int
+    known: int
 
 
 class Finding(Model):
@@ -37,6 +50,8 @@ class Finding(Model):
     sample: list[str]
     spiked: int = 0
     """How many were marked in a spike. One is enough to trip."""
+    part: Part | None = None
+    """Set if it is a part that went over its limit. `threshold`, `limit`, `recent` and `allowance` are then its own."""
 
 
 class RuleOutcome(Outcome):
@@ -164,6 +179,8 @@ class Counts(Model):
     limit: int
     allowance: int
     threshold: int
+    blankings: int = 0
+    """How many of `waiting` are changes that blank a guarded field. They do not count against `threshold`."""
 
 
 class Progress(Model):
@@ -205,6 +222,15 @@ class ReleaseProgress(Progress):
     """At the rule's `withdraw_rate`."""
 
 
+class Burst(Model):
+    """The rule doubled within a window, so the records that it had before have a limit of their own."""
+
+    at: Time
+    known: int
+    limit: int
+    threshold: int
+
+
 class RuleState(Model):
     """A rule's latest state, published at most once a second."""
 
@@ -221,6 +247,7 @@ class RuleState(Model):
     source: SourceStatus | None = None
     release: ReleaseProgress | None = None
     """Null unless what a release approved is still being withdrawn."""
+    bursts: list[Burst] = []
 
 
 RULE_OUTCOMES = (

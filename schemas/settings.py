@@ -42,6 +42,8 @@ class SettingsPatch(ClosedModel):
     """Let a deletion flagged `move` pass the breaker uncounted."""
     withdraw_rate: float | None = Field(default=None, ge=0.001, le=100_000)
     """The most records to withdraw in a second. By default they are not paced."""
+    guard_fields: list[Name] = Field(default=[], max_length=256)
+    """The data fields whose blanking must pass the breaker, or `["*"]` for all."""
 
 
 class Settings(SettingsPatch):

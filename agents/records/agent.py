@@ -213,6 +213,7 @@ class RecordsAgent(Agent):
         ctx, rule = self._ctx, self._ctx.rule
         receipts.watch_for_failures(ctx)
         delivery.watch_target(ctx)
+        counts.drop_idle_tallies(rule, ctx.now)
         rule.state_seq += 1
         rule.state_ms = ctx.now
         ctx.task.publish(Topic.RULE_STATES, rule.name, counts.rule_state(rule, ctx.now))

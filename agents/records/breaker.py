@@ -1,9 +1,10 @@
 """Evaluating the breaker, which every counted withdrawal must pass, and the ways in which a hold is settled."""
 
 from itertools import islice
+from typing import Any
 
 from ..context import Work
-from . import counts, stops, waiting, withdrawals
+from . import counts, emitter, growth, stops, waiting, withdrawals
 from .jobs import EndIfKept, EvaluateBreaker, Hold, KeepThrough, ReleaseIds, WithdrawDue
 from .rule_context import DELAY_TIMER, RuleContext
 from .state import Deletion, Row
@@ -29,8 +30,8 @@ def evaluate(ctx: RuleContext, job: EvaluateBreaker) -> Work:
         return
     if "breaker" in rule.stops:
         ctx.start(Hold(ctx.name))
-    elif _must_trip(ctx):
-        _trip(ctx)
+    elif figures := counts.excess(rule, ctx.now):
+        _trip(ctx, figures)
     else:
         ctx.start(WithdrawDue(ctx.name))
     yield from ()
@@ -43,7 +44,9 @@ def hold(ctx: RuleContext, job: Hold) -> Work:
             return
         rule.held_through = number
         rule.held += 1
-        ctx.emit_record_outcome("held", deletion.id, stop_id=rule.stops["breaker"].stop_id)
+        ctx.emit_record_outcome(
+            "held", deletion.id, stop_id=rule.stops["breaker"].stop_id, **waiting.blanked_fields(deletion)
+        )
         yield
 
 
@@ -53,12 +56,16 @@ def withdraw_due(ctx: RuleContext, job: WithdrawDue) -> Work:
         return
     for number, deletion in waiting.scan(ctx):
         if not _is_due(ctx, number, deletion) or not _take_turn(ctx):
-            return
+            break
+        row = ctx.row(deletion.id)
         released_from = rule.release.stop_id if rule.release and number <= rule.release.through else None
         if released_from is None:
-            counts.count_withdrawal(rule, ctx.now)
-        _withdraw(ctx, ctx.row(deletion.id), released_from)
+            counts.count_withdrawal(rule, ctx.now, row, deletion)
+        _withdraw(ctx, row, released_from)
         yield
+    if peak := growth.halved_from(rule):
+        rule.peaks = []
+        ctx.alert("target_shrunk", rule.known, limit=peak)
 
 
 def release(ctx: RuleContext, actor: str) -> None:
@@ -67,8 +74,7 @@ def release(ctx: RuleContext, actor: str) -> None:
     rule.release = counted if counted and counted.waiting else None
     if rule.release is not None:
         rule.release.total = rule.release.waiting
-    rule.recent = []
-    counts.vouch(rule)
+    counts.start_afresh(rule, ctx.now)
     ctx.start(EvaluateBreaker(ctx.name))
 
 
@@ -87,7 +93,7 @@ def keep_through(ctx: RuleContext, job: KeepThrough) -> Work:
 
 
 def keep_if_waiting(ctx: RuleContext, record_id: str, row: Row) -> None:
-    if row.waiting:
+    if row.waiting or row.blanking:
         waiting.keep(ctx, record_id, row)
 
 
@@ -97,17 +103,12 @@ def end_if_kept(ctx: RuleContext, job: EndIfKept) -> Work:
     yield from ()
 
 
-def _must_trip(ctx: RuleContext) -> bool:
+def _trip(ctx: RuleContext, figures: dict[str, Any]) -> None:
     rule = ctx.rule
-    unconfirmed_spike = rule.spiked > (rule.release.spiked if rule.release else 0)
-    return unconfirmed_spike or rule.waiting > counts.figures(rule, ctx.now)["threshold"]
-
-
-def _trip(ctx: RuleContext) -> None:
-    rule = ctx.rule
-    causes = {"deletion": rule.waiting - rule.absences, "absence": rule.absences}
+    deletions = rule.waiting - rule.absences - rule.blankings
+    causes = {"deletion": deletions, "absence": rule.absences, "blanking": rule.blankings}
     finding = {
-        **counts.figures(rule, ctx.now),
+        **figures,
         "causes": {cause: count for cause, count in causes.items() if count},
         "sample": [deletion.id for _, deletion in islice(waiting.scan(ctx), _SAMPLE_IDS)],
         "spiked": rule.spiked,
@@ -118,7 +119,15 @@ def _trip(ctx: RuleContext) -> None:
 
 
 def _withdraw(ctx: RuleContext, row: Row, released_from: int | None) -> None:
-    withdrawals.withdraw(ctx, row, waiting.remove(ctx, row), released_from)
+    deletion = waiting.remove(ctx, row)
+    if deletion.fields:
+        emitter.upsert(ctx, deletion.id, row, deletion.version, deletion.data, deletion.payload)
+        return
+    if released_from is None:
+        growth.note_peak(ctx.rule, ctx.now)
+    else:
+        ctx.rule.peaks = []
+    withdrawals.withdraw(ctx, row, deletion, released_from)
 
 
 def _is_due(ctx: RuleContext, number: int, deletion: Deletion) -> bool:

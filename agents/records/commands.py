@@ -112,7 +112,7 @@ def _release(ctx: RuleContext, command: commands.Release) -> Effect:
         raise Refusal("count_mismatch", f"ids names {len(ids)} records, not {command.count}")
     for record_id in ids:
         row = ctx.find(record_id)
-        if row is None or not 0 < row.waiting <= rule.held_through:
+        if row is None or not 0 < (row.waiting or row.blanking) <= rule.held_through:
             raise Refusal("count_mismatch", f"record {record_id!r} is not held")
     return lambda: ctx.start(jobs.ReleaseIds(ctx.name, ids, command.stop_id))
 

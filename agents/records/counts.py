@@ -4,27 +4,71 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...schemas.times import format_time
-from .state import Observation, Rule, TargetReport
+from . import growth
+from .state import Buckets, Burst, Deletion, Observation, Row, Rule, Tally, TargetReport
 
 _BUCKETS_PER_WINDOW = 24
+_MAX_FIELDS = 100
+_MAX_FIELD_CHARACTERS = 256
 
 
-def recent(rule: Rule, now_ms: int) -> int:
+def recent(rule: Rule, now_ms: int, buckets: Buckets | None = None) -> int:
     since_ms = now_ms - rule.policy.window_ms
-    return sum([count for _, last_ms, count in rule.recent if last_ms > since_ms])
+    return sum([count for _, last_ms, count in (rule.recent if buckets is None else buckets) if last_ms > since_ms])
 
 
-def count_withdrawal(rule: Rule, now_ms: int) -> None:
+def count_withdrawal(rule: Rule, now_ms: int, row: Row, deletion: Deletion) -> None:
     window_ms = rule.policy.window_ms
-    if rule.recent and (now_ms - rule.recent[-1][0]) * _BUCKETS_PER_WINDOW < window_ms:
-        first_ms, _, count = rule.recent[-1]
-        rule.recent[-1] = (first_ms, now_ms, count + 1)
-    else:
-        rule.recent = [*(bucket for bucket in rule.recent if bucket[1] > now_ms - window_ms), (now_ms, now_ms, 1)]
+    counted = [tally.recent for tally in tallies(rule, row, deletion)]
+    for buckets in counted if deletion.fields else (rule.recent, *counted):
+        if buckets and (now_ms - buckets[-1][0]) * _BUCKETS_PER_WINDOW < window_ms:
+            buckets[-1] = (buckets[-1][0], now_ms, buckets[-1][2] + 1)
+        else:
+            buckets[:] = [*(bucket for bucket in buckets if bucket[1] > now_ms - window_ms), (now_ms, now_ms, 1)]
+
+
+def tallies(rule: Rule, row: Row, deletion: Deletion) -> list[Tally]:
+    """Where a waiting deletion counts, besides the rule's own figures."""
+    if not (rule.bursts or deletion.fields):
+        return []
+    number = row.waiting or row.blanking
+    bursts = [burst for burst in rule.bursts if row.number < burst.rows or number <= burst.through]
+    if not deletion.fields:
+        return [burst.deletions for burst in bursts]
+    scopes = (rule.fields, *(burst.fields for burst in bursts))
+    return [fields.setdefault(name, Tally()) for fields in scopes for name in deletion.counted_as]
+
+
+def tally_names(rule: Rule, fields: list[str]) -> list[str]:
+    """The tallies are stored with the rule, so there are only so many. The other fields share one, named `*`."""
+    new = [name for name in fields if name not in rule.fields and len(name) <= _MAX_FIELD_CHARACTERS]
+    fitting = new[: max(0, _MAX_FIELDS - len(rule.fields))]
+    return sorted({name if name in rule.fields or name in fitting else "*" for name in fields})
+
+
+def drop_idle_tallies(rule: Rule, now_ms: int) -> None:
+    for fields in (rule.fields, *(burst.fields for burst in rule.bursts)):
+        for name in [
+            name for name, each in fields.items() if not each.waiting and not recent(rule, now_ms, each.recent)
+        ]:
+            del fields[name]
+
+
+def start_afresh(rule: Rule, now_ms: int) -> None:
+    """After a release, nothing that came before it counts against any limit."""
+    rule.recent = []
+    for tally in rule.fields.values():
+        tally.recent = []
+    vouch(rule)
+    growth.accept_size(rule, now_ms)
 
 
 def limit(rule: Rule, now_ms: int, *, leaving_out: int = 0) -> int:
     return rule.policy.limit(rule.known - leaving_out + recent(rule, now_ms))
+
+
+def burst_limit(rule: Rule, now_ms: int, burst: Burst) -> int:
+    return rule.policy.limit(burst.known + recent(rule, now_ms, burst.deletions.recent))
 
 
 def trusted(rule: Rule) -> int:
@@ -48,24 +92,49 @@ def distrust(rule: Rule, spike: Observation) -> None:
 
 
 def figures(rule: Rule, now_ms: int) -> dict[str, int]:
-    """The breaker trips when `waiting` exceeds `threshold`."""
     spent = recent(rule, now_ms)
-    most = rule.policy.limit(rule.known + spent)
-    allowance = rule.release.waiting if rule.release else 0
+    allowance = rule.release.waiting - rule.release.blankings if rule.release else 0
     return {
         "waiting": rule.waiting,
         "known": rule.known,
-        "threshold": max(0, most - spent) + allowance,
-        "limit": most,
-        "recent": spent,
-        "allowance": allowance,
+        **_room(rule.policy.limit(rule.known + spent), spent, allowance),
     }
 
 
+def excess(rule: Rule, now_ms: int) -> dict[str, Any] | None:
+    """The figures on which the breaker would trip now, or None if all that waits may go."""
+    whole = figures(rule, now_ms)
+    if rule.waiting - rule.blankings > whole["threshold"]:
+        return whole
+    if rule.fields or rule.bursts:
+        for part, room in _parts(rule, now_ms, whole):
+            if part["waiting"] > room["threshold"]:
+                return whole | room | {"part": part}
+    return whole if rule.spiked > (rule.release.spiked if rule.release else 0) else None
+
+
+def _parts(rule: Rule, now_ms: int, whole: dict[str, int]) -> Iterator[tuple[dict[str, Any], dict[str, int]]]:
+    scopes: list[tuple[str | None, int, int, dict[Any, Tally]]] = [(None, rule.known, whole["limit"], rule.fields)]
+    for burst in growth.bursts(rule, now_ms):
+        by_field = dict([(None, burst.deletions), *burst.fields.items()])
+        scopes.append((format_time(burst.at_ms), burst.known, burst_limit(rule, now_ms, burst), by_field))
+    released = rule.release.fields if rule.release else {}
+    for burst_at, known, most, by_field in scopes:
+        for field, tally in by_field.items():
+            part = {"field": field, "burst_at": burst_at, "waiting": tally.waiting, "known": known}
+            allowance = whole["allowance"] if field is None else released.get(field, 0)
+            yield part, _room(most, recent(rule, now_ms, tally.recent), allowance)
+
+
+def _room(most: int, spent: int, allowance: int) -> dict[str, int]:
+    return {"threshold": max(0, most - spent) + allowance, "limit": most, "recent": spent, "allowance": allowance}
+
+
 def rule_state(rule: Rule, now_ms: int) -> dict[str, Any]:
-    totals = {name: getattr(rule, name) for name in ("marked", "failed", "deferred", "withdrawn")}
+    totals = {name: getattr(rule, name) for name in ("marked", "failed", "deferred", "withdrawn", "blankings")}
     # Once the hold has ended, what it held is only waiting for its turn.
     held = rule.held if "breaker" in rule.stops else 0
+    bursts = growth.bursts(rule, now_ms)
     return {
         "type": "rule.state",
         "at": format_time(now_ms),
@@ -86,7 +155,14 @@ def rule_state(rule: Rule, now_ms: int) -> dict[str, Any]:
             for kind, stop in rule.stops.items()
         ],
         **dict(_delivery(rule, now_ms)),
+        **({"bursts": [_burst(rule, now_ms, each) for each in bursts]} if bursts else {}),
     }
+
+
+def _burst(rule: Rule, now_ms: int, burst: Burst) -> dict[str, Any]:
+    most = burst_limit(rule, now_ms, burst)
+    threshold = max(0, most - recent(rule, now_ms, burst.deletions.recent))
+    return {"at": format_time(burst.at_ms), "known": burst.known, "limit": most, "threshold": threshold}
 
 
 def _delivery(rule: Rule, now_ms: int) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -7,7 +7,7 @@ from msgspec import Raw, Struct
 
 from ...schemas.jsontext import canonical
 from ..context import Work
-from . import duplicates
+from . import duplicates, growth
 from .jobs import Flush
 from .rule_context import RECORD_OUTCOMES, RuleContext
 from .state import Deferred, Pending, Row, Sent
@@ -155,10 +155,15 @@ def _send_upsert(ctx: RuleContext, record_id: str, row: Row) -> None:
 
 
 def _count(ctx: RuleContext, row: Row, change: int) -> None:
+    rule = ctx.rule
     row.in_target = change > 0
-    ctx.rule.known += change
-    if row.listed and row.number >= ctx.rule.vouched_rows:
-        ctx.rule.unvouched += change
+    rule.known += change
+    if row.listed and row.number >= rule.vouched_rows:
+        rule.unvouched += change
+    for burst in rule.bursts:
+        burst.known += change * (row.number < burst.rows)
+    if 0 < rule.doubles_at <= rule.known:
+        growth.begin_burst(rule, ctx.now)
 
 
 def _pending(row: Row) -> Pending:

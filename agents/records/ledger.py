@@ -6,7 +6,7 @@ from ...schemas import record_events as events
 from ...schemas.fast_decoder import FastChange, FastDeletion
 from ...schemas.jsontext import NULL, as_raw, same_data
 from ..context import Work
-from . import duplicates, emitter, marks, waiting, withdrawals
+from . import blanking, duplicates, emitter, marks, waiting, withdrawals
 from .jobs import TruncateRows
 from .rule_context import RuleContext
 from .state import Deletion, Row
@@ -53,10 +53,13 @@ def show_live(
     if row.marked:
         marks.clear(ctx, record_id, row, reason)
     elif row.waiting:
-        waiting.remove(ctx, row)
-        ctx.emit_record_outcome("kept", record_id)
+        waiting.call_off(ctx, row)
     elif row.withdrawal:
         withdrawal = withdrawals.take_back(ctx, row)
+    if (ctx.rule.policy.guard_fields or row.blanking) and data != NULL:
+        listing = ctx.rule.listing.name if ctx.rule.listing and reason == "listed" else None
+        passing = blanking.guard(ctx, record_id, row, version, data, payload, listing)
+        version, data, payload = (None, NULL, None) if passing is None else (version, passing, payload)
     if data == NULL:
         data = row.data
         version = row.data_version if version is None else version
@@ -143,6 +146,7 @@ def _delete(ctx: RuleContext, row: Row, gone: Deletion) -> None:
     if row.marked:
         marks.drop(ctx, gone.id, row)
     if gone.cause == "move":
+        waiting.drop_blanking(ctx, row)
         withdrawals.withdraw(ctx, row, gone)
     else:
         waiting.add(ctx, row, gone)

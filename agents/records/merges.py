@@ -11,6 +11,7 @@ def merge(ctx: RuleContext, survivor_id: str, duplicate_id: str) -> None:
     row = ctx.row(duplicate_id)
     if row.marked:
         marks.drop(ctx, duplicate_id, row)
+    waiting.drop_blanking(ctx, row)
     if row.waiting:
         waiting.remove(ctx, row)
     row.merged_into = survivor_id

@@ -30,6 +30,7 @@ class Policy(msgspec.Struct, omit_defaults=True, frozen=True):
     natural_key: tuple[str, ...] = ()
     allow_moves: bool = False
     withdraw_rate: float | None = None
+    guard_fields: tuple[str, ...] = ()
 
     @property
     def least_grace_ms(self) -> int:
@@ -41,7 +42,7 @@ class Policy(msgspec.Struct, omit_defaults=True, frozen=True):
         for name in _DURATIONS:
             duration_ms = values.pop(f"{name}_ms")
             values[name] = None if duration_ms is None else to_seconds(duration_ms)
-        return values | {"natural_key": list(self.natural_key)}
+        return values | {"natural_key": list(self.natural_key), "guard_fields": list(self.guard_fields)}
 
     def patched(self, changes: dict[str, Any]) -> Self:
         """Raises pydantic's `ValidationError` if the settings would then disagree."""

@@ -119,7 +119,8 @@ def restore_matching(ctx: RuleContext, job: jobs.RestoreMatching) -> Work:
 
 
 def _cites(deletion: Deletion, listings: list[str], batches: list[str]) -> bool:
-    return deletion.batch in batches or any(seen.listing in listings for seen in deletion.observations)
+    cited = (deletion.listing, *(seen.listing for seen in deletion.observations))
+    return deletion.batch in batches or any(listing in listings for listing in cited)
 
 
 def _record_evidence(ctx: RuleContext, repair: OpenRepair, deletion: Deletion) -> None:

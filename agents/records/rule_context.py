@@ -5,8 +5,9 @@ from typing import Any, Final, Literal
 from ...schemas.rule_outcomes import AlertKind
 from ...schemas.topics import Topic
 from ..context import Context
+from . import growth
 from .jobs import RuleJob
-from .state import RecordTables, Row, Rule
+from .state import Day, RecordTables, Row, Rule
 
 RuleTimer = Literal["state", "decay", "step", "heal", "purge", "abandon", "recheck", "pace", "retry"]
 DELAY_TIMER: Final = "step"
@@ -34,6 +35,19 @@ class RuleContext(RecordTables):
         self.rule = rule = self.rules.edit((name,), Rule)
         if "state" not in rule.timers:
             self.schedule("state", rule.state_ms + _STATE_INTERVAL_MS)
+            # Every change is followed by a state, so nothing has changed since the last one fell due.
+            growth.note_size(rule, self.now, rule.state_ms - _STATE_INTERVAL_MS)
+            if (today := self.now // growth.DAY_MS) != rule.today.number:
+                self._begin_day(today)
+
+    def _begin_day(self, today: int) -> None:
+        ended, self.rule.today = self.rule.today, Day(today)
+        if ended.number:
+            ended.size = self.rule.known
+            self.days.put((self.name, ended.number), ended)
+            # The newest of the old days stays: it gives the size on the quiet days after it.
+            for key in [key for key, _ in self.days.scan(self.name) if key[1] < today - growth.DAYS_KEPT][:-1]:
+                self.days.delete(key)
 
     def find(self, record_id: str) -> Row | None:
         return self.rows.get((self.name, record_id))

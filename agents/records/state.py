@@ -71,6 +71,8 @@ class Row(Stored):
     """The latest `seq` that a receipt has reported as applied."""
     table: str | None = None
     """The last that a change has named."""
+    blanking: int = 0
+    """The number in `waiting` of its change that blanks guarded fields. Never set together with `waiting`."""
 
     @property
     def live(self) -> bool:
@@ -103,6 +105,14 @@ class Deletion(Stored):
     trailers: list[str] = []
     observations: list[Observation] = []
     spike: bool = False
+    fields: list[str] = []
+    """For a blanking: the guarded fields that lose their values. `data`, `version` and `payload` are the change's."""
+    counted_as: list[str] = []
+    """The keys in `Rule.fields` that count it."""
+    data: Raw = NULL
+    version: int | None = None
+    listing: str | None = None
+    """The listing whose entry it was."""
 
 
 class Withdrawal(Stored):
@@ -153,6 +163,46 @@ class DeletionRange(Stored):
     spiked: int
     total: int = 0
     """How many were waiting at the release."""
+    blankings: int = 0
+    fields: dict[str, int] = {}
+
+
+Buckets = list[tuple[int, int, int]]
+"""Counted withdrawals in buckets: the first one's time, the last one's, and how many."""
+
+
+class Tally(Stored):
+    """What counts against one limit."""
+
+    waiting: int = 0
+    recent: Buckets = []
+
+
+class Size(Stored):
+    at_ms: int
+    known: int
+    rows: int
+
+
+class Burst(Stored):
+    """The rule doubled. This counts the records that it had before, which are the rows numbered below `rows`."""
+
+    at_ms: int
+    rows: int
+    through: int
+    """The deletions up to this number are taken to be of those records."""
+    known: int
+    deletions: Tally
+    fields: dict[str, Tally]
+
+
+class Day(Stored):
+    number: int
+    """Days since 1970, in UTC."""
+    deletions: int = 0
+    withdrawn: int = 0
+    size: int = 0
+    """At its end."""
 
 
 class OpenStop(Stored):
@@ -264,9 +314,20 @@ class Rule(msgspec.Struct, omit_defaults=True):
     held_through: int = 0
     """Deletions become held oldest first, so the held ones are those up to one number."""
     held: int = 0
-    recent: list[tuple[int, int, int]] = []
-    """Counted withdrawals in buckets: the first one's time, the last one's, and how many."""
+    recent: Buckets = []
     release: DeletionRange | None = None
+    blankings: int = 0
+    """Of `waiting`. They count in `fields`, each field against a limit of its own."""
+    fields: dict[str, Tally] = {}
+
+    steady: tuple[int, int] | None = None
+    """Since when the rule has grown by no more than a tenth, and from what size."""
+    sizes: list[Size] = []
+    doubles_at: int = 0
+    bursts: list[Burst] = []
+    peaks: list[tuple[int, int]] = []
+    """Day and size, since the last release."""
+    today: Day = msgspec.field(default_factory=lambda: Day(0))
 
     withdrawals: int = 0
     purged_through: int = 0
@@ -318,8 +379,8 @@ class Rule(msgspec.Struct, omit_defaults=True):
             return "merged"
         if row.withdrawal:
             return "withdrawn"
-        if row.waiting:
-            return "held" if row.waiting <= self.held_through and "breaker" in self.stops else "pending"
+        if number := row.waiting or row.blanking:
+            return "held" if number <= self.held_through and "breaker" in self.stops else "pending"
         return "pending" if row.pending else "delivered"
 
 
@@ -350,5 +411,7 @@ class RecordTables:
         """By digest and then id, for the records in the target."""
         self.duplicates: Table[tuple[str, str], str] = Table(txn, b"u", by_id, str)
         """For each record reported as a duplicate, the record that it matched."""
+        self.days: Table[tuple[str, int], Day] = Table(txn, b"y", by_number, Day)
+        """The last 30 before `Rule.today`, except those on which nothing happened."""
         self.answers: Table[tuple[str, str], dict[str, Any]] = Table(txn, b"c", by_id, dict[str, Any])
         """By command id."""

@@ -22,7 +22,8 @@ def open_stop(
     stop = rule.stops[kind] = OpenStop(rule.stop_count, max(ctx.now, issued_ms), actor, note, finding)
     fields: dict[str, Any] = {}
     if finding is not None:
-        stop.counted = DeletionRange(stop.stop_id, rule.deletions, rule.waiting, rule.spiked)
+        stop.counted = DeletionRange(stop.stop_id, rule.deletions, rule.waiting, rule.spiked, blankings=rule.blankings)
+        stop.counted.fields = {name: tally.waiting for name, tally in rule.fields.items()}
         fields["finding"] = finding
     ctx.emit_rule_outcome("stop.opened", stop_id=stop.stop_id, kind=kind, state=rule.state, actor=actor, **fields)
 

@@ -4,22 +4,25 @@ from collections.abc import Iterator
 
 from . import counts, emitter, stops, withdrawals
 from .rule_context import DELAY_TIMER, RuleContext
-from .state import Deletion, Row
+from .state import Deletion, Row, Rule
 
 _LOOKUPS = 4
 
 
 def add(ctx: RuleContext, row: Row, deletion: Deletion) -> None:
-    if not row.in_target:
+    rule = ctx.rule
+    drop_blanking(ctx, row)
+    if not row.in_target and not deletion.fields:
         withdrawals.withdraw(ctx, row, deletion)
         return
-    rule = ctx.rule
-    rule.deletions += 1
-    rule.waiting += 1
-    rule.absences += deletion.cause == "absence"
-    rule.spiked += deletion.spike
-    row.waiting, row.called_off = rule.deletions, False
-    ctx.waiting.insert((ctx.name, row.waiting), deletion)
+    rule.deletions = number = rule.deletions + 1
+    if deletion.fields:
+        row.blanking = number
+    else:
+        row.waiting, row.called_off = number, False
+        rule.today.deletions += 1
+    _count(rule, row, deletion, +1)
+    ctx.waiting.insert((ctx.name, number), deletion)
     ctx.save(deletion.id, row)
     if DELAY_TIMER not in rule.timers:
         ctx.schedule(DELAY_TIMER, ctx.now + rule.policy.deletion_delay_ms)
@@ -28,20 +31,21 @@ def add(ctx: RuleContext, row: Row, deletion: Deletion) -> None:
 
 
 def remove(ctx: RuleContext, row: Row) -> Deletion:
-    rule, number = ctx.rule, row.waiting
+    rule, number = ctx.rule, row.waiting or row.blanking
     deletion = ctx.waiting[ctx.name, number]
     ctx.waiting.delete((ctx.name, number))
-    row.waiting = 0
+    _count(rule, row, deletion, -1)
+    row.waiting = row.blanking = 0
     ctx.save(deletion.id, row)
-    rule.waiting -= 1
-    rule.absences -= deletion.cause == "absence"
-    rule.spiked -= deletion.spike
     rule.held -= number <= rule.held_through
     hold = rule.stops.get("breaker")
     for counted in (rule.release, hold.counted if hold else None):
         if counted is not None and number <= counted.through:
             counted.waiting -= 1
             counted.spiked -= deletion.spike
+            counted.blankings -= bool(deletion.fields)
+            for name in deletion.counted_as:
+                counted.fields[name] -= 1
     if rule.release is not None and not rule.release.waiting:
         rule.release = None
     if not rule.waiting:
@@ -52,15 +56,44 @@ def remove(ctx: RuleContext, row: Row) -> Deletion:
     return deletion
 
 
-def keep(ctx: RuleContext, record_id: str, row: Row) -> None:
-    """Call off a record's deletion, though the source has not taken it back."""
+def call_off(ctx: RuleContext, row: Row) -> Deletion:
     deletion = remove(ctx, row)
+    ctx.emit_record_outcome("kept", deletion.id, **blanked_fields(deletion))
+    return deletion
+
+
+def keep(ctx: RuleContext, record_id: str, row: Row) -> None:
+    """Call off a record's deletion or blanking, though the source has not taken it back."""
+    deletion = call_off(ctx, row)
+    if deletion.fields:
+        return
     if deletion.spike:
         counts.distrust(ctx.rule, deletion.observations[0])
     row.called_off = True
-    ctx.emit_record_outcome("kept", record_id)
     if row.pending is not None:
         emitter.dispatch(ctx, record_id, row)
+
+
+def drop_blanking(ctx: RuleContext, row: Row) -> None:
+    """The whole record is leaving, so it keeps its values."""
+    if row.blanking:
+        call_off(ctx, row)
+
+
+def blanked_fields(deletion: Deletion) -> dict[str, list[str]]:
+    """What tells a blanking's `held` and `kept` from a deletion's."""
+    return {"fields": deletion.fields} if deletion.fields else {}
+
+
+def _count(rule: Rule, row: Row, deletion: Deletion, change: int) -> None:
+    rule.waiting += change
+    if deletion.cause == "absence":
+        rule.absences += change
+        rule.spiked += change * deletion.spike
+    elif deletion.fields:
+        rule.blankings += change
+    for tally in counts.tallies(rule, row, deletion):
+        tally.waiting += change
 
 
 def scan(ctx: RuleContext, after: int = 0) -> Iterator[tuple[int, Deletion]]:

@@ -23,6 +23,7 @@ def withdraw(ctx: RuleContext, row: Row, deletion: Deletion, stop_id: int | None
     ctx.withdrawals.insert((ctx.name, row.withdrawal), withdrawal)
     emitter.leave_target(ctx, deletion.id, row, "withdrawn")
     if held_by_target:
+        rule.today.withdrawn += 1
         emitter.send(ctx, deletion.id, row, "withdrawn", describe(row, withdrawal))
     if "purge" not in rule.timers:
         ctx.schedule("purge", ctx.now + rule.policy.retention_ms)

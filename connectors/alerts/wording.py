@@ -57,9 +57,16 @@ class Wording(NamedTuple):
 
 def finding_sentence(finding: Finding) -> str:
     """Why the breaker tripped, as one sentence."""
-    verb = "was" if finding.waiting == 1 else "were"
-    waiting = f"{finding.waiting:,} of {counted(finding.known, 'record')} {verb} about to be withdrawn"
-    if finding.waiting <= finding.threshold:
+    part, count = finding.part, finding.waiting - finding.causes.get("blanking", 0)
+    count, known = (part.waiting, part.known) if part else (count, finding.known)
+    records = counted(known, "record")
+    if part and part.burst_at:
+        records = f"the {records} from before the rule doubled on {part.burst_at:%Y-%m-%d}"
+    fate = "be withdrawn"
+    if part and part.field is not None:
+        fate = "lose a value" if part.field == "*" else f"lose their “{part.field}”"
+    waiting = f"{count:,} of {records} {'was' if count == 1 else 'were'} about to {fate}"
+    if count <= finding.threshold:
         return f"{waiting}, and {finding.spiked:,} of them went missing in a spike, which always needs approval."
     if finding.threshold == finding.limit:
         return f"{waiting}, more than the limit of {finding.limit:,}."
@@ -151,6 +158,12 @@ def _alert(alert: Alert) -> tuple[str, str]:
                 "the target differs from the ledger",
                 f"The table has {counted(alert.count, 'row')} missing or wrong. "
                 "`holdback target rebuild` puts it right from the ledger.",
+            )
+        case "target_shrunk":
+            return (
+                "the target has lost half its records",
+                f"It is down to {records}, from {alert.limit or 0:,} within the last 30 days. Each loss was within "
+                "the limit, so nobody has approved this. Check that the source is not slowly losing records.",
             )
         case "truncate_partial":
             expected = "" if alert.limit is None else f" of the {alert.limit:,} expected"

@@ -1024,8 +1024,8 @@ components:
         rule: {type: string}
         type: {const: alert, type: string}
         kind:
-          enum: [mark_spike, mark_stale, clear_burst, not_converging, truncate_partial, target_down, target_differs, records_refused,
-            source_failing]
+          enum: [mark_spike, mark_stale, clear_burst, not_converging, truncate_partial, target_shrunk, target_down, target_differs,
+            records_refused, source_failing]
           type: string
         count: {type: integer}
         limit:
@@ -1084,6 +1084,16 @@ components:
         type: {const: applied, type: string}
       required: [at, seq, rule, command_id, action, actor, note, issued_at, type]
       title: Applied
+      type: object
+    Burst:
+      description: The rule doubled within a window, so the records that it had before have a limit of their own.
+      properties:
+        at: {format: date-time, type: string}
+        known: {type: integer}
+        limit: {type: integer}
+        threshold: {type: integer}
+      required: [at, known, limit, threshold]
+      title: Burst
       type: object
     Cancellation:
       description: Withdraws a request, whether or not it has arrived.
@@ -1293,6 +1303,8 @@ components:
         limit: {type: integer}
         allowance: {type: integer}
         threshold: {type: integer}
+        blankings: {default: 0, description: How many of `waiting` are changes that blank a guarded field. They do not count
+            against `threshold`., type: integer}
       required: [known, waiting, held, marked, failed, deferred, withdrawn, recent, limit, allowance, threshold]
       title: Counts
       type: object
@@ -1563,6 +1575,13 @@ components:
           items: {type: string}
           type: array
         spiked: {default: 0, description: How many were marked in a spike. One is enough to trip., type: integer}
+        part:
+          anyOf:
+          - {$ref: '#/components/schemas/Part'}
+          - {type: 'null'}
+          default: null
+          description: Set if it is a part that went over its limit. `threshold`, `limit`, `recent` and `allowance` are then
+            its own.
       required: [waiting, known, threshold, limit, recent, allowance, causes, sample]
       title: Finding
       type: object
@@ -1575,6 +1594,11 @@ components:
         id: {type: string}
         type: {const: held, type: string}
         stop_id: {type: integer}
+        fields:
+          default: []
+          description: 'If set, the record stays either way: what waits is a change that blanks these guarded fields.'
+          items: {type: string}
+          type: array
       required: [at, seq, rule, id, type, stop_id]
       title: Held
       type: object
@@ -1623,6 +1647,11 @@ components:
         rule: {type: string}
         id: {type: string}
         type: {const: kept, type: string}
+        fields:
+          default: []
+          description: If set, what was called off is the blanking of these fields.
+          items: {type: string}
+          type: array
       required: [at, seq, rule, id, type]
       title: Kept
       type: object
@@ -1959,6 +1988,24 @@ components:
           default: null
       required: [stop_id, kind, actor, note, opened_at]
       title: OpenStop
+      type: object
+    Part:
+      description: Some of what waits, which has a limit of its own.
+      properties:
+        field:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          description: The guarded field that they blank. Null for deletions of whole records.
+        burst_at:
+          anyOf:
+          - {format: date-time, type: string}
+          - {type: 'null'}
+          description: When the rule doubled, if only the records that it had before then are counted.
+        waiting: {type: integer}
+        known: {type: integer}
+      required: [field, burst_at, waiting, known]
+      title: Part
       type: object
     Progress:
       properties:
@@ -2460,6 +2507,10 @@ components:
           - {type: 'null'}
           default: null
           description: Null unless what a release approved is still being withdrawn.
+        bursts:
+          default: []
+          items: {$ref: '#/components/schemas/Burst'}
+          type: array
       required: [type, rule, at, seq, state, settings, counts, stops]
       title: RuleState
       type: object
@@ -2531,6 +2582,12 @@ components:
           - {type: 'null'}
           default: null
           description: The most records to withdraw in a second. By default they are not paced.
+        guard_fields:
+          default: []
+          description: The data fields whose blanking must pass the breaker, or `["*"]` for all.
+          items: {maxLength: 512, minLength: 1, type: string}
+          maxItems: 256
+          type: array
       title: Settings
       type: object
     SettingsPatch:
@@ -2601,6 +2658,12 @@ components:
           - {type: 'null'}
           default: null
           description: The most records to withdraw in a second. By default they are not paced.
+        guard_fields:
+          default: []
+          description: The data fields whose blanking must pass the breaker, or `["*"]` for all.
+          items: {maxLength: 512, minLength: 1, type: string}
+          maxItems: 256
+          type: array
       title: SettingsPatch
       type: object
     Settled:
@@ -2884,7 +2947,7 @@ components:
           - {type: string}
           - {type: 'null'}
         cause:
-          enum: [deletion, absence, move]
+          enum: [deletion, absence, move, blanking]
           type: string
         batch:
           anyOf:

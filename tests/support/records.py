@@ -139,8 +139,16 @@ class Rig:
         waiting = {key[1]: deletion for key, deletion in tables.waiting.scan("r")}
         withdrawn = {key[1]: withdrawal.deletion.id for key, withdrawal in tables.withdrawals.scan("r")}
         assert {number: deletion.id for number, deletion in waiting.items()} == {
-            row.waiting: id for id, row in rows.items() if row.waiting
+            row.waiting or row.blanking: id for id, row in rows.items() if row.waiting or row.blanking
         }
+        assert rule.blankings == sum(bool(row.blanking and row.live) for row in rows.values())
+        assert Counter({name: tally.waiting for name, tally in rule.fields.items()}) == Counter(
+            name for deletion in waiting.values() for name in deletion.counted_as
+        )
+        for burst in rule.bursts:
+            assert burst.deletions.waiting == sum(
+                row.number < burst.rows or row.waiting <= burst.through for row in rows.values() if row.waiting
+            )
         assert withdrawn == {row.withdrawal: id for id, row in rows.items() if row.withdrawal}
         assert all(number > rule.waiting_after for number in waiting)
         assert all(number > rule.purged_through for number in withdrawn)

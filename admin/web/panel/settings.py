@@ -37,6 +37,7 @@ GROUPS: Final = {
         Setting("withdraw_rate", "rate", "Pace", "The most to withdraw in a second. Leave it empty for no pacing."),
         Setting("retention", "duration", "Retention", "How long a withdrawn record can be restored."),
         Setting("delete_policy", "policy", "Deletions are", "Ignoring them also calls off those that wait now."),
+        Setting("guard_fields", "lines", "Guarded fields", "Blanking one counts as a deletion. One to a line, or *."),
         Setting("allow_moves", "flag", "Let moves pass", "A deletion flagged as a move is then not counted."),
     ),
     "Listings": (
