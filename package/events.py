@@ -19,6 +19,7 @@ from .schemas.notice_events import DeliveryClaim as DeliveryClaim
 from .schemas.notice_events import DeliveryResult as DeliveryResult
 from .schemas.notice_events import Notification as Notification
 from .schemas.notice_events import Read as Read
+from .schemas.notice_events import RecallResult as RecallResult
 from .schemas.notice_events import Recipient as Recipient
 from .schemas.notice_events import Redact as Redact
 from .schemas.notice_events import Retire as Retire

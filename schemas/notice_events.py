@@ -104,26 +104,44 @@ class Redact(NoticeEvent):
     request_id: Id
 
 
-class DeliveryClaim(NoticeEvent):
+class SenderEvent(NoticeEvent):
+    delivery_id: Note
+
+
+class DeliveryClaim(SenderEvent):
     """A sender asks for leave to send a queued delivery."""
 
     type: Literal["delivery.claim"] = "delivery.claim"
-    delivery_id: Note
     sender: Name
     """Unique to the sender's process."""
 
 
-class DeliveryResult(NoticeEvent):
+class DeliveryResult(SenderEvent):
     """A sender's report on a granted attempt."""
 
     type: Literal["delivery.result"] = "delivery.result"
-    delivery_id: Note
     attempt: Count
     ok: bool
     handle: Note | None = None
     retry_after: Duration | None = None
     permanent: bool = False
     error: str | None = None
+    maybe_sent: bool = False
+    """On a failure: the provider may have taken the message all the same, as when its answer never came."""
 
 
-NOTICE_EVENTS = (Notification, Cancellation, Read, Retire, Redact, DeliveryClaim, DeliveryResult)
+class RecallResult(SenderEvent):
+    """A sender's report on one try at a `delivery.recall`."""
+
+    type: Literal["recall.result"] = "recall.result"
+    attempt: Count
+    """As in the recall."""
+    maybe_sent: bool = False
+    """As in the recall."""
+    ok: bool
+    permanent: bool = False
+    """On a failure: the sender will not try again."""
+    error: str | None = None
+
+
+NOTICE_EVENTS = (Notification, Cancellation, Read, Retire, Redact, DeliveryClaim, DeliveryResult, RecallResult)

@@ -106,6 +106,8 @@ class DeliveryUpdate(DeliveryOutcome):
     """On `delivery.refused`: the delivery's state, or `expired` or `unknown`."""
     error: str | None = None
     """On `delivery.failed`: why the last attempt failed."""
+    maybe_sent: bool = False
+    """On `delivery.failed` and `delivery.cancelled`: an attempt may have gone out, though none was reported as sent."""
 
 
 class DeliveryGranted(DeliveryOutcome):
@@ -124,7 +126,7 @@ class DeliveryGranted(DeliveryOutcome):
 
 
 class DeliveryRecall(DeliveryOutcome):
-    """What was sent no longer applies."""
+    """What was sent no longer applies, and its sender is asked to recall it."""
 
     type: Literal["delivery.recall"]
     to: str | None
@@ -132,6 +134,18 @@ class DeliveryRecall(DeliveryOutcome):
     definition: str | None = None
     title: str | None = None
     """The notice's title when it was withdrawn, unless that was redacted."""
+    maybe_sent: bool = False
+    """The message may never have gone out. There is no `handle`, and no `title` for the recall to give away."""
+
+
+class RecallUpdate(DeliveryOutcome):
+    """A sender reported on a recall. While it is pending, the sender has failed and will try again."""
+
+    type: Literal["recall.pending", "recall.done", "recall.failed"]
+    error: str | None = None
+    """Why the last try failed."""
+    maybe_sent: bool = False
+    """As in the recall."""
 
 
 NOTICE_OUTCOMES = (
@@ -146,4 +160,5 @@ NOTICE_OUTCOMES = (
     DeliveryUpdate,
     DeliveryGranted,
     DeliveryRecall,
+    RecallUpdate,
 )

@@ -10,6 +10,7 @@ from .history import History
 from .inboxes import Inboxes
 from .jobs import AnyJob, CloseNotices, Dispatch, ForgetNotices, QueueDeliveries, RedactNotices, RetireRequests
 from .notice_context import NoticeContext
+from .recalls import Recalls
 from .requests import Requests
 from .tombstones import Tombstones
 
@@ -21,7 +22,8 @@ class NoticesAgent(Agent):
     def __init__(self, context: Context) -> None:
         self._context = context
         ctx = NoticeContext(context)
-        tombstones, history, deliveries = Tombstones(ctx), History(ctx), Deliveries(ctx)
+        tombstones, history, recalls = Tombstones(ctx), History(ctx), Recalls(ctx)
+        deliveries = Deliveries(ctx, recalls)
         inboxes = Inboxes(ctx, deliveries, history)
         requests = Requests(ctx, tombstones, inboxes)
         self._events: dict[str, Callable[[Any], None]] = {
@@ -32,6 +34,7 @@ class NoticesAgent(Agent):
             "read": inboxes.read,
             "delivery.claim": deliveries.claim,
             "delivery.result": deliveries.result,
+            "recall.result": recalls.result,
         }
         # The kinds of timer are stored, so they are part of the state format.
         self._timers: dict[str, Callable[[Timer], None]] = {

@@ -1,4 +1,4 @@
-"""Deliveries: the claim protocol, retries and recall."""
+"""Deliveries: the claim protocol and retries."""
 
 from typing import Final
 
@@ -9,18 +9,19 @@ from ..context import Work
 from . import ids
 from .jobs import QueueDeliveries
 from .notice_context import NoticeContext
-from .state import Delivery, Notice, Send
+from .recalls import Recalls
+from .state import ERROR_CHARS, Delivery, Notice, Send
 from .transitions import DeliveryTrigger
 
 GRANT_MS: Final = 60_000
 FIRST_RETRY_MS: Final = 30_000
 MAX_ATTEMPTS: Final = 8
-_ERROR_CHARS: Final = 1000
 
 
 class Deliveries:
-    def __init__(self, ctx: NoticeContext) -> None:
+    def __init__(self, ctx: NoticeContext, recalls: Recalls) -> None:
         self._ctx = ctx
+        self._recalls = recalls
 
     def create(self, tenant: str, notice: Notice, channels: list[str]) -> None:
         for channel in channels:
@@ -44,10 +45,9 @@ class Deliveries:
         """The notice's last open contributor has closed. A granted delivery waits for its result."""
         for delivery in self._ctx.deliveries_of(tenant, notice):
             if delivery.state in ("queued", "retrying"):
-                self._transition(tenant, delivery, "call_off")
-                self._ctx.emit_delivery(tenant, "delivery.cancelled", notice, delivery)
-            elif delivery.state == "sent" and notice.withdrawn:
-                self._recall(tenant, notice, delivery, delivery.sends)
+                self._cancel(tenant, notice, delivery)
+            elif notice.withdrawn:
+                self._recalls.ask(tenant, notice, delivery, delivery.sends)
 
     def claim(self, event: DeliveryClaim) -> None:
         tenant, now = event.tenant, self._ctx.now
@@ -60,7 +60,7 @@ class Deliveries:
             reason = "expired" if delivery.state == "queued" else delivery.state
             self._ctx.emit_delivery(tenant, "delivery.refused", notice, delivery, sender=event.sender, reason=reason)
             return
-        delivery.granted = delivery.attempt
+        delivery.unconfirmed, delivery.granted = delivery.doubtful, delivery.attempt
         self._transition(tenant, delivery, "claim")
         self._set_timer(tenant, delivery, "grant", GRANT_MS)
         self._ctx.emit_delivery(
@@ -80,12 +80,14 @@ class Deliveries:
         if delivery is None or not 1 <= event.attempt <= delivery.granted:
             self._ctx.emit(tenant, "ignored", reason="unknown", delivery_id=event.delivery_id)
         elif not _is_new_result(delivery, event):
-            self._ctx.emit(tenant, "ignored", reason="duplicate", delivery_id=event.delivery_id)
+            self._late_result(delivery, event)
         elif event.ok:
             self._succeed(tenant, delivery, Send(event.attempt, event.handle))
         else:
             delivery.reported = event.attempt
-            delivery.error = event.error and event.error[:_ERROR_CHARS]
+            if event.maybe_sent:
+                delivery.unconfirmed.append(event.attempt)
+            delivery.error = event.error and event.error[:ERROR_CHARS]
             wait_ms = None if event.retry_after is None else to_ms(event.retry_after)
             self._fail(tenant, delivery, wait_ms, permanent=event.permanent)
 
@@ -113,16 +115,32 @@ class Deliveries:
         self._transition(tenant, delivery, "success")
         self._ctx.emit_delivery(tenant, "delivery.sent", notice, delivery, attempt=send.attempt)
         if notice.withdrawn:
-            self._recall(tenant, notice, delivery, [send])
+            self._recalls.ask(tenant, notice, delivery, [send])
+
+    def _late_result(self, delivery: Delivery, event: DeliveryResult) -> None:
+        """It moves the delivery nowhere, but may settle the doubt about its attempt."""
+        if event.attempt in delivery.doubtful and (event.ok or not event.maybe_sent):
+            delivery.unconfirmed = [attempt for attempt in delivery.unconfirmed if attempt != event.attempt]
+            if event.attempt == delivery.granted:
+                delivery.reported = event.attempt
+            self._ctx.deliveries.put((event.tenant, delivery.id), delivery)
+        self._ctx.emit(event.tenant, "ignored", reason="duplicate", delivery_id=event.delivery_id)
+
+    def _cancel(self, tenant: str, notice: Notice, delivery: Delivery) -> None:
+        self._transition(tenant, delivery, "call_off")
+        self._ctx.emit_delivery(tenant, "delivery.cancelled", notice, delivery, **_doubt(delivery))
+        if notice.withdrawn:
+            self._recalls.ask(tenant, notice, delivery, [])
 
     def _fail(self, tenant: str, delivery: Delivery, wait_ms: int | None, *, permanent: bool) -> None:
         notice = self._ctx.notices[tenant, delivery.notice_id]
         if notice.closer:
-            self._transition(tenant, delivery, "call_off")
-            self._ctx.emit_delivery(tenant, "delivery.cancelled", notice, delivery)
+            self._cancel(tenant, notice, delivery)
         elif permanent or delivery.attempt >= MAX_ATTEMPTS:
             self._transition(tenant, delivery, "give_up")
-            self._ctx.emit_delivery(tenant, "delivery.failed", notice, delivery, error=delivery.error)
+            self._ctx.emit_delivery(
+                tenant, "delivery.failed", notice, delivery, error=delivery.error, **_doubt(delivery)
+            )
         else:
             if delivery.state == "granted":
                 self._transition(tenant, delivery, "failure")
@@ -130,22 +148,6 @@ class Deliveries:
             if wait_ms is not None:
                 self._set_timer(tenant, delivery, "retry", wait_ms)
             self._ctx.deliveries.put((tenant, delivery.id), delivery)
-
-    def _recall(self, tenant: str, notice: Notice, delivery: Delivery, sends: list[Send]) -> None:
-        self._transition(tenant, delivery, "recall")
-        content = self._ctx.content(tenant, notice)
-        for send in sends:
-            self._ctx.emit_delivery(
-                tenant,
-                "delivery.recall",
-                notice,
-                delivery,
-                attempt=send.attempt,
-                to=notice.to.get(delivery.channel),
-                handle=send.handle,
-                definition=content["definition"],
-                title=content["title"],
-            )
 
     def _refuse_unknown(self, event: DeliveryClaim) -> None:
         if (parts := ids.split_delivery_id(event.delivery_id)) is None:
@@ -175,6 +177,10 @@ class Deliveries:
         self._ctx.timers.cancel(delivery.timer)
         delivery.timer = self._ctx.timers.set(self._ctx.now + wait_ms, kind, tenant, delivery.id)
         self._ctx.deliveries.put((tenant, delivery.id), delivery)
+
+
+def _doubt(delivery: Delivery) -> dict[str, bool]:
+    return {"maybe_sent": True} if delivery.doubtful else {}
 
 
 def _is_new_result(delivery: Delivery, result: DeliveryResult) -> bool:

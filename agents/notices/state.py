@@ -1,7 +1,7 @@
 """What the notices side stores. The order of each class's fields is part of the state format."""
 
 from collections.abc import Iterator
-from typing import Final, Literal
+from typing import Final, Literal, get_args
 
 from msgspec import Raw
 
@@ -13,8 +13,10 @@ from .transitions import DELIVERY, REQUEST, DeliveryState, DeliveryTrigger, Requ
 
 HISTORY_MS: Final = 30 * 86_400_000
 AUDIENCE_CHUNK: Final = 100
+ERROR_CHARS: Final = 1000
 
 TombstoneKind = Literal["request_id", "supersede_key", "redaction"]
+RecallState = Literal["failed", "pending", "requested", "done"]
 Addressee = tuple[str, dict[str, str]]
 """A recipient, and an address for each channel."""
 
@@ -104,9 +106,17 @@ class Notice(Stored):
         return self.last_expiry is not None and now_ms < descending(self.last_expiry[0])
 
 
+class Recall(Stored):
+    state: RecallState
+    changed_ms: int
+    error: str | None = None
+
+
 class Send(Stored):
     attempt: int
     handle: str | None
+    recall: Recall | None = None
+    """What a sender last reported of its recall."""
 
 
 class Delivery(Stored):
@@ -124,10 +134,29 @@ class Delivery(Stored):
     error: str | None = None
     sends: list[Send] = []
     """More than one only if a result came so late that another attempt had been granted."""
+    unconfirmed: list[int] = []
+    """Failed attempts that may have gone out: their sender said so, or had not reported by the next grant."""
+    blind_recall: Recall | None = None
+    """The recall that was asked for with no handle, because the delivery may have been sent."""
 
     @property
     def id(self) -> str:
         return ids.delivery_id(self.notice_id, self.channel)
+
+    @property
+    def doubtful(self) -> list[int]:
+        """The attempts that have ended and may have gone out, though they were not reported as sent."""
+        silent = [self.granted] if self.granted > self.reported and self.state != "granted" else []
+        sent = [send.attempt for send in self.sends]
+        return [attempt for attempt in (*self.unconfirmed, *silent) if attempt not in sent]
+
+    @property
+    def recall(self) -> Recall | None:
+        """Of the recalls of its messages, the one that is furthest from done."""
+        if self.state != "recalled":
+            return self.blind_recall
+        recalls = [send.recall or Recall("requested", self.changed_ms) for send in self.sends]
+        return min(recalls, key=lambda recall: get_args(RecallState).index(recall.state))
 
     def transition(self, trigger: DeliveryTrigger, now_ms: int) -> None:
         self.state, self.changed_ms = DELIVERY[self.state, trigger], now_ms

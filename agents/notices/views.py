@@ -11,7 +11,7 @@ from ...schemas.fields import Data, Time
 from ...schemas.times import from_ms
 from ...tables.store import Store
 from ...tables.table import Transaction
-from .state import Delivery, Notice, NoticeTables, Request, descending
+from .state import Delivery, Notice, NoticeTables, RecallState, Request, descending
 from .transitions import DeliveryState, RequestState, RequestTrigger
 
 MAX_LIMIT: Final = 200
@@ -79,14 +79,25 @@ class Inbox(View):
     """Pass it as `after` for the next page. Null on the last."""
 
 
+class RecallView(View):
+    state: RecallState
+    """`requested`: no sender has reported on it. `pending`: it failed, and its sender will try again."""
+    since: Time
+    error: str | None
+
+
 class DeliveryView(View):
     delivery_id: str
     channel: str
     state: DeliveryState
+    """`recalled` says only that a recall was asked for: `recall` says how that went."""
     since: Time
     attempts: int
     """How many have been granted."""
     error: str | None
+    maybe_sent: bool
+    """An attempt that was not reported as sent may have gone out."""
+    recall: RecallView | None
 
 
 class Told(NoticeView):
@@ -228,6 +239,7 @@ def _told(tables: NoticeTables, tenant: str, request: Request, notice: Notice) -
 
 
 def _delivery(delivery: Delivery) -> DeliveryView:
+    recall = delivery.recall
     return DeliveryView(
         delivery_id=delivery.id,
         channel=delivery.channel,
@@ -235,4 +247,6 @@ def _delivery(delivery: Delivery) -> DeliveryView:
         since=from_ms(delivery.changed_ms),
         attempts=delivery.granted,
         error=delivery.error,
+        maybe_sent=bool(delivery.doubtful),
+        recall=RecallView(state=recall.state, since=from_ms(recall.changed_ms), error=recall.error) if recall else None,
     )

@@ -8,7 +8,7 @@ from msgspec import Raw
 from ...schemas.catalog import Event, Tick
 from ...schemas.codec import decode
 from ...schemas.jsontext import NULL, dumps
-from ...schemas.notice_events import DeliveryClaim, DeliveryResult, NoticeEvent
+from ...schemas.notice_events import NoticeEvent, SenderEvent
 from ...schemas.record_events import RecordEvent
 from ...schemas.rejections import InputError
 
@@ -19,7 +19,7 @@ _read_value = msgspec.json.Decoder().decode
 def admit(value: bytes, now_ms: int | None = None) -> Event:
     """Validate an event, or raise `InputError`. The right to INSERT must not allow commands or a sender's events."""
     event = decode(value, None, now_ms)
-    if isinstance(event, RecordEvent | NoticeEvent) and not isinstance(event, DeliveryClaim | DeliveryResult):
+    if isinstance(event, RecordEvent | NoticeEvent) and not isinstance(event, SenderEvent):
         return event
     kind = "a worker's" if isinstance(event, Tick) else "a sender's" if isinstance(event, NoticeEvent) else "a command"
     name = event.model_dump(include={"type"})["type"]

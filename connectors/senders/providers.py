@@ -16,7 +16,7 @@ from ..transport.webhook import Webhook
 from .config import SenderConfig, SlackSenderConfig, SmtpSenderConfig, WebhookSenderConfig
 
 _MESSAGE_ID = re.compile(r"<[!-;=?-~]{3,900}>")
-_NOT_IN_PAYLOAD = {"type", "at", "seq", "sender", "expires_at", "handle"}
+_NOT_IN_PAYLOAD = {"type", "at", "seq", "sender", "expires_at", "handle", "maybe_sent"}
 
 
 class Provider(Protocol):

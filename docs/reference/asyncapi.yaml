@@ -384,6 +384,18 @@ channels:
           - required: [type]
             properties:
               type: {const: delivery.result}
+      recall.result:
+        name: recall.result
+        summary: A sender's report on one try at a `delivery.recall`.
+        bindings:
+          kafka:
+            key: {type: string, description: The tenant.}
+        payload:
+          allOf:
+          - {$ref: '#/components/schemas/RecallResult'}
+          - required: [type]
+            properties:
+              type: {const: recall.result}
       tick:
         name: tick
         summary: Moves a partition's clock to the time at which it was appended. Workers append their own.
@@ -938,7 +950,7 @@ channels:
               type: {const: delivery.granted}
       delivery.recall:
         name: delivery.recall
-        summary: What was sent no longer applies.
+        summary: What was sent no longer applies, and its sender is asked to recall it.
         bindings:
           kafka:
             key: {type: string, description: The tenant.}
@@ -948,6 +960,42 @@ channels:
           - required: [type]
             properties:
               type: {const: delivery.recall}
+      recall.pending:
+        name: recall.pending
+        summary: A sender reported on a recall. While it is pending, the sender has failed and will try again.
+        bindings:
+          kafka:
+            key: {type: string, description: The tenant.}
+        payload:
+          allOf:
+          - {$ref: '#/components/schemas/RecallUpdate'}
+          - required: [type]
+            properties:
+              type: {const: recall.pending}
+      recall.done:
+        name: recall.done
+        summary: A sender reported on a recall. While it is pending, the sender has failed and will try again.
+        bindings:
+          kafka:
+            key: {type: string, description: The tenant.}
+        payload:
+          allOf:
+          - {$ref: '#/components/schemas/RecallUpdate'}
+          - required: [type]
+            properties:
+              type: {const: recall.done}
+      recall.failed:
+        name: recall.failed
+        summary: A sender reported on a recall. While it is pending, the sender has failed and will try again.
+        bindings:
+          kafka:
+            key: {type: string, description: The tenant.}
+        payload:
+          allOf:
+          - {$ref: '#/components/schemas/RecallUpdate'}
+          - required: [type]
+            properties:
+              type: {const: recall.failed}
   rejected:
     address: '{prefix}.rejected'
     description: Input that could not be used.
@@ -1345,8 +1393,8 @@ components:
       description: A sender asks for leave to send a queued delivery.
       properties:
         tenant: {maxLength: 512, minLength: 1, type: string}
-        type: {const: delivery.claim, default: delivery.claim, type: string}
         delivery_id: {type: string}
+        type: {const: delivery.claim, default: delivery.claim, type: string}
         sender: {description: Unique to the sender's process., maxLength: 512, minLength: 1, type: string}
       required: [tenant, delivery_id, sender]
       title: DeliveryClaim
@@ -1394,7 +1442,7 @@ components:
       title: DeliveryGranted
       type: object
     DeliveryRecall:
-      description: What was sent no longer applies.
+      description: What was sent no longer applies, and its sender is asked to recall it.
       properties:
         at: {description: The partition's clock when it happened., format: date-time, type: string}
         seq: {description: Counts up from 1 for each key on each topic., type: integer}
@@ -1424,6 +1472,8 @@ components:
           - {type: 'null'}
           default: null
           description: The notice's title when it was withdrawn, unless that was redacted.
+        maybe_sent: {default: false, description: 'The message may never have gone out. There is no `handle`, and no `title`
+            for the recall to give away.', type: boolean}
       required: [at, seq, tenant, delivery_id, notice_id, recipient, channel, attempt, type, to, handle]
       title: DeliveryRecall
       type: object
@@ -1431,8 +1481,8 @@ components:
       description: A sender's report on a granted attempt.
       properties:
         tenant: {maxLength: 512, minLength: 1, type: string}
-        type: {const: delivery.result, default: delivery.result, type: string}
         delivery_id: {type: string}
+        type: {const: delivery.result, default: delivery.result, type: string}
         attempt: {exclusiveMaximum: 9223372036854775808, minimum: 0, type: integer}
         ok: {type: boolean}
         handle:
@@ -1452,6 +1502,8 @@ components:
           - {type: string}
           - {type: 'null'}
           default: null
+        maybe_sent: {default: false, description: 'On a failure: the provider may have taken the message all the same, as
+            when its answer never came.', type: boolean}
       required: [tenant, delivery_id, attempt, ok]
       title: DeliveryResult
       type: object
@@ -1487,6 +1539,8 @@ components:
           - {type: 'null'}
           default: null
           description: 'On `delivery.failed`: why the last attempt failed.'
+        maybe_sent: {default: false, description: 'On `delivery.failed` and `delivery.cancelled`: an attempt may have gone
+            out, though none was reported as sent.', type: boolean}
       required: [at, seq, tenant, delivery_id, notice_id, recipient, channel, attempt, type]
       title: DeliveryUpdate
       type: object
@@ -2057,6 +2111,48 @@ components:
             can leave through the breaker.', type: boolean}
       required: [rule, actor]
       title: Rebuild
+      type: object
+    RecallResult:
+      description: A sender's report on one try at a `delivery.recall`.
+      properties:
+        tenant: {maxLength: 512, minLength: 1, type: string}
+        delivery_id: {type: string}
+        type: {const: recall.result, default: recall.result, type: string}
+        attempt: {description: As in the recall., exclusiveMaximum: 9223372036854775808, minimum: 0, type: integer}
+        maybe_sent: {default: false, description: As in the recall., type: boolean}
+        ok: {type: boolean}
+        permanent: {default: false, description: 'On a failure: the sender will not try again.', type: boolean}
+        error:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+      required: [tenant, delivery_id, attempt, ok]
+      title: RecallResult
+      type: object
+    RecallUpdate:
+      description: A sender reported on a recall. While it is pending, the sender has failed and will try again.
+      properties:
+        at: {description: The partition's clock when it happened., format: date-time, type: string}
+        seq: {description: Counts up from 1 for each key on each topic., type: integer}
+        tenant: {type: string}
+        delivery_id: {type: string}
+        notice_id: {type: string}
+        recipient: {type: string}
+        channel: {type: string}
+        attempt: {description: 'Counts from 1. On `delivery.queued`, the attempt that a claim would be granted.', type: integer}
+        type:
+          enum: [recall.pending, recall.done, recall.failed]
+          type: string
+        error:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          description: Why the last try failed.
+        maybe_sent: {default: false, description: As in the recall., type: boolean}
+      required: [at, seq, tenant, delivery_id, notice_id, recipient, channel, attempt, type]
+      title: RecallUpdate
       type: object
     Receipt:
       description: A target's report on one outcome.

@@ -81,6 +81,9 @@ class Desk:
     def report(self, attempt=1, delivery_id="a/ann/email", **fields):
         return self.send("delivery.result", delivery_id=delivery_id, attempt=attempt, **fields)
 
+    def report_recall(self, attempt=1, delivery_id="a/ann/email", **fields):
+        return self.send("recall.result", delivery_id=delivery_id, attempt=attempt, **fields)
+
     def inbox(self, recipient="ann", **paging):
         return views.inbox(self.store, TENANT, recipient, **paging)
 

@@ -103,14 +103,10 @@ def test_a_permanent_failure_is_final_and_its_error_is_kept_short(granted):
 
 
 @pytest.mark.parametrize("close", [lambda d: d.cancel("a"), lambda d: d.retire()], ids=["withdrawn", "settled"])
-@pytest.mark.parametrize(
-    "fail",
-    [lambda d: d.report(ok=False), lambda d: d.report(ok=False, permanent=True), lambda d: d.advance(60)],
-    ids=["failure", "permanent", "silence"],
-)
-def test_an_attempt_that_fails_after_the_notice_closed_is_cancelled(granted, close, fail):
+@pytest.mark.parametrize("permanent", [False, True])
+def test_an_attempt_that_fails_after_the_notice_closed_is_cancelled(granted, close, permanent):
     close(granted)
-    assert brief(fail(granted)) == ["delivery.cancelled"]
+    assert brief(granted.report(ok=False, permanent=permanent)) == ["delivery.cancelled"]
     assert granted.advance("1d") == []
 
 
