@@ -5,17 +5,15 @@ from typing import Any
 import click
 import msgspec
 
-from ...schemas.jsontext import dumps
-from ...schemas.times import format_duration
 from ..web import delivery
 from ..web.problems import Problem, not_found
+from ..web.settings import setting_text
 from .api_client import Answer, Api
 from .operator_options import audited_command, delivery_of, paged_command, print_comparison, search_option
 from .remote import operator_command
 from .terminal import age, print_facts, print_table, say, when
 
 _COUNTS = ("known", "waiting", "held", "marked", "failed", "recent", "limit")
-_DURATIONS = ("window", "deletion_delay", "refresh", "grace", "retention")
 
 
 @click.group()
@@ -51,7 +49,7 @@ def _show_rule(view: Answer) -> None:
         print_facts(facts, f"Stop {stop['stop_id']} ({stop['kind']})")
     _show_delivery(view)
     print_facts(view["counts"], "Counts")
-    print_facts({name: _setting_text(name, value) for name, value in view["settings"].items()}, "Settings")
+    print_facts({name: setting_text(name, value) for name, value in view["settings"].items()}, "Settings")
     for title, name in (("Open listing", "open_listing"), ("Last listing", "last_listing"), ("Repair", "repair")):
         if view[name] is not None:
             timed = {key: when(value) for key, value in view[name].items() if key.endswith(("_at", "as_of"))}
@@ -70,13 +68,6 @@ def _show_delivery(view: Answer) -> None:
     print_facts(facts, "Delivery")
     if state.target is not None:
         print_comparison(state.target)
-
-
-def _setting_text(name: str, value: Any) -> str:
-    """In the form that `rule set` accepts."""
-    if name in _DURATIONS and value is not None:
-        return format_duration(round(value * 1000))
-    return value if isinstance(value, str) else dumps(value).decode()
 
 
 @rule.command()

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from ...client.client import Client
+from ...connectors.outbox.config import OutboxConfig
 from ...connectors.runtime.rule_states import RuleStateTable
 from ...streams.runtime import Runtime
 from . import api, health, panel
@@ -15,13 +16,18 @@ from .api import events, topics
 
 
 def create_app(
-    runtime: Runtime, access: Access, states: RuleStateTable, stopping: threading.Event, metrics: Callable[[], bytes]
+    runtime: Runtime,
+    access: Access,
+    states: RuleStateTable,
+    stopping: threading.Event,
+    metrics: Callable[[], bytes],
+    outbox: OutboxConfig | None = None,
 ) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from other sites.
     app = FastAPI(title="Holdback", version=version("holdback"), docs_url=None, redoc_url=None)
     app.include_router(health.routes(runtime, stopping, metrics))
     app.include_router(events.routes(runtime.bus))
     app.include_router(topics.routes(runtime.bus, stopping))
-    api.install(app, runtime, Client(runtime.bus), access, states)
+    api.install(app, runtime, Client(runtime.bus), access, states, outbox)
     panel.install(app)
     return app

@@ -15,7 +15,9 @@ from ...schemas.jsontext import dumps
 from ...schemas.notice_events import Read
 from ...schemas.rejections import InputError
 from ...schemas.rule_outcomes import Applied, Refused
+from ...schemas.times import format_time
 from ...schemas.topics import Topic
+from ...streams.clock import wall_ms
 from .access import Caller
 from .problems import Problem, invalid, not_found
 from .queries.router import QueryRouter
@@ -52,6 +54,12 @@ class Commands:
             return notice
         self._client.send(Read(tenant=tenant, notice_id=notice_id))
         return self._router.await_effect(caller, query, lambda notice: notice.read) or notice
+
+    def audit(self, caller: Caller, tenant: str, action: str, note: str | None = None, **details: Any) -> None:
+        """Enter in the audit trail something that was done to a tenant's notices."""
+        about = {"tenant": tenant, "action": action, "actor": caller.name, "note": note, "details": details}
+        entry = {"type": "tenant.action", "at": format_time(wall_ms()), "rule": None, **about}
+        self._client.bus.append(Topic.RULE_OUTCOMES, [(f"tenant:{tenant}".encode(), dumps(entry))])
 
     def _shows(self, view: RuleView, answer: Applied) -> bool:
         """Whether the store and `rule-states` have caught up with the answer. Until then a settled hold looks open."""

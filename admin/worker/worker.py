@@ -51,7 +51,10 @@ class Worker(Observer):
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(number, lambda *_: self.stop())
-        self._http.start(create_app(self.runtime, self.access, self.states, self.stopping, self._render_metrics))
+        app = create_app(
+            self.runtime, self.access, self.states, self.stopping, self._render_metrics, self.config.outbox
+        )
+        self._http.start(app)
         lifecycle = threading.Thread(target=self._start_and_stop, name="lifecycle", daemon=True)
         lifecycle.start()
         try:

@@ -28,17 +28,11 @@ class SetAside(NamedTuple):
 def waiting(connection: sa.Connection, table: sa.Table) -> list[Row]:
     """The oldest committed rows. There is no cursor, so a row whose transaction commits late is simply found later."""
     event = _event(connection, table)
-    size = sa.func.length(event)
-    sizes = sa.select(table.c.id, size).where(table.c.error.is_(None)).order_by(table.c.id).limit(BATCH_ROWS)
-    ids, total_bytes = [], 0
-    for row_id, size_bytes in connection.execute(sizes).all():
-        ids.append(row_id)
-        total_bytes += size_bytes
-        if total_bytes >= BATCH_BYTES:
-            break
+    sizes = sa.select(table.c.id, sa.func.length(event)).where(table.c.error.is_(None)).order_by(table.c.id)
+    ids = _batch(connection, sizes)
     if not ids:
         return []
-    columns = table.c.id, sa.case((size <= MAX_EVENT_BYTES, event)), _created_at(connection, table)
+    columns = table.c.id, _unless_too_large(event), _created_at(connection, table)
     return [
         Row(*row) for row in connection.execute(sa.select(*columns).where(table.c.id.in_(ids)).order_by(table.c.id))
     ]
@@ -51,6 +45,31 @@ def set_aside(connection: sa.Connection, table: sa.Table) -> Iterator[SetAside]:
     while page:
         yield from (SetAside(*row) for row in page)
         page = connection.execute(query.where(table.c.id > page[-1].id)).all()
+
+
+def newest_set_aside(connection: sa.Connection, table: sa.Table) -> tuple[int, list[tuple[SetAside, bytes | None]]]:
+    """How many rows are set aside, and a batch of the newest with their events."""
+    is_aside, event = table.c.error.is_not(None), _event(connection, table)
+    total = connection.execute(sa.select(sa.func.count()).where(is_aside)).scalar_one()
+    ids = _batch(connection, sa.select(table.c.id, sa.func.length(event)).where(is_aside).order_by(table.c.id.desc()))
+    columns = table.c.id, _created_at(connection, table), table.c.error, _unless_too_large(event)
+    found = connection.execute(sa.select(*columns).where(table.c.id.in_(ids), is_aside).order_by(table.c.id.desc()))
+    return total, [(SetAside(*about), text) for *about, text in found]
+
+
+def _batch(connection: sa.Connection, sizes: sa.Select[Any]) -> list[int]:
+    """The first ids of a query of ids and sizes that fill a batch."""
+    ids, total_bytes = [], 0
+    for row_id, size_bytes in connection.execute(sizes.limit(BATCH_ROWS)).all():
+        ids.append(row_id)
+        total_bytes += size_bytes
+        if total_bytes >= BATCH_BYTES:
+            break
+    return ids
+
+
+def _unless_too_large(event: sa.ColumnElement[bytes]) -> sa.ColumnElement[Any]:
+    return sa.case((sa.func.length(event) <= MAX_EVENT_BYTES, event))
 
 
 def _event(connection: sa.Connection, table: sa.Table) -> sa.ColumnElement[bytes]:

@@ -16,6 +16,7 @@ from holdback.streams.embedded.runtime import running
 
 ROLES = {
     "ana": {"role": "support"},
+    "ben": {"role": "support"},
     "wall": {"role": "viewer"},
     "shop": {"role": "producer", "rules": ["shop-*"], "tenants": ["acme"]},
 }
@@ -77,8 +78,8 @@ class Served:
         assert response.status_code == status, response.text
         return response.json()
 
-    def command(self, rule, action, status=200, **fields):
-        response = self.http.post(path("v1", "rules", rule, "commands", action), json=fields)
+    def command(self, rule, action, status=200, caller="ana", **fields):
+        response = self.http.post(path("v1", "rules", rule, "commands", action), json=fields, headers=bearer(caller))
         assert response.status_code == status, response.text
         self.runtime.drain()
         return response.json()

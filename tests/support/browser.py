@@ -29,3 +29,18 @@ def chromium():
             yield browser
         finally:
             browser.close()
+
+
+def press(page, name, role="button"):
+    """Gives the text of the page that follows, with single spaces."""
+    with page.expect_navigation():
+        page.get_by_role(role, name=name).first.click()
+    return text_of(page)
+
+
+def follow(page, name):
+    return press(page, name, "link")
+
+
+def text_of(page):
+    return " ".join(page.inner_text("main").split())

@@ -3,26 +3,32 @@
 from fastapi import FastAPI
 
 from ....client.client import Client
+from ....connectors.outbox.config import OutboxConfig
 from ....connectors.runtime.rule_states import RuleStateTable
 from ....streams.runtime import Runtime
 from ..access import Access
 from ..commands import Commands
 from ..paths import KeepEncoded
 from ..queries import Queries
-from . import commands, notices, peers, records, rules
+from . import audit, commands, notices, peers, records, rules
 from .errors import handle_errors
 
 
 def install(
-    app: FastAPI, runtime: Runtime, client: Client, access: Access, states: RuleStateTable | None = None
+    app: FastAPI,
+    runtime: Runtime,
+    client: Client,
+    access: Access,
+    states: RuleStateTable | None = None,
+    outbox: OutboxConfig | None = None,
 ) -> None:
     """Add the routes, and what every route of the app relies on: guards, the error shape and names in paths."""
     app.state.access = access
     states = states or RuleStateTable(client.bus)
-    app.state.queries = queries = Queries.over(runtime, client, access, states)
+    app.state.queries = queries = Queries.over(runtime, client, access, states, outbox)
     app.state.commands = Commands(queries.router, states, client)
     app.add_middleware(KeepEncoded)
     handle_errors(app)
-    for module in (rules, records, commands, notices):
+    for module in (rules, records, commands, audit, notices):
         app.include_router(module.router, prefix="/v1", generate_unique_id_function=lambda route: route.name)
     app.include_router(peers.router)

@@ -9,12 +9,15 @@ from fastapi import APIRouter, Request
 from ....client.intake import Admitted, admit, publish
 from ....schemas.codec import encode
 from ....schemas.fields import Model
+from ....schemas.rejections import InputError
 from ....schemas.topics import Topic
 from ....streams.bus import Bus
 from ..access import Caller
 from ..access.guards import Sender, Support
 from ..problems import Problem, forbidden, invalid
+from ..queries.rejected import HttpTally
 from .bodies import read_body, split_events
+from .common import Reads
 from .errors import failures
 
 # These bound the memory that bodies take. Further requests wait unread.
@@ -45,19 +48,21 @@ def routes(bus: Bus) -> APIRouter:
     router = APIRouter(prefix="/v1", tags=["topics"], responses=failures(400, 401, 403, 413, 503))
     reading, appending = anyio.Semaphore(_MOST_READING), anyio.CapacityLimiter(_MOST_APPENDING)
 
-    async def append(request: Request, caller: Caller, check: _Check) -> Accepted:
+    async def append(request: Request, caller: Caller, check: _Check, tally: HttpTally | None = None) -> Accepted:
+        values: list[tuple[str, bytes]] = []
         async with reading:
             try:
-                with anyio.fail_after(_READ_S):
-                    body = await read_body(request)
-            except TimeoutError:
-                raise Problem(408, "timeout", f"the body took longer than {_READ_S} s to arrive") from None
-            return await anyio.to_thread.run_sync(_append_all, bus, body, caller, check, limiter=appending)
+                values = await anyio.to_thread.run_sync(split_events, await _read_in_time(request), limiter=appending)
+                return await anyio.to_thread.run_sync(_append_all, bus, values, caller, check, limiter=appending)
+            except (InputError, Problem) as error:
+                if tally is not None:
+                    tally.add(caller, len(values) or 1, str(error))
+                raise
 
     @router.post("/events", openapi_extra=_BODY)
-    async def send_events(request: Request, caller: Sender) -> Accepted:
+    async def send_events(request: Request, caller: Sender, reads: Reads) -> Accepted:
         """Publish record and notice events: one object, an array, or JSON Lines. If one is wrong, none is sent."""
-        return await append(request, caller, _as_event)
+        return await append(request, caller, _as_event, reads.rejected.over_http)
 
     @router.post("/topics/commands", openapi_extra=_BODY)
     async def queue_commands(request: Request, caller: Support) -> Accepted:
@@ -67,9 +72,17 @@ def routes(bus: Bus) -> APIRouter:
     return router
 
 
-def _append_all(bus: Bus, body: bytes, caller: Caller, check: _Check) -> Accepted:
+async def _read_in_time(request: Request) -> bytes:
+    try:
+        with anyio.fail_after(_READ_S):
+            return await read_body(request)
+    except TimeoutError:
+        raise Problem(408, "timeout", f"the body took longer than {_READ_S} s to arrive") from None
+
+
+def _append_all(bus: Bus, values: list[tuple[str, bytes]], caller: Caller, check: _Check) -> Accepted:
     events = []
-    for where, value in split_events(body):
+    for where, value in values:
         admitted = admit(value, where)
         try:
             events.append(check(admitted, caller))

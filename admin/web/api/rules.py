@@ -1,14 +1,11 @@
 """Rules, stops, and what has happened to them."""
 
-from typing import Annotated
-
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Response
 
 from ....agents.records.views import RuleView, StopView
-from ....schemas.limits import MAX_NAME_BYTES
 from ....schemas.rule_outcomes import State, StopKind
 from ..access.guards import Anyone, Support
-from ..queries.models import AuditPage, HistoryPage, ListingPage, RejectedPage, RulePage, StopPage
+from ..queries.models import HistoryPage, ListingPage, RulePage, StopPage
 from .common import Name, Paging, Reads, Search, StopId, answer
 from .errors import failures
 
@@ -51,17 +48,3 @@ def list_listings(caller: Anyone, reads: Reads, rule: Name, paging: Paging) -> R
 def get_history(caller: Support, reads: Reads, rule: Name, paging: Paging) -> Response:
     """Stops, alerts and repairs, the newest first."""
     return answer(reads.history.of_rule(caller, rule, **paging))
-
-
-@router.get("/audit", response_model=AuditPage)
-def get_audit_trail(
-    caller: Support, reads: Reads, paging: Paging, rule: Annotated[str | None, Query(max_length=MAX_NAME_BYTES)] = None
-) -> Response:
-    """Every command's answer, the newest first, for as long as the `rule-outcomes` topic keeps it."""
-    return answer(reads.history.audit(caller, rule, **paging))
-
-
-@router.get("/rejected", response_model=RejectedPage)
-def list_rejected_input(caller: Support, reads: Reads, paging: Paging) -> Response:
-    """Input on the topics that could not be used, the newest first."""
-    return answer(reads.history.rejected(caller, **paging))

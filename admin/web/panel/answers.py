@@ -7,8 +7,7 @@ from fastapi import Depends, Query
 from ....schemas.rule_outcomes import Applied, Refused
 from ..access.guards import Anyone
 from ..api.common import Name, Reads
-
-_RECENT_COMMANDS = 20
+from ..queries.audit import AuditFilter
 
 
 def _answer(
@@ -17,8 +16,8 @@ def _answer(
     """`?answer=` is only a `command_id`. The text comes from the audit trail, so that a link cannot forge it."""
     if not (answer and caller.is_support):
         return None
-    entries = reads.history.audit(caller, rule, limit=_RECENT_COMMANDS).entries
-    return next((entry for entry in entries if entry.command_id == answer), None)
+    entries = reads.audit.page(caller, AuditFilter(rule=rule, command_id=answer), limit=1).entries
+    return next((entry for entry in entries if isinstance(entry, Applied | Refused)), None)
 
 
 Answered = Annotated[Applied | Refused | None, Depends(_answer)]

@@ -2,6 +2,8 @@
 
 import hashlib
 import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Annotated, Any
 from urllib.parse import unquote
 
@@ -10,7 +12,7 @@ from starlette.datastructures import FormData
 
 from ....schemas.jsontext import dumps
 from ..access.guards import Anyone
-from ..problems import invalid
+from ..problems import Problem, invalid
 
 _WHOLE = re.compile(r"\d{1,18}|\d{1,3}([, ]\d{3}){1,5}", re.ASCII)
 
@@ -21,6 +23,26 @@ async def _posted(request: Request, caller: Anyone) -> FormData:
 
 
 Posted = Annotated[FormData, Depends(_posted)]
+
+
+class Mistakes(dict[str, str]):
+    """What is wrong with a form, by field and in the words of its labels. "" stands for the form as a whole."""
+
+    def __init__(self, labels: Mapping[str, str] | None = None) -> None:
+        self.labels = labels or {}
+
+    @contextmanager
+    def noting(self) -> Iterator[None]:
+        """Keep a 400 that the block raises, and go on. Its message is one or more of `field: cause`."""
+        try:
+            yield
+        except Problem as problem:
+            if problem.status != 400:
+                raise
+            for mistake in problem.body.message.split("; "):
+                path, _, cause = mistake.removeprefix("settings.").partition(": ")
+                name = path.partition(".")[0]
+                self.setdefault(*((name, f"{self.labels[name]}: {cause}") if name in self.labels else ("", mistake)))
 
 
 def text(form: FormData, name: str) -> str:

@@ -44,7 +44,7 @@ def render(request: Request, caller: Caller | None, template: str, status: int =
     with suppress(Problem):
         csrf = csrf_token(request)
     shared = {"caller": caller, "csrf": csrf, "nonce": secrets.token_hex(12), "here": request.scope["path"]}
-    text = _templates.get_template(f"{template}.html").render({"answer": None} | shared | values)
+    text = _templates.get_template(f"{template}.html").render({"answer": None, "mistakes": {}} | shared | values)
     headers = HEADERS | {"Refresh": str(_RELOAD_S)} if values.get("reloads") else HEADERS
     return Response(text.encode(errors="replace"), status, headers, "text/html")
 

@@ -1,4 +1,4 @@
-"""The list of rules, the pages about one, the audit trail and rejected input."""
+"""The list of rules, and the pages about one."""
 
 from fastapi import Request, Response
 
@@ -58,14 +58,3 @@ def repair(request: Request, caller: Support, reads: Reads, rule: Name, answer: 
 def history(request: Request, caller: Support, reads: Reads, rule: Name, cursor: Cursor = None) -> Response:
     view, page = reads.rules.rule(caller, rule), reads.history.of_rule(caller, rule, cursor=cursor)
     return render(request, caller, "history", rule=view, page=page, cursor=cursor)
-
-
-@router.get("/audit")
-def audit(request: Request, caller: Support, reads: Reads, rule: Search = "", cursor: Cursor = None) -> Response:
-    page = reads.history.audit(caller, rule or None, cursor=cursor)
-    return render(request, caller, "audit", page=page, rule=rule, cursor=cursor)
-
-
-@router.get("/rejected")
-def rejected(request: Request, caller: Support, reads: Reads, cursor: Cursor = None) -> Response:
-    return render(request, caller, "rejected", page=reads.history.rejected(caller, cursor, 25), cursor=cursor)

@@ -7,8 +7,10 @@ from ....agents.records.views import Selection
 from ....agents.records.views.models import DeletionView, Evidence
 from ....connectors.alerts.wording import word_outcome
 from ....connectors.text import counted
+from ....schemas.audit import TenantAction
 from ....schemas.rule_outcomes import Answer, ListingFault, RepairFinished, RepairWaiting, State, StopKind, StopReason
-from ..queries.models import HistoryEntry
+from ..queries.models import QUOTED_ITEMS, HistoryEntry
+from ..settings import setting_text
 
 STATES: Final[dict[State, str]] = {"active": "Active", "withdrawals_held": "Withdrawals held", "stopped": "Stopped"}
 STOPS: Final[dict[StopKind, str]] = {
@@ -48,9 +50,22 @@ REFUSALS: Final = {
     "no_table": "Only a target that is an SQL table can be verified.",
 }
 TARGETS: Final = {"sql": "An SQL table", "webhook": "A webhook", "debezium": "The output of a Debezium gate"}
-
-# An answer quotes at most this many items of a list.
-_QUOTED_ITEMS = 20
+ACTIONS: Final = {
+    "release": "Release",
+    "keep": "Keep",
+    "discard": "Discard",
+    "restore": "Restore",
+    "repair": "Repair",
+    "stop": "Stop",
+    "resume": "Resume",
+    "rule.put": "Change settings",
+    "retry": "Retry",
+    "merge": "Merge",
+    "verify": "Verify",
+    "rebuild": "Rebuild",
+    "take_back": "Take back",
+    "mark_read": "Mark as read",
+}
 
 
 def stop_name(kind: StopKind, stop_id: int) -> str:
@@ -66,7 +81,7 @@ def why_deleted(deletion: DeletionView | Evidence) -> str:
     return f"{what} by the source" if deletion.batch is None else f"{what} in batch “{deletion.batch}”"
 
 
-def asked(answer: Answer) -> str:
+def asked(answer: Answer | TenantAction) -> str:
     """What a command asked for, whether or not it was applied."""
     given = answer.details
     stop_id, ids = given.get("stop_id"), given.get("ids")
@@ -99,7 +114,15 @@ def asked(answer: Answer) -> str:
             return f"Merge {given['duplicate']} into {given['survivor']}"
         case "rule.put" if given:
             return f"Change {', '.join(given['settings']) or 'no setting'}"
+        case "take_back" if given:
+            return f"Take back request {given['request_id']}"
+        case "mark_read" if given:
+            return f"Mark notice {given['notice_id']} as read"
     return answer.action or "A command that could not be read"
+
+
+def settings_text(settings: dict[str, Any]) -> str:
+    return ", ".join(f"{name} = {setting_text(name, value)}" for name, value in settings.items())
 
 
 def happened(entry: HistoryEntry) -> tuple[str, str]:
@@ -115,7 +138,7 @@ def happened(entry: HistoryEntry) -> tuple[str, str]:
 
 
 def _some(items: Sequence[Any], noun: str) -> str:
-    return counted(len(items), noun) if len(items) < _QUOTED_ITEMS else f"{_QUOTED_ITEMS} or more {noun}s"
+    return counted(len(items), noun) if len(items) != QUOTED_ITEMS else f"{QUOTED_ITEMS} or more {noun}s"
 
 
 def _citing(given: dict[str, Any]) -> str:

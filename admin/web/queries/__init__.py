@@ -8,11 +8,14 @@ from dataclasses import dataclass
 from typing import Self
 
 from ....client.client import Client
+from ....connectors.outbox.config import OutboxConfig
 from ....connectors.runtime.rule_states import RuleStateTable
 from ....streams.runtime import Runtime
 from ..access import Access
+from .audit import AuditQueries
 from .history import HistoryQueries
 from .records import RecordQueries
+from .rejected import RejectedQueries
 from .router import QueryRouter
 from .rules import RuleQueries
 
@@ -23,9 +26,19 @@ class Queries:
     rules: RuleQueries
     records: RecordQueries
     history: HistoryQueries
+    audit: AuditQueries
+    rejected: RejectedQueries
 
     @classmethod
-    def over(cls, runtime: Runtime, client: Client, access: Access, states: RuleStateTable | None = None) -> Self:
-        router, states = QueryRouter(runtime, access), states or RuleStateTable(client.bus)
-        history = HistoryQueries(client.bus)
-        return cls(router, RuleQueries(router, states, history), RecordQueries(router), history)
+    def over(
+        cls,
+        runtime: Runtime,
+        client: Client,
+        access: Access,
+        states: RuleStateTable | None = None,
+        outbox: OutboxConfig | None = None,
+    ) -> Self:
+        bus, router = client.bus, QueryRouter(runtime, access)
+        history = HistoryQueries(bus)
+        rules = RuleQueries(router, states or RuleStateTable(bus), history)
+        return cls(router, rules, RecordQueries(router), history, AuditQueries(bus), RejectedQueries(bus, outbox))

@@ -1,4 +1,4 @@
-"""What has happened: the `rule-outcomes` and `rejected` topics, as far back as their retention goes."""
+"""What has happened to a rule: the `rule-outcomes` topic, as far back as its retention goes."""
 
 from typing import Any
 
@@ -10,14 +10,13 @@ from ....schemas.topics import Topic, partition_for
 from ....streams.bus import Bus
 from ....streams.messages import Message
 from ..access import Caller
-from .models import AuditPage, HistoryPage, ListingPage, RejectedPage
+from .models import HistoryPage, ListingPage
 from .topics import read_backwards
 
 
 class _Head(msgspec.Struct):
     type: str
     stop_id: int | None = None
-    repeated: bool = False
 
 
 _read_head = msgspec.json.Decoder(_Head).decode
@@ -26,14 +25,6 @@ _read_head = msgspec.json.Decoder(_Head).decode
 class HistoryQueries:
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
-
-    def audit(self, caller: Caller, rule: str | None, cursor: str | None = None, limit: int = 50) -> AuditPage:
-        caller.require_role("support")
-        return AuditPage(**self._page(("applied", "refused"), rule, cursor, limit))
-
-    def rejected(self, caller: Caller, cursor: str | None, limit: int) -> RejectedPage:
-        caller.require_role("support")
-        return RejectedPage(**self._page(("rejected",), None, cursor, limit))
 
     def of_rule(self, caller: Caller, rule: str, cursor: str | None, limit: int = 50) -> HistoryPage:
         caller.require_role("support")
@@ -53,21 +44,20 @@ class HistoryQueries:
         return list(self._page(("stop.opened", "stop.ended"), rule, None, 2, stop_id)["entries"])
 
     def _page(
-        self, types: tuple[str, ...], rule: str | None, cursor: str | None, limit: int, stop_id: int | None = None
+        self, types: tuple[str, ...], rule: str, cursor: str | None, limit: int, stop_id: int | None = None
     ) -> dict[str, Any]:
         """The `entries` and `next` of a page of outcomes of these types."""
-        topic = Topic.REJECTED if "rejected" in types else Topic.RULE_OUTCOMES
-        key = None if rule is None else rule.encode()
+        topic, key = Topic.RULE_OUTCOMES, rule.encode()
 
         def wanted(message: Message) -> bool:
-            if key is not None and message.key != key:
+            if message.key != key:
                 return False
             try:
                 head = _read_head(message.value)
             except msgspec.DecodeError:
                 return False
-            return head.type in types and not head.repeated and stop_id in (None, head.stop_id)
+            return head.type in types and stop_id in (None, head.stop_id)
 
-        partition = None if rule is None else partition_for(rule, self._bus.partitions)
+        partition = partition_for(rule, self._bus.partitions)
         messages, more = read_backwards(self._bus, topic, wanted, partition=partition, cursor=cursor, limit=limit)
         return {"entries": [decode_outcome(topic, message.value) for message in messages], "next": more}

@@ -1,11 +1,13 @@
 """What the queries over topics give."""
 
-from typing import Generic, TypeVar
+from typing import Final, Generic, TypeVar
 
+from ....schemas.audit import TenantAction
 from ....schemas.fields import Model, Time
 from ....schemas.rejections import Rejected
 from ....schemas.rule_outcomes import (
     Alert,
+    Answer,
     Applied,
     Counts,
     ListingAccepted,
@@ -19,6 +21,9 @@ from ....schemas.rule_outcomes import (
     StopOpened,
 )
 from ..delivery import RuleDelivery
+
+QUOTED_ITEMS: Final = 20
+"""An answer quotes at most this many items of a list."""
 
 T = TypeVar("T")
 HistoryEntry = StopOpened | StopEnded | Alert | RepairWaiting | RepairFinished
@@ -61,12 +66,99 @@ class Backwards(Model, Generic[T]):
     """Pass it as `cursor` for older ones. A page may hold few or none, and still have more behind it."""
 
 
-class AuditPage(Backwards[Applied | Refused]):
+class _Logged(Model):
+    ref: str
+    """Names the entry in a path."""
+    logged_at: Time
+    """When it was answered. The trail is ordered and filtered by this."""
+
+
+class _LoggedAnswer(Answer, _Logged):
+    @property
+    def has_cut_list(self) -> bool:
+        return any(isinstance(value, list) and len(value) == QUOTED_ITEMS for value in self.details.values())
+
+
+class AppliedEntry(Applied, _LoggedAnswer):
     pass
 
 
-class RejectedPage(Backwards[Rejected]):
+class RefusedEntry(Refused, _LoggedAnswer):
     pass
+
+
+class TenantEntry(TenantAction, _Logged):
+    pass
+
+
+AuditEntry = AppliedEntry | RefusedEntry | TenantEntry
+
+
+class AuditPage(Backwards[AuditEntry]):
+    pass
+
+
+class AuditDetail(Model):
+    entry: AuditEntry
+    whole: bool
+    """The lists in its `details` are complete. False if the `commands` topic no longer has the command."""
+
+
+class _Owned(Model):
+    rule: str | None
+    tenant: str | None
+    """Each as the input names it, or else its key."""
+
+
+class RejectedEntry(Rejected, _Owned):
+    ref: str
+    """Names the entry in a path."""
+
+
+class SetAsideRow(_Owned):
+    id: int
+    created_at: str | None
+    error: str
+    input: str | None
+    """Null if it is larger than an event may be."""
+
+
+class SetAsidePage(Model):
+    """The outbox's rows that are set aside now."""
+
+    rows: list[SetAsideRow]
+    """The newest first."""
+    total: int | None
+    """Before any filter."""
+    examined: int
+    """How many of the newest the filter was applied to."""
+    error: str | None = None
+    """Why the outbox could not be read."""
+
+
+class RefusedSender(Model):
+    token: str
+    requests: int
+    events: int
+    """All those of its refused requests. A body that cannot be split into events counts as one."""
+    last_at: Time
+    last_message: str
+
+
+class HttpRefusals(Model):
+    """What the worker that answers has refused at `/v1/events`, whatever the filter."""
+
+    since: Time
+    """When it started."""
+    events: int
+    senders: list[RefusedSender]
+
+
+class RejectedPage(Backwards[RejectedEntry]):
+    outbox: SetAsidePage | None = None
+    """On the first page, if an outbox is configured."""
+    http: HttpRefusals | None = None
+    """On the first page."""
 
 
 class HistoryPage(Backwards[HistoryEntry]):

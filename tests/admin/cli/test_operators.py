@@ -66,6 +66,26 @@ def test_an_operator_finds_a_hold_and_releases_it(api, cli):
     assert counts(api, "shop")["known"] == 20
 
 
+def test_the_audit_is_filtered_and_names_every_id(api, cli):
+    api.hold("audited", hold_events("audited", range(60), 40))
+    cli("hold", "keep", "audited", "--ids-from", "-", caller="ben", input="\n".join(map(str, range(30))))
+    assert len(cli("audit", "--rule", "audited").splitlines()) == 5
+    assert cli("audit", "--rule", "audited", "--until", "2020-01-01") == "No commands.\n"
+    for only in (("--actor", "ben"), ("--command", "keep", "--since", "2020-01-01")):
+        (entry,) = cli("audit", "--rule", "audited", *only, "--all-ids", "--json")["entries"]
+        assert entry["details"]["ids"] == list(map(str, range(30)))
+    assert cli("audit", "--actor", "ben", "--all-ids").splitlines()[-30:] == list(map(str, range(30)))
+    assert "since: must be a date" in cli("audit", "--since", "yesterday", code=1)
+
+
+def test_rejected_input_is_filtered_and_printed_whole(api, cli):
+    event = json.dumps({"type": "change", "rule": "large", "data": {"text": "x" * 200_000}})
+    api.runtime.bus.append(Topic.RECORDS, [(b"large", event.encode())])
+    api.runtime.drain()
+    assert event in cli("rejected", "--rule", "large", "--whole")
+    assert "Nothing" in cli("rejected", "--tenant", "large")
+
+
 @pytest.mark.parametrize(("typed", "code", "withdrawn"), [("11", 1, 0), ("12", 0, 12)])
 def test_at_a_terminal_a_release_asks_for_the_count(api, typed, code, withdrawn):
     api.hold(rule := f"asked-{typed}")

@@ -93,7 +93,7 @@ def test_answers_match_their_schemas(worker, document):
         notification("t", "n", ["u"], data={"n": 1}),
     ]
     worker.post("/v1/events", json=events, headers=bearer("ana")).raise_for_status()
-    values = {"rule": "r", "id": "1", "tenant": "t", "recipient": "u", "request_id": "n", "stop_id": "1"}
+    values = {"rule": "r", "id": "1", "tenant": "t", "recipient": "u", "request_id": "n", "stop_id": "1", "ref": "0-0"}
 
     def fetched(path):
         response = worker.get(path.format(**values), headers=bearer("ana"))
@@ -104,7 +104,11 @@ def test_answers_match_their_schemas(worker, document):
     checked = 0
     for name, operation in operations(document):
         method, path = name.split()
-        if method == "GET" and {"rules", "records", "notices"} & set(operation.get("tags", ())) and fetched(path):
+        if (
+            method == "GET"
+            and {"rules", "records", "audit", "notices"} & set(operation.get("tags", ()))
+            and fetched(path)
+        ):
             schema = operation["responses"]["200"]["content"]["application/json"]["schema"]
             jsonschema.validate(fetched(path).json(), schema | {"components": document["components"]})
             checked += 1

@@ -5,9 +5,8 @@ import csv
 import pytest
 
 from holdback.admin.web.paths import path
-from holdback.admin.web.server import HttpServer
 from tests.support.api import hold_events, token
-from tests.support.browser import chromium
+from tests.support.browser import press
 from tests.support.demo import demo
 from tests.support.local import eventually
 from tests.support.panel import furnish
@@ -15,28 +14,6 @@ from tests.support.panel import furnish
 pytestmark = pytest.mark.browser
 
 MARKUP = "\"'></textarea></title><img src=x onerror=\"document.title='ran'\" class=planted>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
-
-
-@pytest.fixture(scope="module")
-def url(api):
-    server = HttpServer("127.0.0.1", 0, loopback_only=True)
-    server.start(api.app)
-    yield server.url
-    server.stop()
-    server.wait()
-    server.close()
-
-
-def press(page, name):
-    with page.expect_navigation():
-        page.get_by_role("button", name=name).click()
-    return page.inner_text("main")
 
 
 def test_support_signs_in_releases_a_hold_and_the_target_changes(browser, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 
 from holdback.admin.web.access import Caller
 from holdback.admin.web.queries import topics
-from holdback.admin.web.queries.history import HistoryQueries
+from holdback.admin.web.queries.audit import AuditFilter, AuditQueries
 from holdback.admin.web.queries.rules import RuleQueries
 from holdback.agents.records.counts import rule_state
 from holdback.agents.records.state import OpenStop, Rule
@@ -63,6 +63,30 @@ def test_paging_backwards_gives_every_wanted_message_once(bus, monkeypatch, seed
         assert offsets == sorted(offsets, reverse=True)
 
 
+@pytest.fixture
+def timed(bus, monkeypatch):
+    """A message a second, whose value is its time. One partition is busy and the others are quiet."""
+    chance, read = random.Random(1), topics.read_between
+    keys = chance.choices([b"%d" % key for key in range(9)], [100, *[1] * 8], k=3000)
+    bus.append(Topic.REJECTED, [(key, b"%d" % (1000 * second)) for second, key in enumerate(keys)])
+    monkeypatch.setattr(
+        topics, "read_between", lambda *where: (each._replace(time_ms=int(each.value)) for each in read(*where))
+    )
+    monkeypatch.setattr(topics, "_MAX_OFFSETS", 600)
+
+
+@pytest.mark.parametrize("every", [1, 13, 170])
+def test_pages_are_newest_first_though_one_partition_takes_many_requests_to_read(bus, timed, every):
+    pages = backwards(bus, lambda message: int(message.value) % (1000 * every) == 0, 50)
+    assert [message.time_ms for page in pages for message in page] == list(range(0, 3_000_000, 1000 * every))[::-1]
+
+
+def test_an_old_period_is_found_by_one_request(bus, timed):
+    period = topics.Period(200_000, 230_000)
+    page, more = topics.read_backwards(bus, Topic.REJECTED, bool, partition=None, cursor=None, limit=50, period=period)
+    assert ([message.time_ms for message in page], more) == (list(range(230_000, 199_000, -1000)), None)
+
+
 def test_the_newest_page_reads_only_the_end_of_a_long_topic(bus, reads):
     bus.append(Topic.REJECTED, [(b"key", b"%d" % number) for number in range(5000)])
     page, _ = topics.read_backwards(bus, Topic.REJECTED, bool, partition=None, cursor=None, limit=10)
@@ -105,4 +129,4 @@ def test_a_foreign_message_hides_nothing(bus):
         bus.append(topic, [(b"a", b"hello"), (b"a", b""), (b"a", b"{}")])
     bus.append(Topic.RULE_STATES, [state("a")])
     queries = RuleQueries(None, RuleStateTable(bus), None)
-    assert (queries.page(ANA).total, HistoryQueries(bus).audit(ANA, None).entries) == (1, [])
+    assert (queries.page(ANA).total, AuditQueries(bus).page(ANA, AuditFilter()).entries) == (1, [])

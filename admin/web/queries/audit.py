@@ -1,0 +1,148 @@
+"""The audit trail: commands' answers and what was done to tenants' notices, from the `rule-outcomes` topic."""
+
+import math
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Any
+
+import msgspec
+
+from ....schemas.codec import decode
+from ....schemas.commands import Command
+from ....schemas.jsontext import loads_outcome
+from ....schemas.rejections import InputError
+from ....schemas.rule_outcomes import Answer
+from ....schemas.times import format_time, parse_time, to_ms
+from ....schemas.topics import Topic, partition_for
+from ....streams.bus import Bus
+from ....streams.messages import Message
+from ..access import Caller
+from ..problems import invalid, not_found
+from .models import AppliedEntry, AuditDetail, AuditEntry, AuditPage, RefusedEntry, TenantEntry
+from .topics import Period, read_backwards, read_one, reference
+
+_ENTRIES: dict[str, type[AuditEntry]] = {"applied": AppliedEntry, "refused": RefusedEntry, "tenant.action": TenantEntry}
+_EXACT_FILTERS = ("rule", "tenant", "actor", "action", "command_id")
+
+
+@dataclass
+class AuditFilter:
+    """An empty field lets everything through."""
+
+    rule: str = ""
+    tenant: str = ""
+    actor: str = ""
+    action: str = ""
+    command_id: str = ""
+    since: str = ""
+    until: str = ""
+
+    def period(self) -> Period:
+        since_ms = read_moment("since", self.since) if self.since else 0
+        until_ms = read_moment("until", self.until, end_of_day=True) if self.until else math.inf
+        if since_ms > until_ms:
+            raise invalid("until: must not be before the start")
+        return Period(since_ms, until_ms)
+
+
+class _Head(msgspec.Struct):
+    type: str
+    rule: str | None = None
+    tenant: str | None = None
+    actor: str | None = None
+    action: str | None = None
+    command_id: str | None = None
+    repeated: bool = False
+
+
+_read_head = msgspec.json.Decoder(_Head).decode
+
+
+class AuditQueries:
+    def __init__(self, bus: Bus) -> None:
+        self._bus = bus
+
+    def page(self, caller: Caller, only: AuditFilter, cursor: str | None = None, limit: int = 50) -> AuditPage:
+        caller.require_role("support")
+        exact = {name: value for name in _EXACT_FILTERS if (value := getattr(only, name))}
+
+        def wanted(message: Message) -> bool:
+            head = _head(message)
+            return head is not None and all(getattr(head, name) == value for name, value in exact.items())
+
+        partition = partition_for(only.rule, self._bus.partitions) if only.rule else None
+        messages, more = read_backwards(
+            self._bus,
+            Topic.RULE_OUTCOMES,
+            wanted,
+            partition=partition,
+            cursor=cursor,
+            limit=limit,
+            period=only.period(),
+        )
+        return AuditPage(entries=list(map(_entry, messages)), next=more)
+
+    def detail(self, caller: Caller, ref: str) -> AuditDetail:
+        """An answer quotes only the start of each list, so the rest comes from the command itself."""
+        caller.require_role("support")
+        message = read_one(self._bus, Topic.RULE_OUTCOMES, ref)
+        if _head(message) is None:
+            raise not_found(f"the audit trail has no entry {ref!r}")
+        entry = _entry(message)
+        if isinstance(entry, TenantEntry) or not entry.has_cut_list:
+            return AuditDetail(entry=entry, whole=True)
+        lists = self._lists_of(entry)
+        entry.details |= lists or {}
+        return AuditDetail(entry=entry, whole=lists is not None)
+
+    def _lists_of(self, answer: Answer) -> dict[str, Any] | None:
+        quoted = {name: items for name, items in answer.details.items() if isinstance(items, list)}
+        sender = answer.rule, answer.action, answer.actor, answer.command_id
+
+        def lists(message: Message) -> dict[str, Any] | None:
+            try:
+                command = decode(message.value, Topic.COMMANDS)
+            except InputError:
+                return None
+            assert isinstance(command, Command)
+            if (command.rule, command.type, command.actor, command.command_id) != sender:
+                return None
+            whole = command.model_dump(include=set(quoted))
+            return whole if all((whole[name] or [])[: len(items)] == items for name, items in quoted.items()) else None
+
+        issued_ms = to_ms(answer.issued_at)
+        found, _ = read_backwards(
+            self._bus,
+            Topic.COMMANDS,
+            lambda message: lists(message) is not None,
+            partition=partition_for(answer.rule, self._bus.partitions),
+            cursor=None,
+            limit=1,
+            period=Period(issued_ms, issued_ms),
+        )
+        return lists(found[0]) if found else None
+
+
+def read_moment(name: str, text: str, *, end_of_day: bool = False) -> int:
+    """An RFC 3339 time, or a date, which stands for the start or the end of that day in UTC."""
+    try:
+        if len(text) != len("2026-01-31"):
+            return to_ms(parse_time(text))
+        start_ms = to_ms(datetime.combine(date.fromisoformat(text), time(), UTC))
+    except (ValueError, OverflowError):
+        raise invalid(f"{name}: must be a date such as 2026-01-31, or a time such as 2026-01-31T09:30:00Z") from None
+    return start_ms + to_ms(timedelta(days=1)) - 1 if end_of_day else start_ms
+
+
+def _head(message: Message) -> _Head | None:
+    """None unless the message belongs in the audit trail."""
+    try:
+        head = _read_head(message.value)
+    except msgspec.DecodeError:
+        return None
+    return head if head.type in _ENTRIES and not head.repeated else None
+
+
+def _entry(message: Message) -> AuditEntry:
+    fields = loads_outcome(message.value) | {"ref": reference(message), "logged_at": format_time(message.time_ms)}
+    return _ENTRIES[fields["type"]].model_validate(fields, strict=False, extra="ignore")
