@@ -54,10 +54,10 @@ def newest_set_aside(connection: sa.Connection, table: sa.Table) -> tuple[int, l
     ids = _batch(connection, sa.select(table.c.id, sa.func.length(event)).where(is_aside).order_by(table.c.id.desc()))
     columns = table.c.id, _created_at(connection, table), table.c.error, _unless_too_large(event)
     found = connection.execute(sa.select(*columns).where(table.c.id.in_(ids), is_aside).order_by(table.c.id.desc()))
-    return total, [(SetAside(*about), text) for *about, text in found]
+    return total, [(SetAside(row_id, at, error), text) for row_id, at, error, text in found]
 
 
-def _batch(connection: sa.Connection, sizes: sa.Select[Any]) -> list[int]:
+def _batch(connection: sa.Connection, sizes: sa.Select[Any, Any]) -> list[int]:
     """The first ids of a query of ids and sizes that fill a batch."""
     ids, total_bytes = [], 0
     for row_id, size_bytes in connection.execute(sizes.limit(BATCH_ROWS)).all():
