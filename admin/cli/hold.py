@@ -4,6 +4,7 @@ import codecs
 import os
 import sys
 from collections.abc import Iterator
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import click
 
 from ..web.problems import not_found
 from .api_client import Answer, Api
+from .durations import Duration
 from .operator_options import audited_command, evidence_text, id_options, paged_command, search_option, show_records
 from .options import Command
 from .remote import operator_command
@@ -33,15 +35,25 @@ def _show_stops(page: Answer) -> None:
         (stop["rule"], stop["stop_id"], stop["kind"], age(stop["opened_at"]), stop["counts"]["held"], stop["summary"])
         for stop in page["stops"]
     )
-    print_table(("rule", "stop", "kind", "open for", "held", "why"), rows, "Nothing is stopped.")
+    none = "None of the rules that this token covers is stopped." if page.get("scoped") else "Nothing is stopped."
+    print_table(
+        ("rule", "stop", "kind", "open for", "held", "why"), rows, "No stop matches." if page.get("open") else none
+    )
 
 
 @hold.command("list")
+@click.option(
+    "--sort", type=click.Choice(["oldest", "newest", "size", "share"]), help="Which come first.  [default: oldest]"
+)
 @click.option("--kind", type=click.Choice(["breaker", "manual", "clear_burst"]), help="Only stops of this kind.")
+@search_option
+@click.option("--min-size", type=click.IntRange(0), metavar="N", help="Only those of at least this many records.")
+@click.option("--min-share", type=click.FloatRange(0, 1), metavar="SHARE", help="Of the target, such as 0.25.")
+@click.option("--min-age", type=Duration(), help="Only those that have been open this long.")
 @paged_command(_show_stops)
-def list_stops(api: Api, **query: Any) -> Answer:
-    """List every open stop, the oldest first."""
-    return api.pages("stops", "stops", **query)
+def list_stops(api: Api, min_age: timedelta | None, **query: Any) -> Answer:
+    """List every open stop."""
+    return api.pages("stops", "stops", min_age=min_age.total_seconds() if min_age else None, **query)
 
 
 def _show_stop(stop: Answer) -> None:

@@ -7,7 +7,7 @@ import msgspec
 
 from ..web import delivery
 from ..web.problems import Problem, not_found
-from ..web.settings import setting_text
+from ..web.settings import read_percent, setting_text
 from .api_client import Answer, Api
 from .operator_options import audited_command, delivery_of, paged_command, print_comparison, search_option
 from .remote import operator_command
@@ -124,7 +124,7 @@ def set_settings(api: Api, rule: str, settings: tuple[str, ...], **fields: Any) 
     """Change the settings named, creating the rule if need be.
 
     \b
-    holdback rule set products max_fraction=0.05 window=12h max_count=null natural_key=sku,region
+    holdback rule set products max_fraction=5% window=12h max_count=null natural_key=sku,region
     """
     return api.command(rule, "rule.put", settings=dict(map(_setting, settings)), **fields)
 
@@ -133,7 +133,9 @@ def _setting(pair: str) -> tuple[str, Any]:
     name, equals, text = pair.partition("=")
     if not equals:
         raise click.UsageError(f"{pair!r} is not NAME=VALUE")
-    if name == "natural_key" and not text.startswith("["):
+    if name == "max_fraction" and (share := read_percent(text)) is not None:
+        return name, share
+    if name in ("natural_key", "guard_fields") and not text.startswith("["):
         return name, [field.strip() for field in text.split(",") if field.strip()]
     try:
         return name, msgspec.json.decode(text)

@@ -23,6 +23,10 @@ class Caller:
     def is_support(self) -> bool:
         return self.role == "support"
 
+    @property
+    def sees_every_rule(self) -> bool:
+        return self.role != "producer" or "*" in self.rules
+
     def sees_rule(self, rule: str) -> bool:
         """Whether it may see the rule's state and counts. Findings and record data are for support alone."""
         return self.role != "producer" or _covers(self.rules, rule)

@@ -59,7 +59,7 @@ Sender = Annotated[Caller, Depends(with_role("support", "producer"))]
 
 
 def require_same_origin(request: Request) -> None:
-    """Refuse a cross-site request. This is the sign-in form's only defence, as it has no CSRF token yet."""
+    """Refuse a cross-site request. This is the only defence of signing in and out, which take no CSRF token."""
     if request.headers.get("Sec-Fetch-Site", "none") not in ("same-origin", "none"):
         raise forbidden("the request came from another site")
 

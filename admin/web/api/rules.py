@@ -1,11 +1,15 @@
 """Rules, stops, and what has happened to them."""
 
-from fastapi import APIRouter, Response
+from datetime import timedelta
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
 
 from ....agents.records.views import RuleView, StopView
 from ....schemas.rule_outcomes import State, StopKind
 from ..access.guards import Anyone, Support
 from ..queries.models import HistoryPage, ListingPage, RulePage, StopPage
+from ..queries.rules import StopFilter, StopOrder
 from .common import Name, Paging, Reads, Search, StopId, answer
 from .errors import failures
 
@@ -21,9 +25,20 @@ def list_rules(
 
 
 @router.get("/stops", response_model=StopPage)
-def list_open_stops(caller: Anyone, reads: Reads, paging: Paging, kind: StopKind | None = None) -> Response:
-    """Holds, manual stops and clear bursts, the oldest first. It can be a second behind. Only support gets findings."""
-    return answer(reads.rules.open_stops(caller, kind=kind, **paging))
+def list_open_stops(
+    caller: Anyone,
+    reads: Reads,
+    paging: Paging,
+    sort: StopOrder = "oldest",
+    kind: StopKind | None = None,
+    search: Search = "",
+    min_size: Annotated[int, Query(ge=0)] = 0,
+    min_share: Annotated[float, Query(ge=0, le=1)] = 0,
+    min_age: Annotated[float, Query(ge=0, le=10**9, description="In seconds.")] = 0,
+) -> Response:
+    """Holds, manual stops and clear bursts. It can be a second behind. Only support gets findings."""
+    only = StopFilter(sort, kind, search, min_size, min_share, timedelta(seconds=min_age))
+    return answer(reads.rules.open_stops(caller, only, **paging))
 
 
 @router.get("/rules/{rule:name}", response_model=RuleView, responses=failures(404))

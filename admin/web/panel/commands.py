@@ -43,7 +43,17 @@ def confirm(request: Request, caller: Support, reads: Reads, rule: Name, action:
     view, back = reads.rules.rule(caller, rule), local(text(form, "back"), path("rules", rule))
     if action in ("verify", "rebuild") and view.target is None:
         raise Problem(409, "no_target", "the rule has no target that reports to Holdback")
-    return render(request, caller, "confirm", rule=view, stop=stop, action=action, fields=fields, back=back)
+    return render(
+        request,
+        caller,
+        "confirm",
+        rule=view,
+        stop=stop,
+        action=action,
+        fields=fields,
+        back=back,
+        ticked="choosing" in form,
+    )
 
 
 @router.post("/rules/{rule:name}/commands/{action}")

@@ -27,3 +27,11 @@ def sentence(message: str) -> str:
     first = message.partition(" ")[0]
     text = message[:1].upper() + message[1:] if first.isalpha() else message
     return text if text.endswith(".") else f"{text}."
+
+
+def share_of(part: int, whole: int) -> str:
+    """Rounding never makes it 0% or 100% when it is not."""
+    percent = 100 * part / whole if whole else 0
+    if 0 < percent < 0.1:
+        return "under 0.1%"
+    return "over 99.9%" if 99.9 < percent < 100 else f"{round(percent, 1):g}%"

@@ -3,7 +3,8 @@
 import hashlib
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import timedelta
 from typing import Annotated, Any
 from urllib.parse import unquote
 
@@ -11,8 +12,10 @@ from fastapi import Depends, Request
 from starlette.datastructures import FormData
 
 from ....schemas.jsontext import dumps
+from ....schemas.times import parse_duration
 from ..access.guards import Anyone
 from ..problems import Problem, invalid
+from ..settings import read_percent
 
 _WHOLE = re.compile(r"\d{1,18}|\d{1,3}([, ]\d{3}){1,5}", re.ASCII)
 
@@ -60,8 +63,30 @@ def whole_number(name: str, typed: str) -> int:
     return int(re.sub("[, ]", "", typed))
 
 
-def command_fields(form: FormData) -> dict[str, Any]:
+def percentage(name: str, typed: str) -> float:
+    """As a fraction. The sign is required, since a bare 0.5 could mean 0.5% or 50%."""
+    if (share := read_percent(typed)) is None or share > 1:
+        raise invalid(f"{name}: must be from 0% to 100%, with its % sign")
+    return share
+
+
+def duration(name: str, typed: str) -> timedelta:
+    """The unit is required, since a bare 60 would be seconds where days were meant."""
+    if typed[-1:].isalpha() or typed == "0":
+        with suppress(ValueError):
+            return parse_duration(typed)
+    raise invalid(
+        f"{name}: must be a length of time with its unit, such as 90s, 10m, 24h or 30d, and at most 100 years"
+    )
+
+
+def names(form: FormData, name: str) -> list[str]:
     """Templates percent-encode the names that they put in a form, as browsers alter line ends. `typed_*` is plain."""
+    encoded = [unquote(str(value)) for value in form.getlist(name)]
+    return list(dict.fromkeys(encoded + lines(text(form, f"typed_{name}"))))
+
+
+def command_fields(form: FormData) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for name in ("stop_id", "count", "expected_count"):
         if typed := text(form, name):
@@ -70,9 +95,8 @@ def command_fields(form: FormData) -> dict[str, Any]:
         if name in form:
             fields[name] = unquote(text(form, name))
     for name in ("ids", "listings", "batches"):
-        items = [*(unquote(str(value)) for value in form.getlist(name)), *lines(text(form, f"typed_{name}"))]
-        if items:
-            fields[name] = list(dict.fromkeys(items))
+        if items := names(form, name):
+            fields[name] = items
     if "adopt" in form:
         fields["adopt"] = True
     # Without its ids, a command means every record.

@@ -91,6 +91,7 @@ _templates.filters.update(
     age=formats.age,
     relative=formats.relative,
     exact=formats.exact,
+    share_of=formats.share_of,
     cut=clip,
     sentence=formats.sentence,
     query=with_query,

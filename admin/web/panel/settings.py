@@ -1,18 +1,21 @@
 """A rule's settings, as a form."""
 
 import re
-from datetime import timedelta
-from typing import Final, Literal, NamedTuple
+from types import NoneType
+from typing import Any, Final, Literal, NamedTuple, get_args
 
 from fastapi import Request, Response
+from pydantic import ValidationError
 
-from ....schemas.times import format_duration, to_ms
+from ....schemas.fields import explain
+from ....schemas.settings import Settings, SettingsPatch
 from ..access.guards import Support
 from ..api.common import Name, Reads, Writes
 from ..paths import path
-from ..problems import Problem, invalid
+from ..problems import invalid
+from ..settings import setting_text
 from .answers import Answered
-from .forms import Posted, lines, text, whole_number, with_note_and_id
+from .forms import Mistakes, Posted, duration, lines, percentage, text, whole_number, with_note_and_id
 from .rendering import render, see_other, with_query
 from .routing import router
 
@@ -26,16 +29,16 @@ class Setting(NamedTuple):
 
 GROUPS: Final = {
     "The limit": (
-        Setting("max_fraction", "fraction", "Share of the target", "That may go in one window. 0.1 is 10%."),
+        Setting("max_fraction", "fraction", "Share of the target", "That may go in one window, such as 10%."),
         Setting("window", "duration", "Window", "How long a withdrawal counts, such as 90m, 24h or 7d."),
         Setting("min_count", "count", "Lowest limit", "However small the target is."),
         Setting("max_count", "count", "Highest limit", "Leave it empty for no cap."),
         Setting("assume_known", "count", "Assumed size", "For a target that was full before Holdback saw it."),
     ),
     "Deletions": (
-        Setting("deletion_delay", "duration", "Delay", "How long each deletion waits before it may go."),
+        Setting("deletion_delay", "duration", "Delay", "How long each deletion waits, such as 60s or 10m."),
         Setting("withdraw_rate", "rate", "Pace", "The most to withdraw in a second. Leave it empty for no pacing."),
-        Setting("retention", "duration", "Retention", "How long a withdrawn record can be restored."),
+        Setting("retention", "duration", "Retention", "How long a withdrawn record can be restored, such as 30d."),
         Setting("delete_policy", "policy", "Deletions are", "Ignoring them also calls off those that wait now."),
         Setting("guard_fields", "lines", "Guarded fields", "Blanking one counts as a deletion. One to a line, or *."),
         Setting("allow_moves", "flag", "Let moves pass", "A deletion flagged as a move is then not counted."),
@@ -51,16 +54,16 @@ GROUPS: Final = {
     ),
 }
 _SETTINGS = [setting for group in GROUPS.values() for setting in group]
+_KINDS = {setting.name: setting.kind for setting in _SETTINGS}
+_LABELS = {setting.name: setting.label for setting in _SETTINGS} | {"note": "Note"}
 _RATE = re.compile(r"(\d{1,18}|[1-9]\d{0,2}(,\d{3}){1,5})(\.\d+)?|\.\d+", re.ASCII)
 
 
 @router.get("/rules/{rule:name}/settings")
 def settings(request: Request, caller: Support, reads: Reads, rule: Name, answer: Answered) -> Response:
     view = reads.rules.rule(caller, rule)
-    now = {name: _shown(value) for name, value in view.settings}
-    return render(
-        request, caller, "settings", rule=view, groups=GROUPS, was=now, typed=now, answer=answer, mistake=None
-    )
+    now = {name: _shown(name, value) for name, value in view.settings.model_dump().items()}
+    return render(request, caller, "settings", rule=view, groups=GROUPS, was=now, typed=now, answer=answer)
 
 
 @router.post("/rules/{rule:name}/settings")
@@ -68,55 +71,65 @@ def change_settings(
     request: Request, caller: Support, reads: Reads, writes: Writes, rule: Name, form: Posted
 ) -> Response:
     """Sends only what was edited, so that a page left open does not undo what someone else has changed since."""
-    view = reads.rules.rule(caller, rule)
+    view, mistakes = reads.rules.rule(caller, rule), Mistakes(_LABELS)
     was = {setting.name: text(form, f"was_{setting.name}") for setting in _SETTINGS}
-    typed = {setting.name: text(form, setting.name) for setting in _SETTINGS}
-    try:
-        changes = {each.name: _read(each, typed[each.name]) for each in _SETTINGS if typed[each.name] != was[each.name]}
-        if not changes:
+    typed = {name: text(form, name) for name in _LABELS}
+    edited = [setting for setting in _SETTINGS if typed[setting.name] != was[setting.name]]
+    changes = _checked(view.settings, edited, typed, mistakes)
+    if not mistakes:
+        with mistakes.noting():
+            answer = writes.issue(caller, rule, "rule.put", with_note_and_id(form, "rule.put", {"settings": changes}))
+            return see_other(with_query(path("rules", rule, "settings"), answer=answer.command_id))
+    return render(request, caller, "settings", 400, rule=view, groups=GROUPS, was=was, typed=typed, mistakes=mistakes)
+
+
+def _checked(now: Settings, edited: list[Setting], typed: dict[str, str], mistakes: Mistakes) -> dict[str, Any]:
+    """The changes. Each field is checked alone and then with the others, so that all mistakes are found at once."""
+    changes: dict[str, Any] = {}
+    for setting in edited:
+        with mistakes.noting():
+            change = {setting.name: _read(setting, typed[setting.name])}
+            changes |= _valid(SettingsPatch, change).model_dump(exclude_unset=True)
+    with mistakes.noting():
+        if not edited:
             raise invalid("no setting was changed")
-        answer = writes.issue(caller, rule, "rule.put", with_note_and_id(form, "rule.put", {"settings": changes}))
-    except Problem as problem:
-        if problem.status != 400:
-            raise
-        mistake = problem.body.message.replace("settings.", "")
-        return render(request, caller, "settings", 400, rule=view, groups=GROUPS, was=was, typed=typed, mistake=mistake)
-    return see_other(with_query(path("rules", rule, "settings"), answer=answer.command_id))
+        merged = now.model_dump() | changes
+        if not (merged["reversible"] or merged["checks"]):
+            raise invalid(f"reversible: can be No only if “{_LABELS['checks']}” is Yes")
+        _valid(Settings, merged)
+    return changes
 
 
-def _shown(value: object) -> str:
+def _valid(model: type[SettingsPatch], values: dict[str, Any]) -> SettingsPatch:
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        raise invalid(explain(error)) from None
+
+
+def _shown(name: str, value: object) -> str:
     match value:
         case None:
             return ""
         case bool():
             return "yes" if value else "no"
-        case int():
-            return f"{value:,}"
-        case float() if value > 1 and value.is_integer():
-            return f"{value:,.0f}"
-        case timedelta():
-            return format_duration(to_ms(value))
         case list():
             return "\n".join(value)
-    return str(value)
+        case int() | float() if _KINDS[name] in ("count", "rate") and value == int(value):
+            return f"{int(value):,}"
+    return setting_text(name, value)
 
 
 def _read(setting: Setting, typed: str) -> object:
     if setting.kind == "lines":
         return lines(typed)
-    if not typed and setting.name in ("max_count", "grace", "withdraw_rate"):
+    if not typed and NoneType in get_args(SettingsPatch.model_fields[setting.name].annotation):
         return None
-    if setting.kind == "count":
-        return whole_number(setting.name, typed)
-    if setting.kind == "flag":
-        return {"yes": True, "no": False}.get(typed, typed)
     if setting.kind == "rate":
         if not _RATE.fullmatch(typed):
             raise invalid(f"{setting.name}: must be a number such as 50 or 0.5")
         return float(typed.replace(",", ""))
-    if setting.kind == "fraction":
-        try:
-            return float(typed[:-1]) / 100 if typed.endswith("%") else float(typed)
-        except ValueError:
-            raise invalid(f"{setting.name}: must be a number such as 0.1, or 10%") from None
-    return typed
+    if setting.kind == "flag":
+        return {"yes": True, "no": False}.get(typed, typed)
+    read = {"count": whole_number, "fraction": percentage, "duration": duration}.get(setting.kind)
+    return typed if read is None else read(setting.name, typed)

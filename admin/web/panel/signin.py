@@ -4,7 +4,7 @@ from urllib.parse import parse_qsl
 
 from fastapi import Request, Response
 
-from ..access.guards import Anyone, end_session, require_same_origin, start_session
+from ..access.guards import end_session, require_same_origin, start_session
 from ..api.bodies import read_body
 from ..problems import Problem
 from .rendering import local, see_other
@@ -26,7 +26,9 @@ async def sign_in_by_form(request: Request) -> Response:
 
 
 @router.post("/signout")
-async def sign_out(caller: Anyone) -> Response:
+async def sign_out(request: Request) -> Response:
+    """It takes no CSRF token, since that of a tab from an earlier session would be refused."""
+    require_same_origin(request)
     response = see_other("/signin")
     end_session(response)
     return response

@@ -50,13 +50,21 @@ class StopSummary(OpenStop):
     counts: Counts
     summary: str
     """Why it stopped, in a sentence."""
+    size: int
+    """The records that a hold holds, the changes that a manual stop has put off, or a clear burst's marks."""
+    share: float
+    """`size` against the records in the target, at most 1."""
 
 
 class StopPage(Model):
     stops: list[StopSummary]
-    """The oldest first."""
     next: str | None
     total: int
+    """Stops that match, on all pages."""
+    open: int
+    """Before any filter."""
+    scoped: bool
+    """The token covers only some rules, so others may have stops too."""
 
 
 class Backwards(Model, Generic[T]):

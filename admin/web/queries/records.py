@@ -27,10 +27,14 @@ class RecordQueries:
         self._router = router
 
     def search(self, caller: Caller, query: RecordsQuery) -> RecordPage:
-        """One query examines a bounded number of records, so this asks on for up to `_SEARCH_S` to fill the page."""
+        """One query examines a bounded number of records, so this asks on for up to `_SEARCH_S` to fill the page.
+
+        It does not once it has the record with exactly that id.
+        """
         deadline = monotonic() + _SEARCH_S
         page = self._router.ask(caller, query)
-        while query.search and page.next is not None and len(page.records) < query.limit and monotonic() < deadline:
+        is_sought = query.search and query.search not in (record.id for record in page.records)
+        while is_sought and page.next is not None and len(page.records) < query.limit and monotonic() < deadline:
             rest = query.model_copy(update={"cursor": page.next, "limit": query.limit - len(page.records)})
             more = self._router.ask(caller, rest)
             page.records += more.records

@@ -1,6 +1,10 @@
 """Rules and their stops, now and in the past."""
 
 from bisect import bisect_right
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal
 
 import msgspec
 
@@ -18,7 +22,29 @@ from .models import RulePage, RuleSummary, StopPage, StopSummary
 from .router import QueryRouter
 from .state_queries import RuleQuery, StopQuery
 
+StopOrder = Literal["oldest", "newest", "size", "share"]
+
 _WITHOUT_FINDING = "The breaker tripped, so withdrawals are held."
+
+
+@dataclass
+class StopFilter:
+    sort: StopOrder = "oldest"
+    kind: StopKind | None = None
+    search: str = ""
+    min_size: int = 0
+    min_share: float = 0
+    min_age: timedelta = timedelta(0)
+
+    def rank(self, rule: RuleFields, kind: StopKind, opened_at: datetime) -> int | None:
+        """The stop's place in the order, or None if it is filtered out."""
+        size, share = _size_and_share(kind, rule.counts)
+        is_young = bool(self.min_age) and datetime.now(UTC) - opened_at < self.min_age
+        is_other = self.kind not in (None, kind) or self.search.casefold() not in rule.rule.casefold()
+        if is_other or is_young or size < self.min_size or share < self.min_share:
+            return None
+        opened_ms = to_ms(opened_at)
+        return {"oldest": opened_ms, "newest": -opened_ms, "size": -size, "share": -round(share * 10**9)}[self.sort]
 
 
 class RuleQueries:
@@ -53,14 +79,15 @@ class RuleQueries:
         return RulePage(rules=rules, next=rules[-1].rule if start + limit < len(names) else None, total=len(names))
 
     def open_stops(
-        self, caller: Caller, *, kind: StopKind | None = None, cursor: str | None = None, limit: int = 50
+        self, caller: Caller, only: StopFilter | None = None, *, cursor: str | None = None, limit: int = 50
     ) -> StopPage:
+        only = only or StopFilter()
+        seen = [entry for entry in self._states.current().values() if caller.sees_rule(entry.fields.rule)]
         matching = {
-            (to_ms(stop.opened_at), stop.stop_id, entry.fields.rule): entry
-            for entry in self._states.current().values()
-            if caller.sees_rule(entry.fields.rule)
+            (rank, stop.stop_id, entry.fields.rule): entry
+            for entry in seen
             for stop in entry.fields.stops
-            if kind in (None, stop.kind)
+            if (rank := only.rank(entry.fields, stop.kind, stop.opened_at)) is not None
         }
         keys = sorted(matching)
         start = 0 if cursor is None else bisect_right(keys, _stop_key(cursor))
@@ -68,11 +95,12 @@ class RuleQueries:
         for key in keys[start : start + limit]:
             rule = _decoded(matching[key])
             stop = caller.shown(next(stop for stop in rule.stops if stop.stop_id == key[1]))
-            stops.append(
-                StopSummary(**dict(stop), rule=rule.rule, state=rule.state, counts=rule.counts, summary=_summary(stop))
-            )
+            size, share = _size_and_share(stop.kind, dict(rule.counts))
+            about: dict[str, Any] = dict(stop) | {"summary": _summary(stop), "size": size, "share": share}
+            stops.append(StopSummary(**about, rule=rule.rule, state=rule.state, counts=rule.counts))
         more = ".".join(map(str, keys[start + limit - 1])) if start + limit < len(keys) else None
-        return StopPage(stops=stops, next=more, total=len(keys))
+        unfiltered = sum(len(entry.fields.stops) for entry in seen)
+        return StopPage(stops=stops, next=more, total=len(keys), open=unfiltered, scoped=not caller.sees_every_rule)
 
     def rule(self, caller: Caller, rule: str) -> RuleView:
         return self._router.ask(caller, RuleQuery(key=rule))
@@ -107,6 +135,11 @@ class RuleQueries:
         return None
 
 
+def _size_and_share(kind: StopKind, counts: Mapping[str, int]) -> tuple[int, float]:
+    size = counts[{"breaker": "held", "manual": "deferred", "clear_burst": "marked"}[kind]]
+    return size, min(1, size / max(1, counts["known"]))
+
+
 def _is_troubled(rule: RuleFields) -> bool:
     return any(find_troubles(rule.state, rule.counts["failed"], rule.target, rule.source))
 
@@ -121,7 +154,7 @@ def _summary(stop: OpenStop) -> str:
 
 def _stop_key(cursor: str) -> tuple[int, int, str]:
     try:
-        opened_ms, stop_id, rule = cursor.split(".", 2)
-        return int(opened_ms), int(stop_id), rule
+        rank, stop_id, rule = cursor.split(".", 2)
+        return int(rank), int(stop_id), rule
     except ValueError:
         raise invalid("cursor: must be the `next` of an earlier page of the same list") from None

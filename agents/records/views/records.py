@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Final
 
 from ....schemas.jsontext import NULL, canonical, dumps
+from ....schemas.limits import MAX_NAME_BYTES
 from ....schemas.times import from_ms
 from ....tables.store import Store
 from ..counts import rule_state
@@ -13,6 +14,8 @@ from .models import DeletionView, Delivery, MarkView, Record, RecordPage, Select
 from .snapshot import BadCursor, Missing, RuleSnapshot, observed
 
 MAX_EXAMINED: Final = 5000
+_START = "^" * (MAX_NAME_BYTES + 1)
+"""The cursor after a page that the exact match alone has filled. It is too long to be an id."""
 
 
 def record(store: Store, rule: str, record_id: str) -> Record:
@@ -33,7 +36,7 @@ def records(
     cursor: str | None = None,
     limit: int = 50,
 ) -> RecordPage:
-    """Waiting, held and withdrawn records come oldest first, and the others by id.
+    """Waiting, held and withdrawn records come oldest first, and the others by id. One whose id is `search` leads.
 
     With `hold`, that stop must still be open, so that paging never slips into another hold's records.
     """
@@ -42,13 +45,17 @@ def records(
         snapshot.hold(hold)
     rule, matches = snapshot.rule, _matcher(search)
     found: list[Record] = []
-    examined = 0
-    for position, record_id in _index(snapshot, selection, cursor):
-        if examined and (len(found) >= limit or examined >= MAX_EXAMINED or snapshot.is_full()):
+    exact = snapshot.tables.rows.get((name, search)) if search and cursor is None else None
+    if exact is not None and _is_selected(first := _describe(snapshot, search, exact), exact, selection, rule):
+        found.append(first)
+    examined, index = 0, _index(snapshot, selection, None if cursor == _START else cursor)
+    cursor = cursor or _START
+    for position, record_id in index:
+        if len(found) >= limit or (examined and (examined >= MAX_EXAMINED or snapshot.is_full())):
             break
         cursor, examined = position, examined + 1
         row = snapshot.tables.rows.get((rule.name, record_id))
-        if row is not None and matches(record_id, row):
+        if row is not None and record_id != search and matches(record_id, row):
             found.append(_describe(snapshot, record_id, row))
     else:
         cursor = None
@@ -79,6 +86,19 @@ def _index(snapshot: RuleSnapshot, selection: Selection, cursor: str | None) -> 
             "duplicate": tables.duplicates.scan,
         }[selection]
         yield from ((key[1], key[1]) for key, _ in scan(name, after=after))
+
+
+def _is_selected(record: Record, row: Row, selection: Selection, rule: Rule) -> bool:
+    number = row.waiting or row.blanking
+    return {
+        "all": True,
+        "waiting": number > 0,
+        "held": 0 < number <= rule.held_through and "breaker" in rule.stops,
+        "withdrawn": row.withdrawal > 0,
+        "marked": row.marked,
+        "failed": row.failed,
+        "duplicate": record.duplicate_of is not None,
+    }[selection]
 
 
 def _number(cursor: str | None) -> int:

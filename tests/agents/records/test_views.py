@@ -78,7 +78,7 @@ def test_a_holds_page_reads_as_many_rows_however_large_the_hold(large):
 
 
 def test_a_search_examines_a_bounded_number_of_rows_and_goes_on_from_its_cursor(large):
-    pages = large.every_page("held", search="011999")
+    pages = large.every_page("held", search="11999")
     assert [page.examined for page in pages] == [MAX_EXAMINED, MAX_EXAMINED, 2000]
     assert [[record.id for record in page.records] for page in pages] == [[], [], ["011999"]]
 

@@ -84,6 +84,7 @@ def test_rows_are_chosen_by_keyboard_and_a_formula_is_exported_as_text(api, brow
 
         page.keyboard.press("Tab")
         page.keyboard.press("Space")
+        page.get_by_role("button", name="Keep the selected").focus()
         with page.expect_navigation():
             page.keyboard.press("Enter")
         for key in ("Tab", "Enter", "Tab", "Tab"):

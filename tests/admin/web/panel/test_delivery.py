@@ -147,6 +147,4 @@ def test_the_pace_is_set_and_cleared(api, rule, page):
         assert ("withdraw_rate", typed) in saved.forms[-1].fields
         assert api.get("rules", rule)["settings"]["withdraw_rate"] == rate
     for typed in ("0", "0,5", "0,500", "fast", "nan", "inf"):
-        assert (
-            "Nothing was saved. withdraw_rate:" in page("settings").press("Save the changes", withdraw_rate=typed).text
-        )
+        assert "Nothing was saved. Pace:" in page("settings").press("Save the changes", withdraw_rate=typed).text

@@ -10,13 +10,13 @@ from tests.support.api import bearer, token
 from tests.support.local import eventually
 from tests.support.panel import Page, browser_of, furnish, visit
 
-OPEN = {"GET /signin", "POST /signin", "GET /static/panel.css", "GET /static/icon.svg"}
+OPEN = {"GET /signin", "POST /signin", "POST /signout", "GET /static/panel.css", "GET /static/icon.svg"}
 ROUTES = {f"{method} {route.path_format}" for route in router.routes for method in route.methods}
 GUARDED = sorted(ROUTES - OPEN)
 # Whatever is not named here is for support alone. For a producer, the paths name a rule and a tenant that are not its.
 ALLOWED = {
-    "wall": {"GET /", "GET /rules", "GET /rules/{rule}", "GET /rules/{rule}/stops/{stop_id}", "POST /signout"},
-    "shop": {"GET /", "GET /rules", "GET /notices", "POST /signout"},
+    "wall": {"GET /", "GET /rules", "GET /rules/{rule}", "GET /rules/{rule}/stops/{stop_id}"},
+    "shop": {"GET /", "GET /rules", "GET /notices"},
 }
 VALUES = {"rule": "invoices", "stop_id": "1", "action": "discard"}
 
@@ -35,7 +35,7 @@ def call(browser, route, headers=None, **form):
 
 
 def csrf_of(browser):
-    return dict(visit(browser, "/").forms[0].fields)["csrf"]
+    return browser.app.state.access.csrf_token(browser.cookies["holdback_session"])
 
 
 @pytest.mark.parametrize("headers", [{}, bearer("nobody"), {"Cookie": f"holdback_session={token('ana')}"}])
@@ -83,7 +83,7 @@ def test_every_page_has_its_policy_and_needs_nothing_from_elsewhere(support, pag
         for tag, attributes in page.tags:
             assert tag not in ("script", "style") and "style" not in attributes, name
             assert re.match("/(?!/)|#", attributes.get("href") or attributes.get("src") or "#"), name
-        assert all(("csrf", own) in form.fields for form in page.forms if form.method == "post"), name
+        assert all(("csrf", own) in form.fields for form in page.forms[1:] if form.method == "post"), name
 
 
 def test_every_link_leads_to_a_page(support, pages):
@@ -98,7 +98,7 @@ def test_a_viewer_sees_states_and_counts_and_no_finding_note_or_button(api, page
     seen = [visit(viewer, pages[name]) for name in ("stops", "hold", "manual-stop", "rules")]
     assert "Withdrawals held" in seen[1].text and "30 held" in seen[1].text and "Stopped by hand" in seen[2].text
     for page in seen:
-        assert page.buttons in (["Sign out"], ["Sign out", "Search"])
+        assert page.buttons in (["Sign out"], ["Sign out", "Search"], ["Sign out", "Filter"])
         assert not re.search(r"about to be|item-|Paused|\bana\b", page.text)
         assert all(viewer.get(link.partition("#")[0] or "/").status_code == 200 for link in page.links.values())
 
@@ -132,6 +132,7 @@ def test_signing_in_never_leads_to_another_site(api, place):
     assert response.headers["Location"] == "/"
 
 
-def test_another_site_cannot_post_the_sign_in_form(api):
-    response = call(browser_of(api), "POST /signin", {"Sec-Fetch-Site": "cross-site"}, token=token("ana"))
+@pytest.mark.parametrize("route", ["POST /signin", "POST /signout"])
+def test_another_site_cannot_sign_anyone_in_or_out(api, route):
+    response = call(browser_of(api), route, {"Sec-Fetch-Site": "cross-site"}, token=token("ana"))
     assert response.status_code == 403 and "set-cookie" not in response.headers

@@ -102,7 +102,7 @@ def test_chosen_rows_reach_the_command_whatever_their_ids_hold(api, support, rul
     page = page.press("Withdraw the selected", tick=range(len(ids))).press(f"Withdraw {len(ids)} records")
     api.runtime.drain()
     assert {each["id"] for each in api.get("rules", rule, "records", only="withdrawn")["records"]} == set(ids)
-    visit(support, page.url).follow("Select this page").press("Keep the selected").press("Keep 2 records")
+    visit(support, page.url).press("Select this page").press("Keep the selected").press("Keep 2 records")
     assert counts(api, rule, "waiting", "known") == [0, 9]
 
 
@@ -117,9 +117,9 @@ def test_an_alerts_link_works_after_signing_in_and_after_the_hold_has_ended(api,
 
 def test_records_are_paged_and_a_search_goes_past_what_one_query_examines(api, support, rule, monkeypatch):
     first = visit(support, path("rules", rule, "stops", api.hold(rule, hold_events(rule, range(100), 60))))
-    last = first.follow("Next page").follow("Next page")
-    assert "Showing 10 of 60." in last.text and "Item 59" in last.text and "Next page" not in last.links
-    assert "Item 0" in last.follow("Back to the first page").text
+    last = first.press("Next page").press("Next page")
+    assert "Showing 10 of 60." in last.text and "Item 59" in last.text and "Next page" not in last.buttons
+    assert "Item 0" in last.press("Back to the first page").text
 
     monkeypatch.setitem(records.__globals__, "MAX_EXAMINED", 20)
     monkeypatch.setattr("holdback.admin.web.queries.records._SEARCH_S", 60)
@@ -130,7 +130,7 @@ def test_records_are_paged_and_a_search_goes_past_what_one_query_examines(api, s
 
     monkeypatch.setattr("holdback.admin.web.queries.records._SEARCH_S", 0)
     hurried = first.press("Search", search="Item 27")
-    assert "No match so far" in hurried.text and "27" in hurried.follow("Search further").links
+    assert "No match so far" in hurried.text and "27" in hurried.press("Search further").links
 
 
 def test_a_hold_that_is_settled_while_its_page_loads_is_shown_as_ended(api, support, rule, held, monkeypatch):

@@ -7,6 +7,7 @@ from tests.support.api import hold_events
 from tests.support.local import eventually
 from tests.support.panel import fail, listing, visit
 
+LABELS = {each.name: each.label for group in GROUPS.values() for each in group}
 ENTRIES = [{"id": number} for number in range(20)]
 
 
@@ -59,12 +60,19 @@ def test_settings_are_read_as_people_type_them_and_only_edits_are_sent(api, rule
 
 @pytest.mark.parametrize(
     ("name", "typed"),
-    [("window", "soon"), ("min_count", "1,5"), ("max_fraction", "10"), ("max_fraction", "nan"), ("grace", "1h")],
+    [
+        ("window", "soon"),
+        ("min_count", "1,5"),
+        ("max_fraction", "10"),
+        ("max_fraction", "nan"),
+        ("max_fraction", "101%"),
+        ("grace", "1h"),
+    ],
 )
 def test_a_bad_setting_is_named_and_what_was_typed_is_kept(api, rule, overview, name, typed):
     before = api.get("rules", rule)["settings"]
     refused = overview.follow("Settings").press("Save the changes", assume_known="70", **{name: typed})
-    assert refused.status == 400 and f"Nothing was saved. {name}: must" in refused.text
+    assert refused.status == 400 and f"Nothing was saved. {LABELS[name]}: must" in refused.text
     assert [each["name"] for _, each in refused.tags if "aria-invalid" in each] == [name]
     assert {(name, typed), ("assume_known", "70")} <= set(refused.forms[-1].fields)
     assert api.get("rules", rule)["settings"] == before
