@@ -8,6 +8,7 @@ from .schemas.commands import Merge as Merge
 from .schemas.commands import Rebuild as Rebuild
 from .schemas.commands import Release as Release
 from .schemas.commands import Repair as Repair
+from .schemas.commands import ResetVersions as ResetVersions
 from .schemas.commands import Restore as Restore
 from .schemas.commands import Resume as Resume
 from .schemas.commands import Retry as Retry

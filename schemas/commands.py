@@ -136,4 +136,24 @@ class Rebuild(Command):
     """An SQL table's live rows that the ledger does not know enter it, so that they can leave through the breaker."""
 
 
-COMMANDS = (RulePut, Release, Discard, Keep, Stop, Resume, Retry, Repair, Restore, Merge, Verify, Rebuild)
+class ResetVersions(Command):
+    """The next listing's entries are applied whatever their versions, which then count as the highest seen."""
+
+    type: Literal["reset_versions"] = "reset_versions"
+
+
+COMMANDS = (
+    RulePut,
+    Release,
+    Discard,
+    Keep,
+    Stop,
+    Resume,
+    Retry,
+    Repair,
+    Restore,
+    Merge,
+    Verify,
+    Rebuild,
+    ResetVersions,
+)

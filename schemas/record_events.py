@@ -1,6 +1,6 @@
 """What integrations and targets publish on the `records` topic."""
 
-from typing import Annotated, Final, Literal
+from typing import Annotated, Any, Final, Literal
 
 from pydantic import Field
 
@@ -73,12 +73,23 @@ class Entry(Model):
     data: Data | None = None
 
 
+class ExportFields(Model):
+    """The fields that an export's records have. A stored field that is not among them keeps its value."""
+
+    seen: dict[str, Any]
+    """Each name with the names inside it, as in `{"id": {}, "name": {"given": {}}}`, or with `true` for any."""
+    only: list[str] | None = None
+    """If set, the other fields are left out on purpose, and their values go."""
+
+
 class ListingPage(RecordEvent):
     """Some entries of the open listing."""
 
     type: Literal["listing.page"] = "listing.page"
     listing: Id
     records: list[Entry] = Field(max_length=MAX_PAGE_ENTRIES)
+    fields: ExportFields | None = None
+    """Those of this page and the earlier ones. Without it, an entry's data replaces all that was stored."""
 
 
 class ListingEnd(RecordEvent):
@@ -89,6 +100,8 @@ class ListingEnd(RecordEvent):
     count: Count
     """How many distinct ids the pages held."""
     complete: bool
+    fields: ExportFields | None = None
+    """Those of all the pages."""
 
 
 class CheckResult(RecordEvent):

@@ -10,8 +10,17 @@ State = Literal["active", "withdrawals_held", "stopped"]
 StopKind = Literal["breaker", "manual", "clear_burst"]
 StopReason = Literal["released", "discarded", "kept", "self_healed", "resumed"]
 DeliveryAlertKind = Literal["target_down", "target_differs", "records_refused", "source_failing"]
+ListingAlertKind = Literal["export_stale", "ids_respelled", "fields_missing", "listed_but_withdrawn"]
+ListingWarningKind = Literal[ListingAlertKind, "export_old", "versions_lower"]
 AlertKind = Literal[
-    "mark_spike", "mark_stale", "clear_burst", "not_converging", "truncate_partial", "target_shrunk", DeliveryAlertKind
+    "mark_spike",
+    "mark_stale",
+    "clear_burst",
+    "not_converging",
+    "truncate_partial",
+    "target_shrunk",
+    ListingAlertKind,
+    DeliveryAlertKind,
 ]
 ListingFault = Literal["incomplete", "count_mismatch", "abandoned", "outdated"]
 RefusalReason = Literal[
@@ -50,6 +59,10 @@ class Finding(Model):
     sample: list[str]
     spiked: int = 0
     """How many were marked in a spike. One is enough to trip."""
+    respelled: int = 0
+    """How many are still listed, under an id that is the same but for its spelling."""
+    respelled_sample: list[str] = []
+    """One such id, and the one that is listed in its place."""
     part: Part | None = None
     """Set if it is a part that went over its limit. `threshold`, `limit`, `recent` and `allowance` are then its own."""
 
@@ -90,6 +103,8 @@ class Alert(RuleOutcome):
     listing: str | None = None
     id: str | None = None
     error: str | None = None
+    sample: list[str] = []
+    """As in the warning of the same kind."""
 
 
 class ListingAccepted(RuleOutcome):
@@ -231,6 +246,18 @@ class Burst(Model):
     threshold: int
 
 
+class ListingWarning(Model):
+    """Something is amiss with the rule's listings. It stands until a listing is without its cause."""
+
+    kind: ListingWarningKind
+    count: int
+    """Of records or fields, or the export's age in seconds."""
+    limit: int | None = None
+    """The age that has been passed, or for `ids_respelled` how many ids are missing in all."""
+    sample: list[str]
+    """Some ids or fields; a missing id and its new spelling; or the export's time, if there has been one."""
+
+
 class RuleState(Model):
     """A rule's latest state, published at most once a second."""
 
@@ -248,6 +275,7 @@ class RuleState(Model):
     release: ReleaseProgress | None = None
     """Null unless what a release approved is still being withdrawn."""
     bursts: list[Burst] = []
+    warnings: list[ListingWarning] = []
 
 
 RULE_OUTCOMES = (

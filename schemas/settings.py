@@ -30,6 +30,10 @@ class SettingsPatch(ClosedModel):
     """How often the source regenerates its listing."""
     grace: Duration | None = None
     """The least time from a mark to its deletion. Twice `refresh` by default, and never less."""
+    flap_grace: Duration | None = None
+    """A longer grace, for a record that went missing and came back within the last 30 days."""
+    max_age: Duration | None = None
+    """Alert when the newest accepted export is older than this, or when none has come for so long."""
     checks: bool = False
     """Ask the source about each marked record before deleting it."""
     reversible: bool = True
@@ -51,11 +55,13 @@ class Settings(SettingsPatch):
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
-        for name in ("window", "refresh"):
-            if not getattr(self, name):
+        for name in ("window", "refresh", "max_age"):
+            if getattr(self, name) == timedelta():
                 raise ValueError(f"{name}: must be longer than 0")
         if self.grace is not None and self.grace < 2 * self.refresh:
             raise ValueError(f"grace: must be at least twice refresh, so {format_duration(2 * to_ms(self.refresh))}")
+        if self.flap_grace is not None and self.flap_grace < (grace := self.grace or 2 * self.refresh):
+            raise ValueError(f"flap_grace: must be at least the grace, so {format_duration(to_ms(grace))}")
         if not self.reversible and not self.checks:
             raise ValueError("reversible: false requires checks = true")
         return self

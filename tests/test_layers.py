@@ -13,6 +13,7 @@ ADMIN_PARTS = ["config", "web", "worker", "cli"]
 CONFIG_HELPERS = ["client/outbox/__init__.py", "connectors/text.py", "connectors/transport/addresses.py"]
 PURE = {"collections", "copy", "dataclasses", "datetime", "enum", "fractions", "functools", "hashlib", "itertools"}
 PURE |= {"typing", "urllib.parse", "msgspec", "pydantic", "__future__", "collections.abc", "base64", "re"}
+PURE |= {"contextlib", "decimal", "html", "unicodedata"}
 
 
 def imports(layer):

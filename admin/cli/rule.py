@@ -5,6 +5,8 @@ from typing import Any
 import click
 import msgspec
 
+from ...connectors.alerts.listing_wording import word_warning
+from ...schemas.rule_outcomes import ListingWarning
 from ..web import delivery
 from ..web.problems import Problem, not_found
 from ..web.settings import read_percent, setting_text
@@ -47,6 +49,8 @@ def _show_rule(view: Answer) -> None:
     for stop in view["stops"]:
         facts = {"open for": age(stop["opened_at"]), "by": stop["actor"], "note": stop["note"]}
         print_facts(facts, f"Stop {stop['stop_id']} ({stop['kind']})")
+    for warning in view.get("warnings", ()):
+        say(f"Warning: {word_warning(view['rule'], ListingWarning(**warning))[1]}")
     _show_delivery(view)
     print_facts(view["counts"], "Counts")
     print_facts({name: setting_text(name, value) for name, value in view["settings"].items()}, "Settings")
@@ -186,3 +190,11 @@ def repair(api: Api, rule: str, **fields: Any) -> Answer:
     if not (fields["listings"] or fields["batches"]):
         raise click.UsageError("give --listing or --batch")
     return api.command(rule, "repair", **fields)
+
+
+@rule.command("reset-versions")
+@click.argument("rule")
+@audited_command
+def reset_versions(api: Api, rule: str, **fields: Any) -> Answer:
+    """Apply the next listing even where its versions are lower, as after the source was restored from a backup."""
+    return api.command(rule, "reset_versions", **fields)

@@ -1,33 +1,53 @@
 """Records that are absent from an accepted listing: new marks, confirmed marks, and spikes."""
 
 from ..context import Work
-from . import counts, marks, presence, repair, stops
-from .jobs import EvaluateBreaker, FindAbsent, ReviewMarks
+from . import counts, growth, listing_warnings, marks, presence, repair, stops, twins
+from .jobs import EvaluateBreaker, FindAbsent, ForgetArrivals, ReviewMarks
 from .rule_context import RuleContext
-from .state import Mark, Observation, Row
+from .state import Mark, Observation, Row, Sampled
 
 
 def find_absent(ctx: RuleContext, job: FindAbsent) -> Work:
     """The first pass counts, since each mark records whether it is part of a spike. The second marks, if need be."""
     rule = ctx.rule
     voiding = job.burst or job.new_predicate
+    propagates, first_new = rule.policy.delete_policy == "propagate", twins.first_new_row(ctx, job.listing)
     if not job.counted:
-        if rule.policy.delete_policy == "propagate":
+        if propagates or rule.rows > first_new:
             for (_, job.after), row in ctx.rows.scan(ctx.name, after=(ctx.name, job.after)):
                 if presence.is_absent(ctx, job.listing, row):
                     job.lacking += 1
-                    job.marked += voiding or not row.marked
+                    if propagates and (voiding or not row.marked):
+                        _count_new_mark(ctx, job, row)
+                elif row.number >= first_new:
+                    twins.note_arrival(ctx, job.after)
                 yield
         job.counted, job.after = True, ""
         job.trusted = counts.trusted(rule)
-        job.limit = counts.limit(rule, ctx.now, leaving_out=rule.known - job.trusted)
+        job.limit = _spike_limit(ctx, job)
     if job.lacking or (voiding and rule.marked):
         for (_, job.after), row in ctx.rows.scan(ctx.name, after=(ctx.name, job.after)):
             voided = marks.void(ctx, job.after, row) if voiding and row.marked else None
             if presence.is_absent(ctx, job.listing, row):
-                _mark_or_confirm(ctx, job, row, voided if job.new_predicate else None)
+                twins.find_twin(ctx, job, job.after, row)
+                if propagates:
+                    _mark_or_confirm(ctx, job, row, voided if job.new_predicate else None)
             yield
     _finish_listing(ctx, job)
+
+
+def _count_new_mark(ctx: RuleContext, job: FindAbsent, row: Row) -> None:
+    job.marked += 1
+    for rows in {burst.rows for burst in ctx.rule.bursts if row.number < burst.rows}:
+        job.marked_by_burst[rows] = job.marked_by_burst.get(rows, 0) + 1
+
+
+def _spike_limit(ctx: RuleContext, job: FindAbsent) -> int:
+    """The records from before a burst have a limit of their own, so that junk cannot hide their loss."""
+    rule = ctx.rule
+    limits = ((burst, counts.burst_limit(rule, ctx.now, burst)) for burst in growth.bursts(rule, ctx.now))
+    passed = [limit for burst, limit in limits if job.marked_by_burst.get(burst.rows, 0) > limit]
+    return min([counts.limit(rule, ctx.now, leaving_out=rule.known - job.trusted), *passed])
 
 
 def _mark_or_confirm(ctx: RuleContext, job: FindAbsent, row: Row, inherited: Mark | None) -> None:
@@ -45,6 +65,7 @@ def _mark_or_confirm(ctx: RuleContext, job: FindAbsent, row: Row, inherited: Mar
     )
     if not row.marked:
         mark = Mark(seen, ctx.now, spike, doubled="clear_burst" in ctx.rule.stops)
+        mark.flapping = marks.has_come_back_lately(ctx, row)
         if inherited is not None:
             mark.first_ms, mark.spike = inherited.first_ms, spike or inherited.spike
             seen.trusted = min(seen.trusted, inherited.observation.trusted)
@@ -77,6 +98,11 @@ def _finish_listing(ctx: RuleContext, job: FindAbsent) -> None:
         counts.vouch(rule)
         if "clear_burst" in rule.stops and not job.burst:
             stops.end_stop(ctx, "clear_burst", "self_healed")
+    listing_warnings.update(
+        ctx, "ids_respelled", Sampled(job.respelled, job.respelled_sample, job.lacking), listing.name
+    )
+    if rule.has_arrivals:
+        ctx.start(ForgetArrivals(ctx.name))
     if rule.marked:
         ctx.start(ReviewMarks(ctx.name, listing.name))
     repair.on_listing_accepted(ctx, listing)

@@ -15,12 +15,14 @@ from ...tables.timers import Timer
 from ..context import Agent, Context, Work
 from . import (
     absence,
+    age,
     breaker,
     commands,
     counts,
     delivery,
     duplicates,
     emitter,
+    headings,
     jobs,
     ledger,
     listings,
@@ -28,6 +30,7 @@ from . import (
     receipts,
     repair,
     stops,
+    twins,
     withdrawals,
 )
 from .rule_context import DELAY_TIMER, RuleContext
@@ -73,6 +76,7 @@ _TIMERS: dict[str, Callable[[RuleContext], object]] = {
     "heal": lambda ctx: stops.end_stop(ctx, "breaker", "self_healed"),
     "purge": lambda ctx: ctx.start(jobs.Purge(ctx.name)),
     "abandon": lambda ctx: listings.reject(ctx, "abandoned"),
+    "age": age.on_timer,
     "recheck": lambda ctx: ctx.start(jobs.Examine(ctx.name)),
     # `fire` has opened the rule, which publishes its state again without the withdrawals that have left the window.
     "decay": lambda ctx: None,
@@ -94,7 +98,9 @@ _JOBS: dict[type[jobs.RuleJob], Callable[[RuleContext, Any], Work]] = {
     jobs.AdoptEntries: delivery.adopt_entries,
     jobs.Purge: withdrawals.purge,
     jobs.ApplyPage: listings.apply_page,
+    jobs.SettleFields: headings.settle,
     jobs.FindAbsent: absence.find_absent,
+    jobs.ForgetArrivals: twins.forget_arrivals,
     jobs.ReviewMarks: marks.review,
     jobs.VoidMarks: marks.void_all,
     jobs.DropPresence: lambda ctx, job: ctx.presence.drop(ctx.name, job.number, into=job.into),

@@ -113,6 +113,8 @@ def _trip(ctx: RuleContext, figures: dict[str, Any]) -> None:
         "sample": [deletion.id for _, deletion in islice(waiting.scan(ctx), _SAMPLE_IDS)],
         "spiked": rule.spiked,
     }
+    if rule.respelled:
+        finding |= {"respelled": rule.respelled, "respelled_sample": rule.respelled_sample}
     rule.release = None
     stops.open_stop(ctx, "breaker", finding=finding)
     ctx.start(Hold(ctx.name, through=rule.deletions))

@@ -8,13 +8,14 @@ from pydantic import ValidationError
 from ...schemas import commands
 from ...schemas.fields import explain
 from ...schemas.rule_outcomes import RefusalReason, StopKind
-from . import breaker, delivery, jobs, merges, receipts, repair, stops
+from . import age, breaker, delivery, jobs, merges, receipts, repair, stops, versions
 from .policy import Policy
 from .rule_context import DELAY_TIMER, RuleContext
 
 Effect = Callable[[], object]
 
 _DETAIL_ITEMS = 20
+_MARK_SETTINGS = ("least_grace_ms", "flap_grace_ms", "checks", "reversible")
 
 
 class Refusal(Exception):
@@ -57,6 +58,10 @@ def validate(ctx: RuleContext, command: commands.Command, issued_ms: int) -> Eff
         case commands.Rebuild():
             _require_running(ctx, "rebuilding its target")
             return lambda: delivery.begin_rebuild(ctx, adopt=command.adopt)
+        case commands.ResetVersions():
+            if not ctx.rule.listings:
+                raise Refusal("no_listings", "this rule has never had a listing to take versions from")
+            return lambda: versions.reset(ctx)
         case commands.Merge():
             return _merge(ctx, command)
     raise TypeError(command)
@@ -92,7 +97,9 @@ def _adopt_policy(ctx: RuleContext, new: Policy, actor: str) -> None:
         stops.resume_purging(ctx)
     if new.window_ms != old.window_ms:
         ctx.cancel("decay")
-    if (new.least_grace_ms, new.checks, new.reversible) != (old.least_grace_ms, old.checks, old.reversible):
+    if (new.max_age_ms, new.refresh_ms) != (old.max_age_ms, old.refresh_ms):
+        age.on_new_settings(ctx)
+    if any(getattr(new, name) != getattr(old, name) for name in _MARK_SETTINGS):
         ctx.start(jobs.ReviewMarks(ctx.name))
     if new.natural_key != old.natural_key:
         ctx.start(jobs.Reindex(ctx.name))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...schemas.times import format_time
-from . import growth
+from . import growth, listing_warnings
 from .state import Buckets, Burst, Deletion, Observation, Row, Rule, Tally, TargetReport
 
 _BUCKETS_PER_WINDOW = 24
@@ -156,6 +156,7 @@ def rule_state(rule: Rule, now_ms: int) -> dict[str, Any]:
         ],
         **dict(_delivery(rule, now_ms)),
         **({"bursts": [_burst(rule, now_ms, each) for each in bursts]} if bursts else {}),
+        **({"warnings": warnings} if (warnings := listing_warnings.standing(rule, now_ms)) else {}),
     }
 
 

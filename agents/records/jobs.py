@@ -4,6 +4,8 @@ Each is run by a generator, which the task may drop at any yield and start again
 outlast a yield lives in the job or the tables, never in a local variable.
 """
 
+from typing import Any
+
 from msgspec import Raw
 
 from ..context import Job
@@ -95,6 +97,12 @@ class Purge(RuleJob, tag="purge"):
 class ApplyPage(RuleJob, tag="page"):
     entries: list[tuple[str, int | None, Raw]]
     """The remaining entries, reversed so that `pop` gives the next."""
+    fields: dict[str, Any] | None = None
+
+
+class SettleFields(ById, tag="settle-fields"):
+    listing: Listing | None
+    """Without it, the entries that were put aside are only dropped."""
 
 
 class FindAbsent(ById, tag="survey"):
@@ -109,6 +117,14 @@ class FindAbsent(ById, tag="survey"):
     confirmed: int = 0
     limit: int = 0
     trusted: int = 0
+    marked_by_burst: dict[int, int] = {}
+    """By a burst's `rows`: the new marks of the records from before it."""
+    respelled: int = 0
+    respelled_sample: list[str] = []
+
+
+class ForgetArrivals(ById, tag="forget-arrivals"):
+    pass
 
 
 class ReviewMarks(ById, tag="review-marks"):

@@ -53,9 +53,10 @@ def show_live(
     if row.marked:
         marks.clear(ctx, record_id, row, reason)
     elif row.waiting:
-        waiting.call_off(ctx, row)
+        marks.note_return(ctx, row, waiting.call_off(ctx, row))
     elif row.withdrawal:
         withdrawal = withdrawals.take_back(ctx, row)
+        marks.note_return(ctx, row, withdrawal.deletion)
     if (ctx.rule.policy.guard_fields or row.blanking) and data != NULL:
         listing = ctx.rule.listing.name if ctx.rule.listing and reason == "listed" else None
         passing = blanking.guard(ctx, record_id, row, version, data, payload, listing)

@@ -5,11 +5,11 @@ from copy import copy
 from msgspec import Raw
 
 from ...schemas.jsontext import NULL, as_raw
-from ...schemas.record_events import ListingEnd, ListingPage, ListingStart
+from ...schemas.record_events import ExportFields, ListingEnd, ListingPage, ListingStart
 from ...schemas.rule_outcomes import ListingFault
 from ...schemas.times import to_ms
 from ..context import Work
-from . import delivery, ledger, marks, presence, stops
+from . import age, delivery, headings, ledger, marks, presence, stops, twins, versions
 from .jobs import ApplyPage, FindAbsent, VoidMarks
 from .rule_context import RuleContext
 from .state import Listing
@@ -21,20 +21,23 @@ def start(ctx: RuleContext, event: ListingStart) -> None:
     rule = ctx.rule
     rule.listings += 1
     as_of = (ctx.now, rule.listings)
+    same = next((each for each in (rule.previous, rule.accepted) if each and each.watermark == event.watermark), None)
     if event.as_of is not None:
         as_of = (to_ms(event.as_of), rule.listings)
-    elif rule.previous is not None and rule.previous.watermark == event.watermark:
-        as_of = (rule.previous.as_of_ms, rule.previous.as_of_listing)
+    elif same is not None:
+        as_of = (same.as_of_ms, same.as_of_listing)
     if rule.listing is not None:
         reject(ctx, "abandoned")
     listing = Listing(
         rule.listings, event.listing, event.watermark, event.predicate, *as_of, ctx.now, rule.known, event.adopt
     )
+    listing.rows_before, listing.first_seen_ms = rule.listed_rows or rule.rows, age.made_ms(same) if same else ctx.now
     rule.previous = copy(listing)
     if rule.accepted is not None and listing.as_of_ms < rule.accepted.as_of_ms:
         ctx.emit_rule_outcome("listing.rejected", listing=listing.name, reason="outdated")
+        age.watch(ctx)
         return
-    rule.listing = listing
+    rule.listing, rule.lower_versions = listing, {}
     ctx.schedule("abandon", ctx.now + rule.policy.refresh_ms)
     stops.watch_for_healing(ctx)
 
@@ -43,16 +46,17 @@ def page(ctx: RuleContext, event: ListingPage) -> None:
     if _find_open(ctx, event.listing):
         ctx.schedule("abandon", ctx.now + ctx.rule.policy.refresh_ms)
         entries = [(entry.id, entry.version, as_raw(entry.data)) for entry in reversed(event.records)]
-        ctx.start(ApplyPage(ctx.name, entries))
+        ctx.start(ApplyPage(ctx.name, entries, dict(event.fields) if event.fields else None))
 
 
 def apply_page(ctx: RuleContext, job: ApplyPage) -> Work:
     listing = ctx.rule.listing
     assert listing is not None
+    shown = None if job.fields is None else headings.Shown(job.fields)
     while coming := job.entries[-_READ_AHEAD_ENTRIES:]:
         ctx.rows.prefetch([(ctx.name, entry[0]) for entry in coming])
         for _ in coming:
-            _apply_entry(ctx, listing, *job.entries.pop())
+            _apply_entry(ctx, listing, shown, *job.entries.pop())
             yield
 
 
@@ -61,20 +65,25 @@ def end(ctx: RuleContext, event: ListingEnd) -> None:
     if listing is None:
         return
     if not event.complete or event.count != listing.received:
-        reject(ctx, "count_mismatch" if event.complete else "incomplete")
+        reject(ctx, "count_mismatch" if event.complete else "incomplete", event.fields)
         return
     new_predicate = rule.accepted is not None and rule.accepted.predicate != listing.predicate
     _close(ctx, listing)
+    headings.on_listing_closed(ctx, listing, event.fields, whole=True)
+    versions.on_listing_accepted(ctx, listing)
     burst = marks.count_clears(ctx, listing.cleared, listing.name)
-    rule.accepted, rule.clears = listing, 0
+    rule.accepted, rule.clears, rule.listed_rows = listing, 0, rule.rows
+    age.watch(ctx)
     ctx.start(FindAbsent(ctx.name, listing, burst, new_predicate))
 
 
-def reject(ctx: RuleContext, reason: ListingFault) -> None:
+def reject(ctx: RuleContext, reason: ListingFault, fields: ExportFields | None = None) -> None:
     listing = ctx.rule.listing
     assert listing is not None
     _close(ctx, listing)
     ctx.emit_rule_outcome("listing.rejected", listing=listing.name, reason=reason)
+    headings.on_listing_closed(ctx, listing, fields, whole=False)
+    age.watch(ctx)
     presence.retain(ctx, listing)
     if marks.count_clears(ctx, listing.cleared, listing.name):
         ctx.start(VoidMarks(ctx.name))
@@ -94,7 +103,9 @@ def _close(ctx: RuleContext, listing: Listing) -> None:
     stops.watch_for_healing(ctx)
 
 
-def _apply_entry(ctx: RuleContext, listing: Listing, record_id: str, version: int | None, data: Raw) -> None:
+def _apply_entry(
+    ctx: RuleContext, listing: Listing, shown: headings.Shown | None, record_id: str, version: int | None, data: Raw
+) -> None:
     row = ctx.find(record_id)
     if row is None:
         row = ctx.new_row()
@@ -110,11 +121,21 @@ def _apply_entry(ctx: RuleContext, listing: Listing, record_id: str, version: in
     if row.check_clears:
         row.check_clears = 0
         ctx.save(record_id, row)
-    if version is not None and row.version is not None and version < row.version:
+    if row.marked or row.waiting or row.withdrawal:
+        twins.note_arrival(ctx, record_id)
+    if (
+        version is not None
+        and row.version is not None
+        and version < row.version
+        and not versions.are_reset(ctx, listing)
+    ):
+        versions.note_lower(ctx, record_id, row, data)
         if row.marked:
             marks.clear(ctx, record_id, row, "listed")
         return
     if version is not None and version != row.version:
         row.version = version
         ctx.save(record_id, row)
+    if shown is not None and data != row.data:
+        data = headings.keep_missing(ctx, shown, record_id, row, data)
     ledger.show_live(ctx, record_id, row, version, data, None, "listed")

@@ -14,6 +14,7 @@ ClearReason = Literal["listed", "changed", "checked"]
 Verdict = Literal["present", "absent", "undecided"]
 
 _NOT_CONVERGING_CLEARS = 3
+_FLAPS_REMEMBERED_MS = 30 * 86_400_000
 
 
 def add(ctx: RuleContext, record_id: str, row: Row, mark: Mark) -> None:
@@ -41,12 +42,24 @@ def void(ctx: RuleContext, record_id: str, row: Row) -> Mark:
 
 def clear(ctx: RuleContext, record_id: str, row: Row, reason: ClearReason) -> None:
     rule = ctx.rule
-    drop(ctx, record_id, row)
+    if not drop(ctx, record_id, row).spike:
+        row.returned_ms = ctx.now
     ctx.emit_record_outcome("cleared", record_id, reason=reason)
     if reason == "listed" and rule.listing is not None:
         rule.listing.cleared += 1
     elif count_clears(ctx, 1):
         ctx.start(VoidMarks(ctx.name))
+
+
+def note_return(ctx: RuleContext, row: Row, undone: Deletion) -> None:
+    """The source has undone a deletion. A return from a spike says nothing of this record: the whole export broke."""
+    if undone.cause == "absence" and not undone.spike:
+        row.returned_ms = ctx.now
+        ctx.save(undone.id, row)
+
+
+def has_come_back_lately(ctx: RuleContext, row: Row) -> bool:
+    return row.returned_ms > 0 and ctx.now - row.returned_ms <= _FLAPS_REMEMBERED_MS
 
 
 def count_clears(ctx: RuleContext, more: int, listing: str | None = None) -> bool:
@@ -65,7 +78,7 @@ def count_clears(ctx: RuleContext, more: int, listing: str | None = None) -> boo
 def advance(ctx: RuleContext, record_id: str, mark: Mark) -> bool:
     """Do what is next for a mark: wait out its grace, request a check, or queue the deletion. True if it remains."""
     policy = ctx.rule.policy
-    grace_end_ms = mark.observation.at_ms + _grace_ms(ctx, mark)
+    grace_end_ms = mark.observation.at_ms + mark.grace_ms(policy)
     if ctx.now < grace_end_ms:
         _set_timer(ctx, record_id, mark, grace_end_ms)
     elif _is_confirmed(ctx, mark) and "clear_burst" not in ctx.rule.stops:
@@ -120,7 +133,7 @@ def answer(ctx: RuleContext, row: Row, event: CheckResult) -> bool:
 
 def review(ctx: RuleContext, job: ReviewMarks) -> Work:
     for (_, job.after), mark in ctx.marks.scan(ctx.name, after=(ctx.name, job.after)):
-        if advance(ctx, job.after, mark) and ctx.now - mark.first_ms >= 2 * _grace_ms(ctx, mark):
+        if advance(ctx, job.after, mark) and ctx.now - mark.first_ms >= 2 * mark.grace_ms(ctx.rule.policy):
             job.stale += 1
         yield
     if job.stale and job.listing is not None:
@@ -135,10 +148,6 @@ def void_all(ctx: RuleContext, job: VoidMarks) -> Work:
             if mark.spike and job.citing is not None:
                 counts.distrust(ctx.rule, mark.observation)
         yield
-
-
-def _grace_ms(ctx: RuleContext, mark: Mark) -> int:
-    return ctx.rule.policy.least_grace_ms * (2 if mark.doubled else 1)
 
 
 def _is_confirmed(ctx: RuleContext, mark: Mark) -> bool:

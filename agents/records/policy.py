@@ -9,7 +9,7 @@ import msgspec
 from ...schemas.settings import Settings
 from ...schemas.times import to_ms, to_seconds
 
-_DURATIONS = ("window", "deletion_delay", "refresh", "grace", "retention")
+_DURATIONS = ("window", "deletion_delay", "refresh", "grace", "flap_grace", "max_age", "retention")
 
 
 class Policy(msgspec.Struct, omit_defaults=True, frozen=True):
@@ -31,6 +31,8 @@ class Policy(msgspec.Struct, omit_defaults=True, frozen=True):
     allow_moves: bool = False
     withdraw_rate: float | None = None
     guard_fields: tuple[str, ...] = ()
+    flap_grace_ms: int | None = None
+    max_age_ms: int | None = None
 
     @property
     def least_grace_ms(self) -> int:

@@ -9,7 +9,7 @@ from . import growth
 from .jobs import RuleJob
 from .state import Day, RecordTables, Row, Rule
 
-RuleTimer = Literal["state", "decay", "step", "heal", "purge", "abandon", "recheck", "pace", "retry"]
+RuleTimer = Literal["state", "decay", "step", "heal", "purge", "abandon", "recheck", "pace", "retry", "age"]
 DELAY_TIMER: Final = "step"
 """Fires when the next deletion's delay ends. The value is part of the state format."""
 
@@ -88,6 +88,6 @@ class RuleContext(RecordTables):
         outcome = {"type": outcome_type, "at": self.task.at, "rule": self.name, "seq": self.rule.rule_seq, **fields}
         self.task.publish(Topic.RULE_OUTCOMES, self.name, outcome)
 
-    def alert(self, kind: AlertKind, count: int, **fields: str | int | None) -> None:
+    def alert(self, kind: AlertKind, count: int, **fields: str | int | list[str] | None) -> None:
         given = {name: value for name, value in fields.items() if value is not None}
         self.emit_rule_outcome("alert", kind=kind, count=count, **given)

@@ -7,7 +7,7 @@ from msgspec import Raw
 
 from ...schemas.jsontext import NULL
 from ...schemas.record_outcomes import Cause
-from ...schemas.rule_outcomes import State, StopKind
+from ...schemas.rule_outcomes import ListingWarningKind, State, StopKind
 from ...tables.bitmaps import Bitmaps
 from ...tables.table import Stored, Table, Transaction
 from ...tables.timers import TimerKey
@@ -73,6 +73,10 @@ class Row(Stored):
     """The last that a change has named."""
     blanking: int = 0
     """The number in `waiting` of its change that blanks guarded fields. Never set together with `waiting`."""
+    twin: str | None = None
+    """When it was last missing, the listed id that was the same but for its spelling. Fixed while it waits."""
+    returned_ms: int = 0
+    """When it last came back after a listing had lacked it, unless that was in a spike."""
 
     @property
     def live(self) -> bool:
@@ -152,6 +156,12 @@ class Mark(Stored):
     answered: bool = False
     asked_seq: int = 0
     """The `seq` of the earliest check request that is still unanswered."""
+    flapping: bool = False
+    """The record had lately come back from an earlier absence, so it gets `flap_grace`."""
+
+    def grace_ms(self, policy: Policy) -> int:
+        flap_grace_ms = policy.flap_grace_ms if self.flapping else None
+        return max(policy.least_grace_ms * (2 if self.doubled else 1), flap_grace_ms or 0)
 
 
 class DeletionRange(Stored):
@@ -229,6 +239,24 @@ class Listing(Stored):
     received: int = 0
     cleared: int = 0
     ended_ms: int = 0
+    rows_before: int = 0
+    """Rows from this number on are new since the last accepted listing."""
+    first_seen_ms: int = 0
+    """The earliest time that is known of this watermark."""
+
+
+class Sampled(Stored):
+    """A count, with a few of the things counted."""
+
+    count: int
+    sample: list[str]
+    among: int | None = None
+
+
+class MissingField(Stored):
+    path: tuple[str, ...]
+    records: int = 0
+    """How many entries lacked it, though their records had it."""
 
 
 class OpenRepair(Stored):
@@ -353,6 +381,24 @@ class Rule(msgspec.Struct, omit_defaults=True):
     """Records in the target that listings have created since row number `vouched_rows`."""
     trusted: int | None = None
     """Once an operator has called a spike off, the most records that the limit for a spike may be taken from."""
+    listed_rows: int = 0
+    """`rows`, when the last listing was accepted."""
+
+    warnings: dict[ListingWarningKind, Sampled] = {}
+    awaited_ms: int = 0
+    """When `max_age` was set. Until an export comes, its age counts from here."""
+    is_stale: bool = False
+    has_arrivals: bool = False
+    respelled: int = 0
+    """Of `waiting`: those that have a twin."""
+    respelled_sample: list[str] = []
+    missing_fields: dict[str, MissingField] = {}
+    lacked: dict[str, MissingField] = {}
+    """The fields whose stored values the open listing's entries have kept."""
+    lower_versions: dict[ListingWarningKind, Sampled] = {}
+    """The open listing's entries that were ignored for their versions."""
+    versions_reset_from: int = 0
+    """After `reset_versions`, and until one is accepted: the number of the first listing that it covers."""
 
     repairs: int = 0
     repair: OpenRepair | None = None
@@ -406,6 +452,10 @@ class RecordTables:
         self.marks: Table[tuple[str, str], Mark] = Table(txn, b"m", by_id, Mark)
         self.presence = Bitmaps(txn, b"b")
         """For each listing, two bits per row number: its id was received, and it was shown to be live."""
+        self.arrivals: Table[tuple[str, str], str] = Table(txn, b"x", by_id, str)
+        """The ids that are new or back since the last accepted listing, by the keys of their spelling."""
+        self.put_aside: Table[tuple[str, str], Raw] = Table(txn, b"z", by_id, Raw)
+        """The data of the open listing's entries, as it came, where a stored value was kept."""
         self.suspect_watermarks: Table[tuple[str, str], bool] = Table(txn, b"s", by_id, bool)
         self.natural_keys: Table[tuple[str, str, str], bool] = Table(txn, b"k", (str, str, str), bool)
         """By digest and then id, for the records in the target."""

@@ -90,6 +90,9 @@ def _count(rule: Rule, row: Row, deletion: Deletion, change: int) -> None:
     if deletion.cause == "absence":
         rule.absences += change
         rule.spiked += change * deletion.spike
+        if row.twin is not None:
+            rule.respelled += change
+            rule.respelled_sample = [deletion.id, row.twin] if change > 0 else rule.respelled_sample
     elif deletion.fields:
         rule.blankings += change
     for tally in counts.tallies(rule, row, deletion):

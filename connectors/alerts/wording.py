@@ -17,6 +17,7 @@ from ...schemas.rule_outcomes import (
     StopReason,
 )
 from ..text import counted, span
+from .listing_wording import respelled_sentence, word_warning
 
 Reportable = StopOpened | StopEnded | Alert | ListingRejected
 
@@ -56,7 +57,11 @@ class Wording(NamedTuple):
 
 
 def finding_sentence(finding: Finding) -> str:
-    """Why the breaker tripped, as one sentence."""
+    """Why the breaker tripped, and whether the records are only respelled."""
+    return f"{_excess(finding)} {respelled_sentence(finding)}" if finding.respelled else _excess(finding)
+
+
+def _excess(finding: Finding) -> str:
     part, count = finding.part, finding.waiting - finding.causes.get("blanking", 0)
     count, known = (part.waiting, part.known) if part else (count, finding.known)
     records = counted(known, "record")
@@ -105,7 +110,7 @@ def word_reminder(state: RuleState, stop: OpenStop, age: timedelta) -> Wording:
 
 
 def stop_cause(stop: StopOpened | OpenStop) -> str:
-    """Why a stop of any kind opened, as one sentence."""
+    """Why a stop of any kind opened."""
     if stop.finding is not None:
         return finding_sentence(stop.finding)
     if stop.kind == "clear_burst":
@@ -141,6 +146,8 @@ def _alert(alert: Alert) -> tuple[str, str]:
                 f"Listings keep leaving out record {alert.id}, and checks have found it {alert.count:,} times. "
                 "Check that both ask the source the same question.",
             )
+        case "export_stale" | "ids_respelled" | "fields_missing" | "listed_but_withdrawn":
+            return word_warning(alert.rule, alert)
         case "target_down":
             behind = counted(alert.count, "outcome")
             return "the target is down", f"It keeps failing, and has {behind} to apply.{error}"

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
 from ...schemas.fields import Duration, Name
+from ...schemas.limits import MAX_NAME_BYTES
 from ..config import ONE_OR_MANY, LocalPath, Secret, Section
 
 
@@ -22,6 +23,7 @@ def _web_address(url: SecretStr) -> SecretStr:
     return url
 
 
+Normalization = Literal["unicode", "quotes", "spaces", "dashes", "guid", "number"]
 Names = Annotated[list[Name], ONE_OR_MANY]
 Values = Annotated[list[bool | int | str], ONE_OR_MANY, Field(min_length=1)]
 Interval = Annotated[Duration, AfterValidator(_positive)]
@@ -35,6 +37,10 @@ class SourceOptions(Section):
     """The field that identifies a record, or several that do so together."""
     fold_case: bool = False
     """Ids that differ only in case are one id, written in lower case."""
+    normalize_id: Annotated[list[Normalization], ONE_OR_MANY] = []
+    """Other differences of spelling that mean nothing in an id."""
+    pad_id: int | None = Field(default=None, ge=1, le=MAX_NAME_BYTES)
+    """An id that is all digits gets leading zeros up to this length, such as those that a spreadsheet has dropped."""
     on_duplicate: Literal["error", "first", "last"] = "error"
     """Which row stands when an id repeats with different data. `error` makes the read incomplete."""
     version: Name | None = None
@@ -43,6 +49,8 @@ class SourceOptions(Section):
     """Fields that every row must have. Without one, the read fails."""
     fields: Names | None = None
     """The fields to pass on as `data`, under these spellings. By default, all."""
+    dropped_fields: Names = []
+    """Fields that the export may lack. Without this, a field that it has lost keeps its stored values."""
     deleted_when: dict[Name, Values] = {}
     """A row counts as deleted if one of these fields has one of its values. `"*"` is any value that is not empty."""
     predicate: Name | None = None

@@ -9,12 +9,13 @@ from decimal import Decimal
 from itertools import chain, islice
 from typing import IO, Any, Final
 
+from ...schemas.field_names import match
 from .base import Rows
 from .config import FileConfig
 from .errors import SourceError, quoted
 from .grid import HEAD_ROWS, Header, find_header, no_header
 from .notes import table_body
-from .shape import Shape, list_names, match
+from .shape import Shape, list_names
 
 MAX_ROWS: Final = 1_048_576
 

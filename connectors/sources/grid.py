@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from typing import Final
 
+from ...schemas.field_names import field_name, match
 from .base import Row, Rows
 from .errors import SourceError, quoted
-from .shape import Shape, field_name, list_names, match
+from .shape import Shape, list_names
 
 HEAD_ROWS: Final = 50
 

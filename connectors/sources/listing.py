@@ -19,6 +19,7 @@ from ...schemas.record_events import CheckResult
 from .base import Found, Origin
 from .config import FileConfig, HttpConfig, ScimConfig, SingerConfig, SourceOptions, SqlConfig
 from .errors import SourceError, quoted
+from .fields import SeenFields
 from .files import FileOrigin
 from .reading import Reading, dumps_sorted
 
@@ -39,12 +40,16 @@ class Source:
         self.rule, self.config, self._origin = rule, config, origin
         self.name = origin.name
         self.can_check = origin.can_check
-        scope = dumps_sorted([origin.scope, config.id, config.fold_case, config.deleted_when])
+        # An option that is not set must not change the digest, which would void the standing marks on an upgrade.
+        spelling = [sorted(config.normalize_id), config.pad_id] if config.normalize_id or config.pad_id else []
+        scope = dumps_sorted([origin.scope, config.id, config.fold_case, config.deleted_when, *spelling])
         self.predicate = config.predicate or f"{origin.scope[0]}:{hashlib.sha256(scope).hexdigest()[:12]}"
 
     def read(self, *, stopping: threading.Event | None = None) -> Reading:
         stopping = stopping or threading.Event()
-        return Reading(self.rule, self.predicate, self._origin.open(stopping), self.name, stopping)
+        return Reading(
+            self.rule, self.predicate, SeenFields(self.config), self._origin.open(stopping), self.name, stopping
+        )
 
     def read_file(self, path: Path, *, as_of: datetime | None = None) -> Reading:
         """Read a past export of this source, made at `as_of` (by default, when the file was written)."""
@@ -52,7 +57,7 @@ class Source:
         if not isinstance(config, FileConfig):
             config = FileConfig(path=path, **{name: getattr(config, name) for name in SourceOptions.model_fields})
         origin, stopping = FileOrigin(config.model_copy(update={"path": path}), as_of), threading.Event()
-        return Reading(self.rule, self.predicate, origin.open(stopping), origin.name, stopping)
+        return Reading(self.rule, self.predicate, SeenFields(config), origin.open(stopping), origin.name, stopping)
 
     def check_all(self, requests: Sequence[Mapping[str, Any]], stopping: threading.Event | None = None) -> Checked:
         """Answer each `check.requested`. Whatever goes wrong is `error`, never `absent`, and is among the problems."""

@@ -15,6 +15,7 @@ from ...schemas.limits import MAX_DATA_BYTES, MAX_DEPTH, MAX_EVENT_BYTES
 from ...schemas.times import format_time, to_ms
 from .base import Export, Row, stamp
 from .errors import SourceError, check_running, quoted
+from .fields import MAX_STATED_BYTES, SeenFields
 
 Event = dict[str, Any]
 
@@ -55,10 +56,16 @@ class Reading:
     """Iterate once, for the events. A source that fails raises nothing: the listing ends incomplete."""
 
     def __init__(
-        self, rule: str, predicate: str, export: AbstractContextManager[Export], name: str, stopping: threading.Event
+        self,
+        rule: str,
+        predicate: str,
+        fields: SeenFields,
+        export: AbstractContextManager[Export],
+        name: str,
+        stopping: threading.Event,
     ) -> None:
         self.summary = Summary(listing=f"{stamp()[1]:%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}")
-        self._rule, self._predicate = rule, predicate
+        self._rule, self._predicate, self._fields = rule, predicate, fields
         self._opening, self._name, self._stopping = export, name, stopping
         self._export: Export | None = None
         self._page: list[dict[str, Any]] = []
@@ -84,7 +91,13 @@ class Reading:
         yield from self._flush()
         summary.complete = not summary.problems
         if summary.is_listing:
-            yield self._event("listing.end", listing=summary.listing, count=summary.count, complete=summary.complete)
+            yield self._event(
+                "listing.end",
+                listing=summary.listing,
+                count=summary.count,
+                complete=summary.complete,
+                fields=self._fields.stated(),
+            )
 
     def acknowledge(self) -> None:
         """Call once every event is durable, so that an incremental source saves its position. Not for a dry run."""
@@ -158,8 +171,9 @@ class Reading:
             summary.deleted += 1
             return
         size = len(text) + len(dumps(record_id)) + 50
-        if len(self._page) == PAGE_ENTRIES or self._page_bytes + size > PAGE_BYTES:
+        if len(self._page) == PAGE_ENTRIES or self._page_bytes + size > PAGE_BYTES - MAX_STATED_BYTES:
             yield from self._flush()
+        self._fields.add(data)
         self._page.append(entry)
         self._page_bytes += size
         summary.count += 1
@@ -171,7 +185,7 @@ class Reading:
     def _flush(self) -> Iterator[Event]:
         if self._page:
             page, self._page, self._page_bytes = self._page, [], 0
-            yield self._event("listing.page", listing=self.summary.listing, records=page)
+            yield self._event("listing.page", listing=self.summary.listing, records=page, fields=self._fields.stated())
 
     def _fraction(self, export: Export) -> float | None:
         if export.total:

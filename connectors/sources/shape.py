@@ -1,18 +1,18 @@
 """From a source's row to a record's id, version and data."""
 
 import re
-import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from email.utils import parsedate_to_datetime
-from functools import lru_cache
 from typing import Any, Final
 
+from ...schemas.field_names import match
 from ...schemas.limits import MAX_NAME_BYTES
 from .config import SourceOptions
 from .errors import SourceError, quoted
+from .ids import normalized
 
 MISSING: Final[Any] = object()
 
@@ -22,28 +22,6 @@ _INTEGER = re.compile(r"[-+]?\d{1,19}", re.ASCII)
 # What a spreadsheet leaves of a long number, or of a formula that failed.
 _MANGLED = re.compile(r"\d([.,]\d+)?E\+\d\d|#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!)")
 _PART = re.compile(r"((?:[^\\|]|\\.)*)\|", re.DOTALL)
-
-
-@lru_cache(maxsize=4096)
-def field_name(heading: str) -> str:
-    """One spelling for headings that differ in case and spacing: `Domain Name` is `domain_name`."""
-    return "_".join(unicodedata.normalize("NFC", heading).replace("\ufeff", "").lower().split())
-
-
-@lru_cache(maxsize=4096)
-def _loose(name: str) -> str:
-    return re.sub(r"(?<=[^-_])[-_]+(?=[^-_])", "", field_name(name))
-
-
-def match(name: str, among: Collection[str]) -> str | None:
-    """The one that is spelled as `name` is, or else that differs from it only in case and word breaks."""
-    if name in among:
-        return name
-    for spell in (field_name, _loose):
-        wanted = spell(name)
-        if (other := next((other for other in among if spell(other) == wanted), None)) is not None:
-            return other
-    return None
 
 
 def pick(value: object, path: str) -> Any:
@@ -153,13 +131,19 @@ class Shape:
             return row
         return {name: value for name in names if (value := pick(row, name)) is not MISSING}
 
+    def _part(self, row: Mapping[str, Any], name: str) -> str:
+        text, options = self._text(row, name), self._options
+        if options.normalize_id or options.pad_id:
+            text = normalized(text, options.normalize_id, options.pad_id)
+        if _MANGLED.fullmatch(text):
+            raise SourceError(f"the id {quoted(text)} was spoiled by a spreadsheet: export that column as text")
+        return text
+
     @staticmethod
-    def _part(row: Mapping[str, Any], name: str) -> str:
+    def _text(row: Mapping[str, Any], name: str) -> str:
         value = pick(row, name)
         if isinstance(value, str):
-            if _MANGLED.fullmatch(value := value.strip()):
-                raise SourceError(f"the id {quoted(value)} was spoiled by a spreadsheet: export that column as text")
-            return value
+            return value.strip()
         if value is MISSING:
             raise SourceError(f"there is no field {quoted(name)}; the fields are {list_names(row)}")
         if isinstance(value, bool | dict | list):

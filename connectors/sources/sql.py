@@ -11,12 +11,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from ...schemas.field_names import field_name
 from ...schemas.jsontext import dumps, loads
 from ..transport.database import UrlError, cause_of, parse_url, shared_engine, sqlite_file
 from .base import Export, Found, Origin, Row, Rows, stamp
 from .config import SqlConfig
 from .errors import SourceError, check_running, quoted
-from .shape import Shape, field_name, read_time
+from .shape import Shape, read_time
 from .snapshot import Snapshot
 
 _FETCH_ROWS = 1000

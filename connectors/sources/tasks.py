@@ -4,20 +4,23 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import closing
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
+from ...agents.records import views
 from ...agents.records.views.delivery import stored_rule
 from ...schemas.jsontext import loads, loads_outcome
 from ...schemas.record_events import ConnectorStatus
+from ...schemas.rule_outcomes import ListingAlertKind, ListingWarning
 from ...schemas.settings import Settings
 from ...schemas.times import parse_time
 from ...schemas.topics import Topic
+from ...streams.clock import wall_ms
+from ..alerts.listing_wording import word_warning
 from ..runtime.connector import Lane
 from ..runtime.context import Context
 from ..runtime.offsets import group_name
 from ..runtime.sink import Batch, Sink
 from ..runtime.status import status_error
-from .casehint import CaseHint
 from .config import SqlConfig
 from .errors import SourceError
 from .listing import Source
@@ -40,8 +43,6 @@ class SourceReader(Sink):
         self.rule, self.lane = source.rule, _lane(source, "sources")
         self._source, self._settings, self._may_read = source, settings, may_read
         self._schedule = Schedule((source.config.every or settings.refresh).total_seconds())
-        self._read_from: dict[str, int] = {}
-        """For the latest listings, where their record outcomes begin."""
 
     def open(self, context: Context) -> None:
         self._context, self._following = context, False
@@ -49,8 +50,11 @@ class SourceReader(Sink):
             log.warning("rule %s has checks, but its source cannot answer them: no mark will execute", self.rule)
 
     def apply(self, batch: Batch) -> float | None:
-        for outcome in (loads(message.value) for message in batch.messages):
-            self._note(outcome)
+        outcomes = [loads(message.value) for message in batch.messages]
+        if self._following:
+            self._log_warnings(outcomes)
+        else:
+            self._recall(outcomes)
         batch.acknowledge(batch.end)
         if not batch.caught_up:
             return None
@@ -67,20 +71,15 @@ class SourceReader(Sink):
                     self._schedule.note(began_s if succeeded else time.time(), succeeded=succeeded)
         return self._schedule.wait_s(time.time())
 
-    def _note(self, outcome: dict[str, Any]) -> None:
-        kind, listing = outcome["type"], outcome.get("listing") or ""
-        is_verdict = kind in ("listing.accepted", "listing.rejected") and not listing.startswith(ADOPTION_PREFIX)
-        if is_verdict and not self._following:
-            self._schedule.recall(parse_time(outcome["at"]).timestamp(), succeeded=kind == "listing.accepted")
-        elif outcome.get("kind") == "mark_spike":
-            self._explain_spike(listing)
+    def _recall(self, outcomes: list[dict[str, Any]]) -> None:
+        for outcome in filter(_is_verdict, outcomes):
+            accepted = outcome["type"] == "listing.accepted"
+            self._schedule.recall(parse_time(outcome["at"]).timestamp(), succeeded=accepted)
 
     def _read(self) -> bool:
         context = self._context
         reading = self._source.read(stopping=context.stopping)
         summary = reading.summary
-        latest = list(self._read_from.items())[-3:]
-        self._read_from = dict([*latest, (summary.listing, context.end_offset(Topic.RECORD_OUTCOMES, self.rule))])
         with closing(iter(reading)) as events:
             for event in events:
                 # The rule may have a new owner by now, and sending more would abandon that owner's listing.
@@ -98,13 +97,14 @@ class SourceReader(Sink):
             log.info("rule %s: read %d records from %s", self.rule, summary.count, self._source.name)
         return not summary.problems
 
-    def _explain_spike(self, listing: str) -> None:
-        if (start := self._read_from.pop(listing, None)) is not None:
-            hint = CaseHint()
-            for message in self._context.read(Topic.RECORD_OUTCOMES, self.rule, start):
-                hint.observe(loads_outcome(message.value))
-            if advice := hint.message():
-                log.warning("rule %s: %s", self.rule, advice)
+    def _log_warnings(self, outcomes: list[dict[str, Any]]) -> None:
+        """Each as it is raised, and again after every listing for as long as it stands."""
+        warnings = [ListingWarning(**each) for each in outcomes if each.get("kind") in get_args(ListingAlertKind)]
+        if any(map(_is_verdict, outcomes)):
+            view = self._context.ledger(self.rule, lambda store, rule: views.rule(store, rule, wall_ms()))
+            warnings += view.warnings if view else ()
+        for warning in {each.kind: each for each in warnings}.values():
+            log.warning("rule %s: %s", self.rule, word_warning(self.rule, warning)[1])
 
 
 class CheckAnswerer(Sink):
@@ -140,6 +140,11 @@ def report_read(context: Context, rule: str, problems: list[str]) -> None:
         return
     error = status_error(problems[0]) if problems else None
     context.statuses.report(ConnectorStatus(rule=rule, connector="source", error=error))
+
+
+def _is_verdict(outcome: dict[str, Any]) -> bool:
+    """Whether it accepts or rejects a listing of the source."""
+    return outcome["type"].startswith("listing.") and not outcome["listing"].startswith(ADOPTION_PREFIX)
 
 
 def _lane(source: Source, use: Literal["sources", "checks"]) -> Lane | None:

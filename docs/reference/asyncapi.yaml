@@ -294,6 +294,18 @@ channels:
           - required: [type]
             properties:
               type: {const: rebuild}
+      reset_versions:
+        name: reset_versions
+        summary: The next listing's entries are applied whatever their versions, which then count as the highest seen.
+        bindings:
+          kafka:
+            key: {type: string, description: The rule.}
+        payload:
+          allOf:
+          - {$ref: '#/components/schemas/ResetVersions'}
+          - required: [type]
+            properties:
+              type: {const: reset_versions}
   notices:
     address: '{prefix}.notices'
     description: Notifications, cancellations and reads, and senders' claims and results.
@@ -1072,8 +1084,8 @@ components:
         rule: {type: string}
         type: {const: alert, type: string}
         kind:
-          enum: [mark_spike, mark_stale, clear_burst, not_converging, truncate_partial, target_shrunk, target_down, target_differs,
-            records_refused, source_failing]
+          enum: [mark_spike, mark_stale, clear_burst, not_converging, truncate_partial, target_shrunk, export_stale, ids_respelled,
+            fields_missing, listed_but_withdrawn, target_down, target_differs, records_refused, source_failing]
           type: string
         count: {type: integer}
         limit:
@@ -1096,6 +1108,11 @@ components:
           - {type: string}
           - {type: 'null'}
           default: null
+        sample:
+          default: []
+          description: As in the warning of the same kind.
+          items: {type: string}
+          type: array
       required: [at, seq, rule, type, kind, count]
       title: Alert
       type: object
@@ -1598,6 +1615,21 @@ components:
       required: [id]
       title: Entry
       type: object
+    ExportFields:
+      description: The fields that an export's records have. A stored field that is not among them keeps its value.
+      properties:
+        seen: {additionalProperties: true, description: 'Each name with the names inside it, as in `{"id": {}, "name": {"given":
+            {}}}`, or with `true` for any.', type: object}
+        only:
+          anyOf:
+          - items: {type: string}
+            type: array
+          - {type: 'null'}
+          default: null
+          description: If set, the other fields are left out on purpose, and their values go.
+      required: [seen]
+      title: ExportFields
+      type: object
     Failed:
       description: The target could not apply the record's latest outcome.
       properties:
@@ -1629,6 +1661,13 @@ components:
           items: {type: string}
           type: array
         spiked: {default: 0, description: How many were marked in a spike. One is enough to trip., type: integer}
+        respelled: {default: 0, description: 'How many are still listed, under an id that is the same but for its spelling.',
+          type: integer}
+        respelled_sample:
+          default: []
+          description: One such id, and the one that is listed in its place.
+          items: {type: string}
+          type: array
         part:
           anyOf:
           - {$ref: '#/components/schemas/Part'}
@@ -1735,6 +1774,12 @@ components:
           - {type: integer}
         count: {description: How many distinct ids the pages held., exclusiveMaximum: 9223372036854775808, minimum: 0, type: integer}
         complete: {type: boolean}
+        fields:
+          anyOf:
+          - {$ref: '#/components/schemas/ExportFields'}
+          - {type: 'null'}
+          default: null
+          description: Those of all the pages.
       required: [rule, listing, count, complete]
       title: ListingEnd
       type: object
@@ -1751,6 +1796,12 @@ components:
           items: {$ref: '#/components/schemas/Entry'}
           maxItems: 10000
           type: array
+        fields:
+          anyOf:
+          - {$ref: '#/components/schemas/ExportFields'}
+          - {type: 'null'}
+          default: null
+          description: Those of this page and the earlier ones. Without it, an entry's data replaces all that was stored.
       required: [rule, listing, records]
       title: ListingPage
       type: object
@@ -1792,6 +1843,26 @@ components:
         adopt: {default: false, description: 'New entries enter the ledger as delivered, with no outcome.', type: boolean}
       required: [rule, listing, watermark]
       title: ListingStart
+      type: object
+    ListingWarning:
+      description: Something is amiss with the rule's listings. It stands until a listing is without its cause.
+      properties:
+        kind:
+          enum: [export_stale, ids_respelled, fields_missing, listed_but_withdrawn, export_old, versions_lower]
+          type: string
+        count: {description: 'Of records or fields, or the export''s age in seconds.', type: integer}
+        limit:
+          anyOf:
+          - {type: integer}
+          - {type: 'null'}
+          default: null
+          description: The age that has been passed, or for `ids_respelled` how many ids are missing in all.
+        sample:
+          description: Some ids or fields; a missing id and its new spelling; or the export's time, if there has been one.
+          items: {type: string}
+          type: array
+      required: [kind, count, sample]
+      title: ListingWarning
       type: object
     Marked:
       description: An accepted listing lacks the record. Nothing reaches the target.
@@ -2437,6 +2508,28 @@ components:
       required: [at, seq, rule, type, listing, count, expected_count]
       title: RepairWaiting
       type: object
+    ResetVersions:
+      additionalProperties: false
+      description: The next listing's entries are applied whatever their versions, which then count as the highest seen.
+      properties:
+        type: {const: reset_versions, default: reset_versions, type: string}
+        rule: {maxLength: 512, minLength: 1, type: string}
+        actor: {maxLength: 512, minLength: 1, type: string}
+        note:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        command_id:
+          anyOf:
+          - {maxLength: 512, minLength: 1, type: string}
+          - {type: integer}
+          - {type: 'null'}
+          default: null
+          description: Repeated in the answer. The same id acts once.
+      required: [rule, actor]
+      title: ResetVersions
+      type: object
     Restore:
       additionalProperties: false
       description: Restores withdrawn records without asking the source. For a hold, it also calls off those still to go.
@@ -2607,6 +2700,10 @@ components:
           default: []
           items: {$ref: '#/components/schemas/Burst'}
           type: array
+        warnings:
+          default: []
+          items: {$ref: '#/components/schemas/ListingWarning'}
+          type: array
       required: [type, rule, at, seq, state, settings, counts, stops]
       title: RuleState
       type: object
@@ -2656,6 +2753,20 @@ components:
           - {type: 'null'}
           default: null
           description: The least time from a mark to its deletion. Twice `refresh` by default, and never less.
+        flap_grace:
+          anyOf:
+          - {minimum: 0, type: number}
+          - {pattern: '^\d+(\.\d+)? ?(ms|s|m|h|d)?$', type: string}
+          - {type: 'null'}
+          default: null
+          description: A longer grace, for a record that went missing and came back within the last 30 days.
+        max_age:
+          anyOf:
+          - {minimum: 0, type: number}
+          - {pattern: '^\d+(\.\d+)? ?(ms|s|m|h|d)?$', type: string}
+          - {type: 'null'}
+          default: null
+          description: Alert when the newest accepted export is older than this, or when none has come for so long.
         checks: {default: false, description: Ask the source about each marked record before deleting it., type: boolean}
         reversible: {default: true, description: 'False if the target cannot undo a withdrawal: a mark then needs a second
             listing and an `absent` check.', type: boolean}
@@ -2732,6 +2843,20 @@ components:
           - {type: 'null'}
           default: null
           description: The least time from a mark to its deletion. Twice `refresh` by default, and never less.
+        flap_grace:
+          anyOf:
+          - {minimum: 0, type: number}
+          - {pattern: '^\d+(\.\d+)? ?(ms|s|m|h|d)?$', type: string}
+          - {type: 'null'}
+          default: null
+          description: A longer grace, for a record that went missing and came back within the last 30 days.
+        max_age:
+          anyOf:
+          - {minimum: 0, type: number}
+          - {pattern: '^\d+(\.\d+)? ?(ms|s|m|h|d)?$', type: string}
+          - {type: 'null'}
+          default: null
+          description: Alert when the newest accepted export is older than this, or when none has come for so long.
         checks: {default: false, description: Ask the source about each marked record before deleting it., type: boolean}
         reversible: {default: true, description: 'False if the target cannot undo a withdrawal: a mark then needs a second
             listing and an `absent` check.', type: boolean}

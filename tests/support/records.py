@@ -163,6 +163,7 @@ class Rig:
         assert rule.held == sum(number <= rule.held_through for number in waiting)
         assert rule.spiked == sum(deletion.spike for deletion in waiting.values())
         assert rule.absences == sum(deletion.cause == "absence" for deletion in waiting.values())
+        assert rule.respelled == sum(d.cause == "absence" and bool(rows[d.id].twin) for d in waiting.values())
         assert rule.marked == sum(row.marked for row in rows.values())
         assert rule.failed == sum(row.failed for row in rows.values())
         assert rule.deferred == len(list(tables.deferred.scan("r")))

@@ -5,6 +5,7 @@ import sys
 from contextlib import ExitStack
 from dataclasses import asdict
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import click
@@ -13,7 +14,8 @@ from ....connectors import registry
 from ....connectors.alerts.alerter import Alerter
 from ....connectors.sources.config import SourceConfig
 from ....connectors.sources.listing import open_source
-from ....connectors.targets.config import TargetConfig
+from ....connectors.targets.config import SqlTargetConfig, TargetConfig
+from ....schemas.field_names import loose_name
 from ....streams.bus import DeliveryError
 from ...config import Config, load_config
 from ...errors import SetupError
@@ -34,6 +36,7 @@ _STEP_TITLES = {
     "keep": "Keep them",
     "resume": "Resume the rule",
     "rebuild": "Put the table right",
+    "reset_versions": "Accept the lower versions",
     "retry": "Try the records again",
 }
 
@@ -69,7 +72,11 @@ def sync(rule: str, config: Path | None, data: Path | None, dry_run: bool, as_js
     loaded = load_config(path)
     source_config, target_config = _connectors(loaded, path, rule)
     source, target = open_source(source_config, rule), registry.target(rule, target_config)
-    folder, report, wait_s = data or loaded.server.data, Report(rule, dry_run), wait.total_seconds()
+    folder, report, wait_s = (
+        data or loaded.server.data,
+        Report(rule, dry_run, partial(_is_stored, target_config)),
+        wait.total_seconds(),
+    )
 
     def alerters(partition: int) -> dict[str, Alerter]:
         panel_url = loaded.server.public_url or f"http://127.0.0.1:{loaded.server.port}"
@@ -118,6 +125,14 @@ def _connectors(config: Config, path: Path, name: str) -> tuple[SourceConfig, Ta
     return rule.source, rule.target
 
 
+def _is_stored(target: TargetConfig, field: str) -> bool:
+    """Whether a column is filled from this field, from one inside it, or from the object that holds it."""
+    if not isinstance(target, SqlTargetConfig) or not target.columns:
+        return True
+    path, stored = f"{loose_name(field)}.", (f"{loose_name(name)}." for name in target.columns.values())
+    return any(path.startswith(other) or other.startswith(path) for other in stored)
+
+
 def _print_json(report: Report, commands: dict[str, str]) -> None:
     print_json(
         {
@@ -133,6 +148,7 @@ def _print_json(report: Report, commands: dict[str, str]) -> None:
             "target": report.target and report.target.model_dump(),
             "outcomes": report.rule_outcomes,
             "failures": report.failures,
+            "listing_warnings": [warning.model_dump() for warning in report.listing_warnings],
             "problems": report.problems,
             "warnings": report.warnings,
             "commands": commands,
@@ -141,7 +157,7 @@ def _print_json(report: Report, commands: dict[str, str]) -> None:
 
 
 def _print_text(report: Report, commands: dict[str, str]) -> None:
-    say(f"{report.rule}: {report.status.name.lower()}{' (a dry run: nothing was changed)' if report.dry_run else ''}")
+    say(wording.headline(report))
     if report.counts is not None:
         print_facts(wording.facts(report, report.counts))
     if remarks := list(wording.remarks(report)):

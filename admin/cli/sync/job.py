@@ -17,11 +17,10 @@ from ....connectors.runtime.errors import ConnectorError
 from ....connectors.runtime.foreground import run_sink, unread
 from ....connectors.runtime.offsets import group_name
 from ....connectors.runtime.sink import Sink
-from ....connectors.sources.casehint import CaseHint
 from ....connectors.sources.errors import SourceError
 from ....connectors.sources.listing import Source
 from ....connectors.sources.tasks import report_read
-from ....connectors.targets.outcomes import Outcome, read_outcome
+from ....connectors.targets.outcomes import read_outcome
 from ....connectors.targets.target import Target, rebuild_command
 from ....connectors.text import counted
 from ....schemas.commands import Retry, RulePut
@@ -61,7 +60,6 @@ class Sync:
         self._runtime, self._source, self._target = runtime, source, target
         self._report, self._show, self._wait_s = report, show, wait_s
         self._rule, self._alerters = source.rule, alerters
-        self._hint = CaseHint()
 
     @contextmanager
     def run(self) -> Iterator[None]:
@@ -127,7 +125,8 @@ class Sync:
         if self._stored().policy.checks and not self._source.can_check:
             self._report.problems.append("the rule has checks, but its source cannot answer them: no mark can execute")
         with unread(self._context, Topic.RECORD_OUTCOMES, self._rule, group_name("source", self._rule)) as messages:
-            requests = self._requests(messages)
+            outcomes = map(read_outcome, messages)
+            requests = (each for each in outcomes if each.type == "check.requested" and self._source.can_check)
             # A request is repeated for as long as it is open, and the latest answers for all.
             while latest := {request.id: loads(request.value) for request in islice(requests, _CHECKS_AT_ONCE)}:
                 self._show(f"Checking {len(latest):,} records")
@@ -136,12 +135,6 @@ class Sync:
                 self._report.checks.update(result.answer for result in results)
                 self._report.problems += [f"a check failed: {problem}" for problem in problems[:_FAILURES_SHOWN]]
         self._decide()
-
-    def _requests(self, messages: Iterable[Message]) -> Iterator[Outcome]:
-        for outcome in map(read_outcome, messages):
-            self._hint.observe({"type": outcome.type, "id": outcome.id})
-            if outcome.type == "check.requested" and self._source.can_check:
-                yield outcome
 
     def _apply(self) -> None:
         target, total = self._target, 0
@@ -220,6 +213,7 @@ class Sync:
         )
         report.counts, report.stops = view.counts, view.stops
         report.target, report.release = view.target, view.release
+        report.note(view.warnings)
         if report.comparison and (unknown := report.comparison.counts.get("unknown")):
             ids = ", ".join(report.comparison.samples.get("unknown", ()))
             report.warnings.append(
@@ -239,9 +233,6 @@ class Sync:
                 read.marked, read.confirmed, read.cleared = (
                     outcome.get(name, 0) for name in ("marked", "confirmed", "cleared")
                 )
-        spiked = any(outcome.get("kind") == "mark_spike" for outcome in report.rule_outcomes)
-        if spiked and (hint := self._hint.message()):
-            report.warnings.append(hint)
 
     def _query(self, read: Callable[[Store], T]) -> T:
         return self._runtime.query(Side.RECORDS, partition_for(self._rule, self._client.bus.partitions), read)

@@ -1,12 +1,25 @@
 """What a run did, and the exit code that sums it up."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any, get_args
+from typing import Any, Final, get_args
 
+from ....connectors.alerts.listing_wording import word_warning
 from ....schemas.record_events import Comparison
-from ....schemas.rule_outcomes import Counts, DeliveryAlertKind, OpenStop, ReleaseProgress, TargetStatus
+from ....schemas.rule_outcomes import (
+    Counts,
+    DeliveryAlertKind,
+    ListingAlertKind,
+    ListingWarning,
+    OpenStop,
+    ReleaseProgress,
+    TargetStatus,
+)
+
+STANDING_ALERTS: Final = (*get_args(DeliveryAlertKind), *get_args(ListingAlertKind))
+"""The report says how the cause of such an alert stands now, since it may have been put right."""
 
 
 class Status(IntEnum):
@@ -36,6 +49,8 @@ class Read:
 class Report:
     rule: str
     dry_run: bool
+    is_stored: Callable[[str], bool]
+    """Whether the target stores a field."""
     busy: bool = False
     adopted: int | None = None
     read: Read | None = None
@@ -49,12 +64,17 @@ class Report:
     release: ReleaseProgress | None = None
     spike_stands: bool = False
     """Some record is still marked from a spike, be that this run's or an earlier one's."""
+    listing_warnings: list[ListingWarning] = field(default_factory=list)
     rule_outcomes: list[dict[str, Any]] = field(default_factory=list)
     """The alerts, ended stops and repairs since the last report. Timers and commands act between runs too."""
     failures: dict[str, str] = field(default_factory=dict)
     """The target's errors for a few of the failed records, by id."""
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+    def note(self, listing_warnings: list[ListingWarning]) -> None:
+        self.listing_warnings = listing_warnings
+        self.warnings += (word_warning(self.rule, each)[1] for each in listing_warnings)
 
     @property
     def comparison(self) -> Comparison | None:
@@ -68,11 +88,15 @@ class Report:
             return Status.FAILED
         if any(stop.kind != "clear_burst" for stop in self.stops):
             return Status.HELD
-        # What an alert about delivery says has either failed the run, or has since been put right.
         alerted = any(
-            outcome["type"] == "alert" and outcome["kind"] not in get_args(DeliveryAlertKind)
-            for outcome in self.rule_outcomes
+            outcome["type"] == "alert" and outcome["kind"] not in STANDING_ALERTS for outcome in self.rule_outcomes
         )
-        if alerted or self.stops or self.spike_stands or (self.read and self.read.rejected):
+        doubted = any(map(self._is_grave, self.listing_warnings))
+        if alerted or doubted or self.stops or self.spike_stands or (self.read and self.read.rejected):
             return Status.SUSPICIOUS
         return Status.CLEAN
+
+    def _is_grave(self, warning: ListingWarning) -> bool:
+        if warning.kind == "fields_missing" and warning.count == len(warning.sample):
+            return any(map(self.is_stored, warning.sample))
+        return warning.kind in get_args(ListingAlertKind)

@@ -1,16 +1,19 @@
 """A report in sentences."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, get_args
+from typing import Any
 
-from ....schemas.rule_outcomes import Counts, DeliveryAlertKind, OpenStop
-from .report import Read, Report
+from ....connectors.alerts.listing_wording import respelled_sentence, word_warning
+from ....connectors.alerts.wording import finding_sentence
+from ....schemas.rule_outcomes import Counts, OpenStop
+from .report import STANDING_ALERTS, Read, Report, Status
 
 _ALERTS = {
     "mark_spike": "{count:,} records went missing at once, and the limit is {limit:,}.",
     "clear_burst": "{count:,} records that were missing are back, so the source had been wrong.",
     "mark_stale": "{count:,} marks are still unsettled after twice their grace: is the export still being made?",
     "not_converging": "{id} is missing from every listing, yet each check finds it.",
+    "target_shrunk": "The target has shrunk from {limit:,} records to {count:,} in 30 days, with no approval.",
     "truncate_partial": "A truncate reached only the {count:,} records that the ledger knows.",
 }
 _NEWS = {
@@ -19,6 +22,14 @@ _NEWS = {
     "repair.finished": "The repair has finished: {restored:,} restored, {absent:,} truly gone.",
 }
 _REJECTIONS = {"outdated": "it is older than an export that was already accepted"}
+
+
+def headline(report: Report) -> str:
+    """A run whose exit code is 0 must not say only `clean` if there is a doubt about its export."""
+    text = f"{report.rule}: {report.status.name.lower()}"
+    if report.status is Status.CLEAN and report.listing_warnings:
+        text += f", but {' and '.join(word_warning(report.rule, each)[0] for each in report.listing_warnings)}"
+    return f"{text} (a dry run: nothing was changed)" if report.dry_run else text
 
 
 def facts(report: Report, counts: Counts) -> dict[str, str | None]:
@@ -34,8 +45,8 @@ def facts(report: Report, counts: Counts) -> dict[str, str | None]:
 
 def remarks(report: Report) -> Iterator[str]:
     for outcome in report.rule_outcomes:
-        if outcome.get("kind") in get_args(DeliveryAlertKind):
-            continue  # The report says how that stands now.
+        if outcome.get("kind") in STANDING_ALERTS:
+            continue
         wording = (
             _ALERTS.get(outcome["kind"], "Alert: {kind}.") if outcome["type"] == "alert" else _NEWS[outcome["type"]]
         )
@@ -48,7 +59,8 @@ def remarks(report: Report) -> Iterator[str]:
     yield from map(_stop, report.stops)
     if (counts := report.counts) and counts.waiting > counts.held and not report.stops:
         cause = "their turn at withdraw_rate" if report.release else "out the deletion delay"
-        yield f"Deletions are waiting {cause}, which is longer than --wait. A later run applies them."
+        what = "Deletions of records or values" if counts.blankings else "Deletions"
+        yield f"{what} are waiting {cause}, which is longer than --wait. A later run applies them."
     if (comparison := report.comparison) and comparison.faults:
         yield "The table is not as the ledger says:"
         for difference, count in comparison.counts.items():
@@ -71,6 +83,8 @@ def next_steps(report: Report) -> dict[str, list[Any]]:
             steps["keep"] = ["hold", "keep", *which]
         elif stop.kind == "manual":
             steps["resume"] = ["rule", "resume", *which]
+    if any(each.kind in ("listed_but_withdrawn", "versions_lower") for each in report.listing_warnings):
+        steps["reset_versions"] = ["rule", "reset-versions", report.rule]
     if report.failures:
         steps["retry"] = ["record", "retry", report.rule]
     if report.comparison and report.comparison.faults:
@@ -94,8 +108,13 @@ def _stop(stop: OpenStop) -> str:
     if stop.finding is None:
         return "No missing record is deleted until an ordinary listing has come. You need do nothing."
     finding = stop.finding
+    if finding.part is not None or "blanking" in finding.causes:
+        return (
+            f"Stop {stop.stop_id} holds {finding.waiting:,} deletions of records or values. {finding_sentence(finding)}"
+        )
     why = "they went missing in a spike" if finding.spiked else f"the limit allowed {finding.threshold:,}"
-    return f"Stop {stop.stop_id} holds {finding.waiting:,} deletions among {finding.known:,} records: {why}."
+    held = f"Stop {stop.stop_id} holds {finding.waiting:,} deletions among {finding.known:,} records: {why}."
+    return f"{held} {respelled_sentence(finding)}" if finding.respelled else held
 
 
 def _listed(counts: Mapping[str, int]) -> str:

@@ -46,6 +46,8 @@ GROUPS: Final = {
     "Listings": (
         Setting("refresh", "duration", "Refresh", "How often the source makes a new export."),
         Setting("grace", "duration", "Grace", "From a mark to its deletion. Empty means twice the refresh."),
+        Setting("flap_grace", "duration", "Longer grace", "For a record that came back within 30 days, such as 174h."),
+        Setting("max_age", "duration", "Oldest export", "Alert when the newest export is older. Empty means never."),
         Setting("checks", "flag", "Check each mark", "Reads the source about a record before deleting it."),
         Setting("reversible", "flag", "The target can undo", "If it cannot, a mark needs two listings and a check."),
     ),

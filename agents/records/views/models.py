@@ -4,7 +4,16 @@ from typing import Literal
 
 from ....schemas.fields import Data, Model, Time
 from ....schemas.record_outcomes import Cause, Observation
-from ....schemas.rule_outcomes import Counts, OpenStop, ReleaseProgress, SourceStatus, State, StopReason, TargetStatus
+from ....schemas.rule_outcomes import (
+    Counts,
+    ListingWarning,
+    OpenStop,
+    ReleaseProgress,
+    SourceStatus,
+    State,
+    StopReason,
+    TargetStatus,
+)
 from ....schemas.settings import Settings
 from ..state import Status
 
@@ -59,6 +68,7 @@ class RuleView(Model):
     target: TargetStatus | None = None
     source: SourceStatus | None = None
     release: ReleaseProgress | None = None
+    warnings: list[ListingWarning] = []
 
 
 class Evidence(Model):

@@ -143,7 +143,7 @@ def _describe(snapshot: RuleSnapshot, record_id: str, row: Row) -> Record:
         delivery=_delivery(rule, row),
         deletion=None if deletion is None else _deletion(deletion, counted),
         withdrawal=None if withdrawal is None else _withdrawal(withdrawal, rule.policy.retention_ms),
-        mark=None if mark is None else _mark(mark, rule.policy.least_grace_ms),
+        mark=None if mark is None else _mark(mark, mark.grace_ms(rule.policy)),
         error=tables.failures.get(key) if row.failed else None,
         duplicate_of=tables.duplicates.get(key),
         merged_into=row.merged_into,
@@ -184,11 +184,11 @@ def _withdrawal(withdrawal: Withdrawal, retention_ms: int) -> WithdrawalView:
     )
 
 
-def _mark(mark: Mark, least_grace_ms: int) -> MarkView:
+def _mark(mark: Mark, grace_ms: int) -> MarkView:
     return MarkView(
         observation=observed(mark.observation),
         first_at=from_ms(mark.first_ms),
-        grace_ends_at=from_ms(mark.observation.at_ms + least_grace_ms * (2 if mark.doubled else 1)),
+        grace_ends_at=from_ms(mark.observation.at_ms + grace_ms),
         spike=mark.spike,
         confirmations=[observed(seen) for seen in (mark.confirmation, mark.absent) if seen is not None],
         check_open=mark.asked_seq > 0,

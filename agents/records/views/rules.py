@@ -44,6 +44,7 @@ def _rule_view(stored: Rule, now_ms: int) -> RuleView:
         target=state.target,
         source=state.source,
         release=state.release,
+        warnings=state.warnings,
         recent=[
             Bucket(first_at=from_ms(first_ms), last_at=from_ms(last_ms), count=count)
             for first_ms, last_ms, count in stored.recent

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import msgspec
 from msgspec import Raw
 
+from ....schemas.field_names import match
 from ....schemas.jsontext import NULL
-from ...sources.shape import match
 from .columns import Column
 from .layout import TableLayout
 

@@ -117,17 +117,23 @@ class TestSpikes:
             assert listed.command("keep", stop_id=stop_id).ids("kept") == ids(20)
 
     def test_a_wrong_source_that_goes_on_after_a_repair_spikes_again(self, listed):
-        wrong = [*STRANGERS, *ids(20, 100)]
+        wrong = [*STRANGERS[:80], *ids(15, 100)]
         listed.listing(wrong)
         listed.listing(wrong)
-        assert listed.command("repair", listings=["L2"]).ids("cleared") == ids(20)
+        assert listed.command("repair", listings=["L2"]).ids("cleared") == ids(15)
         assert listed.listing(wrong).one("alert")["limit"] == 10
-        listed.listing([*STRANGERS, *ids(100)])
+        listed.listing([*STRANGERS[:80], *ids(100)])
         assert listed.listing(wrong).of("alert") == []
 
     def test_growth_counts_once_a_listing_without_a_spike_has_shown_it(self, listed):
+        listed.listing(ids(190))
+        assert listed.listing(ids(19, 190)).of("alert") == []
+
+    @pytest.mark.parametrize(("lost", "limits"), [(range(20), [10]), (range(100, 120), [])])
+    def test_growth_that_doubles_the_rule_counts_only_for_the_newcomers(self, listed, lost, limits):
         listed.listing(ids(300))
-        assert listed.listing(ids(20, 300)).of("alert") == []
+        alerts = listed.listing([id for id in ids(300) if int(id) not in lost]).of("alert")
+        assert [alert["limit"] for alert in alerts] == limits
 
 
 class TestClearBursts:

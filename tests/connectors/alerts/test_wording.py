@@ -59,7 +59,10 @@ def test_every_kind_of_outcome_has_words_of_its_own():
         for kind in get_args(StopKind)
     ]
     ended = [StopEnded(**STOP, type="stop.ended", kind="breaker", reason=reason) for reason in get_args(StopReason)]
-    alerts = [Alert(**OUTCOME, type="alert", kind=kind, count=1200, id="b7") for kind in get_args(AlertKind)]
+    alerts = [
+        Alert(**OUTCOME, type="alert", kind=kind, count=1200, id="b7", sample=["007", "7"])
+        for kind in get_args(AlertKind)
+    ]
     rejected = [
         ListingRejected(**OUTCOME, type="listing.rejected", listing="L1", reason=why) for why in get_args(ListingFault)
     ]
@@ -67,8 +70,9 @@ def test_every_kind_of_outcome_has_words_of_its_own():
     assert len({text for _, text in wordings}) == len(wordings)
     assert all(headline.startswith("books: ") and text.endswith(".") for headline, text in wordings)
     for alert in alerts:
-        # A failing source's count is in minutes.
-        assert ("20 hours" if alert.kind == "source_failing" else "1,200") in word_outcome(alert).text
+        # A failing source's count is in minutes, and an export's age in seconds.
+        count = {"source_failing": "20 hours", "export_stale": "20 minutes", "fields_missing": "1,198 more"}
+        assert count.get(alert.kind, "1,200") in word_outcome(alert).text
     assert word_outcome(ended[0]) == (
         "books: hold 3 has ended",
         "{ann} released the hold, so the deletions that it counted go ahead. The rule is active.",

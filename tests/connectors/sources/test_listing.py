@@ -5,7 +5,6 @@ import threading
 import pytest
 from pydantic import ValidationError
 
-from holdback.connectors.sources.casehint import CaseHint
 from holdback.connectors.sources.reading import MAX_PROBLEMS, PAGE_ENTRIES
 from holdback.connectors.sources.shape import Shape
 from tests.support.sources import Read, answers, configure, read_bytes, source
@@ -140,22 +139,3 @@ def test_a_mistake_in_the_configuration_is_named(kind, options, cause):
         configure(kind, **options)
     assert cause in str(raised.value)
     assert "secret" not in str(raised.value)
-
-
-def hint_for(new, missing, **options):
-    hint = CaseHint(**options)
-    for kind, ids in (("created", new), ("updated", missing), ("marked", missing)):
-        for each in ids:
-            hint.observe({"type": kind, "id": each})
-    return hint.message()
-
-
-def test_the_case_hint_counts_ids_that_differ_only_in_case():
-    assert hint_for(["a", "b", "z"], ["A", "B", "C"]).startswith("2 of the 3 missing ids match new ids but for case")
-    assert hint_for(["x", "C"], ["A", "C"]) is None
-
-
-def test_past_its_capacity_the_case_hint_estimates_whatever_the_order():
-    message = hint_for([f"id{n}" for n in range(10_000)], [f"ID{n}" for n in range(20_000)][::-1], capacity=500)
-    assert message.startswith("about ")
-    assert 8500 < int(message.split()[1].replace(",", "")) < 11_500

@@ -8,7 +8,6 @@ from datetime import datetime
 import pytest
 
 from holdback.connectors.sources import base, paged
-from holdback.connectors.sources.casehint import CaseHint
 from holdback.streams.driver import Driver
 from tests.support.sources import RULE, Directory, Reply, serving, source, write_export
 
@@ -99,13 +98,8 @@ def test_downloading_one_export_again_confirms_nothing(days, export, tmp_path):
 
 def test_a_change_of_case_is_a_spike_with_a_hint(days, export, file):
     days.live(file, 1, lambda: export(f"A{n}" for n in range(50)))
-    days.outcomes.clear()
     days.live(file, 1, lambda: export(f"a{n}" for n in range(50)))
-    hint = CaseHint()
-    for outcome in days.outcomes:
-        hint.observe(outcome)
-    assert days.seen["alert"] == ["mark_spike"]
-    assert hint.message().startswith("50 of the 50 missing ids match new ids but for case, as 'A0' does 'a0'")
+    assert days.seen["alert"] == ["mark_spike", "ids_respelled"]
 
 
 def test_checks_override_a_lasting_truncation_of_an_api(days):
