@@ -12,7 +12,18 @@ ADMIN_PARTS = ["config", "web", "worker", "cli"]
 # Small modules of constants and pure validators, which a `config.py` in connectors/ may import.
 CONFIG_HELPERS = ["client/outbox/__init__.py", "connectors/text.py", "connectors/transport/addresses.py"]
 PURE = {"collections", "copy", "dataclasses", "datetime", "enum", "fractions", "functools", "hashlib", "itertools"}
-PURE |= {"typing", "urllib.parse", "msgspec", "pydantic", "__future__", "collections.abc", "base64", "re"}
+PURE |= {
+    "typing",
+    "urllib.parse",
+    "msgspec",
+    "pydantic",
+    "__future__",
+    "collections.abc",
+    "base64",
+    "re",
+    "math",
+    "zlib",
+}
 PURE |= {"contextlib", "decimal", "html", "unicodedata"}
 
 

@@ -29,6 +29,7 @@ from . import (
     marks,
     receipts,
     repair,
+    sample,
     stops,
     twins,
     withdrawals,
@@ -111,6 +112,7 @@ _JOBS: dict[type[jobs.RuleJob], Callable[[RuleContext, Any], Work]] = {
     jobs.RestoreIds: _for_each_id(withdrawals.restore),
     jobs.RestoreMatching: repair.restore_matching,
     jobs.Reindex: duplicates.reindex,
+    jobs.Resample: sample.resample,
 }
 
 

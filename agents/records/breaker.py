@@ -4,7 +4,7 @@ from itertools import islice
 from typing import Any
 
 from ..context import Work
-from . import counts, emitter, growth, stops, waiting, withdrawals
+from . import counts, emitter, growth, sample, stops, waiting, withdrawals
 from .jobs import EndIfKept, EvaluateBreaker, Hold, KeepThrough, ReleaseIds, WithdrawDue
 from .rule_context import DELAY_TIMER, RuleContext
 from .state import Deletion, Row
@@ -118,6 +118,7 @@ def _trip(ctx: RuleContext, figures: dict[str, Any]) -> None:
     rule.release = None
     stops.open_stop(ctx, "breaker", finding=finding)
     ctx.start(Hold(ctx.name, through=rule.deletions))
+    sample.renew_if_thin(ctx)
 
 
 def _withdraw(ctx: RuleContext, row: Row, released_from: int | None) -> None:

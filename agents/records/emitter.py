@@ -7,7 +7,7 @@ from msgspec import Raw, Struct
 
 from ...schemas.jsontext import canonical
 from ..context import Work
-from . import duplicates, growth
+from . import duplicates, growth, sample
 from .jobs import Flush
 from .rule_context import RECORD_OUTCOMES, RuleContext
 from .state import Deferred, Pending, Row, Sent
@@ -91,7 +91,7 @@ def flush(ctx: RuleContext, job: Flush) -> Work:
 
 
 def enter_target(ctx: RuleContext, record_id: str, row: Row) -> None:
-    _count(ctx, row, +1)
+    _count(ctx, record_id, row, +1)
     if ctx.rule.policy.natural_key:
         duplicates.index(ctx, record_id, row)
 
@@ -103,7 +103,7 @@ def leave_target(ctx: RuleContext, record_id: str, row: Row, how: Sent) -> None:
         row.pending = None
     if row.in_target:
         row.sent = how
-        _count(ctx, row, -1)
+        _count(ctx, record_id, row, -1)
         if row.natural_key:
             duplicates.index(ctx, record_id, row)
     ctx.save(record_id, row)
@@ -147,17 +147,18 @@ def _send_upsert(ctx: RuleContext, record_id: str, row: Row) -> None:
     if row.failed:
         clear_failure(ctx, record_id, row)
     if not row.in_target:
-        _count(ctx, row, +1)
+        _count(ctx, record_id, row, +1)
     if rule.policy.natural_key:
         duplicates.index(ctx, record_id, row)
         if row.natural_key and kind == "created" and retry_of is None:
             duplicates.report(ctx, record_id, row)
 
 
-def _count(ctx: RuleContext, row: Row, change: int) -> None:
+def _count(ctx: RuleContext, record_id: str, row: Row, change: int) -> None:
     rule = ctx.rule
     row.in_target = change > 0
     rule.known += change
+    (sample.add if row.in_target else sample.remove)(ctx, record_id)
     if row.listed and row.number >= rule.vouched_rows:
         rule.unvouched += change
     for burst in rule.bursts:

@@ -173,3 +173,7 @@ class RestoreMatching(ByNumber, tag="restore"):
 
 class Reindex(ById, tag="reindex"):
     pass
+
+
+class Resample(ById, tag="resample"):
+    bits: int

@@ -330,6 +330,8 @@ class Rule(msgspec.Struct, omit_defaults=True):
 
     rows: int = 0
     known: int = 0
+    sample_bits: int | None = None
+    """One record in 2 to this power is in `sample`. None while that table is incomplete."""
     failed: int = 0
     marked: int = 0
 
@@ -459,6 +461,8 @@ class RecordTables:
         self.suspect_watermarks: Table[tuple[str, str], bool] = Table(txn, b"s", by_id, bool)
         self.natural_keys: Table[tuple[str, str, str], bool] = Table(txn, b"k", (str, str, str), bool)
         """By digest and then id, for the records in the target."""
+        self.sample: Table[tuple[str, int, str], bool] = Table(txn, b"n", (str, int, str), bool)
+        """By hash and then id, for some of the records in the target."""
         self.duplicates: Table[tuple[str, str], str] = Table(txn, b"u", by_id, str)
         """For each record reported as a duplicate, the record that it matched."""
         self.days: Table[tuple[str, int], Day] = Table(txn, b"y", by_number, Day)
