@@ -2,8 +2,12 @@
 
 import logging
 from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 
+from ...agents.records.views.explanation import explain
 from ...schemas.codec import decode_outcome
 from ...schemas.rule_outcomes import StopEnded
 from ...schemas.times import from_ms
@@ -11,16 +15,17 @@ from ...schemas.topics import Topic
 from ...streams.clock import wall_ms
 from ..runtime.connector import Lane
 from ..runtime.context import Context
-from ..runtime.errors import Outage
+from ..runtime.errors import LedgerUnavailable, Outage
 from ..runtime.offsets import group_name
 from ..runtime.sink import Batch, Sink
 from ..transport.deadline import Deadline
 from ..transport.failures import SendError
 from .config import AlertConfig
 from .destinations import open_destination
+from .explanation import in_brief
 from .reminders import Reminders
 from .reports import Report, report_outcome, report_reminder
-from .wording import Reportable
+from .wording import Reportable, Wording
 
 log = logging.getLogger(__name__)
 
@@ -92,7 +97,7 @@ class Alerter(Sink):
         if from_ms(wall_ms()) - at > REPORT_FOR:
             log.warning("alerts %s: %r is more than a day old, and is passed over", self._name, report.wording.headline)
         else:
-            self._send(report)
+            self._send(self._explained(report))
         del unsent[offset], self._failures[offset]
 
     def _remind(self, batch: Batch) -> None:
@@ -105,7 +110,18 @@ class Alerter(Sink):
             if entry.fields.stops and self._wants(rule) and context.partition_of(rule) == self.partition
         }
         for reminder in self._reminders.due(stopped, now):
-            self._send(report_reminder(self._name, self._panel_url, reminder, now))
+            self._send(self._explained(report_reminder(self._name, self._panel_url, reminder, now)))
+
+    def _explained(self, report: Report) -> Report:
+        """With what a hold's records have in common, if it is still open. An alert never waits for that."""
+        fields = report.fields
+        if fields["type"] in ("stop.opened", "stop.reminder") and fields["kind"] == "breaker":
+            with suppress(LedgerUnavailable):
+                found = self._context.ledger(fields["rule"], partial(explain, stop_id=fields["stop_id"]))
+                if found is not None and found.traits:
+                    headline, text = report.wording
+                    return replace(report, wording=Wording(headline, f"{text}\n{in_brief(found)}"))
+        return report
 
     def _send(self, report: Report) -> None:
         """Returns if the report was taken, or refused for good."""

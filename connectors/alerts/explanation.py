@@ -47,6 +47,5 @@ def trait_sentence(trait: Trait, of: Explanation) -> str:
 
 
 def in_brief(explanation: Explanation) -> str:
-    """Empty where nothing stands out."""
     sentences = [trait_sentence(trait, explanation) for trait in explanation.traits[:_TRAITS_IN_BRIEF]]
-    return f"What the held records have in common: {' Also, '.join(sentences)}" if sentences else ""
+    return f"What the held records have in common: {' Also, '.join(sentences)}"

@@ -1,7 +1,7 @@
 """Findings, stops and alerts in plain sentences, for alerts, the panel and the CLI. All of it is unescaped text."""
 
 from datetime import timedelta
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from ...schemas.rule_outcomes import (
     Alert,
@@ -43,7 +43,7 @@ _STATES: dict[State, str] = {
     "withdrawals_held": "Its withdrawals are still held.",
     "stopped": "It is still stopped.",
 }
-_FAULTS: dict[ListingFault, str] = {
+FAULTS: Final[dict[ListingFault, str]] = {
     "incomplete": "the source did not finish it",
     "count_mismatch": "it did not hold as many records as it said",
     "abandoned": "it never ended",
@@ -92,7 +92,7 @@ def word_outcome(outcome: Reportable) -> Wording:
     elif isinstance(outcome, ListingRejected):
         headline = "a listing was rejected"
         text = (
-            f"Listing {outcome.listing} was rejected because {_FAULTS[outcome.reason]}. "
+            f"Listing {outcome.listing} was rejected because {FAULTS[outcome.reason]}. "
             "No record counts as absent on its word."
         )
     else:

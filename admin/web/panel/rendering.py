@@ -12,7 +12,7 @@ from urllib.parse import urlencode
 from fastapi import Request, Response
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ....connectors.alerts.wording import stop_cause
+from ....connectors.alerts.wording import FAULTS, stop_cause
 from ....connectors.text import clip, counted, span
 from .. import delivery
 from ..access import Caller
@@ -82,7 +82,14 @@ _templates = Environment(
     auto_reload=False,
 )
 _templates.globals.update(
-    path=path, asset_url=_asset_url, stop_cause=stop_cause, words=wording, chart=chart, data=data, delivery=delivery
+    path=path,
+    asset_url=_asset_url,
+    stop_cause=stop_cause,
+    faults=FAULTS,
+    words=wording,
+    chart=chart,
+    data=data,
+    delivery=delivery,
 )
 _templates.filters.update(
     number="{:,}".format,

@@ -12,6 +12,7 @@ from holdback.connectors.alerts.config import AlertConfig
 from holdback.schemas.jsontext import dumps
 from holdback.schemas.topics import Topic
 from holdback.streams.embedded.runtime import running
+from tests.support.api import hold_events, served
 from tests.support.connectors import supervised
 from tests.support.local import eventually
 from tests.support.providers import HttpServer, Reply, SlackServer, SmtpServer
@@ -201,3 +202,18 @@ def test_reminders_go_on_after_a_takeover_and_end_with_the_hold(client, hook):
     assert first.headers["webhook-id"] != second.headers["webhook-id"]
     assert f"{FINDING} Held now: 20." in first.verified()["data"]["text"]
     assert first.json["data"]["link"] == f"{PANEL}/rules/books/stops/1"
+
+
+def test_mail_and_slack_say_what_the_held_records_have_in_common(tmp_path):
+    with served(tmp_path, partitions=1) as api, SmtpServer() as smtp, SlackServer() as slack:
+        ids = [*range(0, 100, 3), *(n for n in range(100) if n % 3)]
+        api.hold("books", hold_events("books", ids, 34, lambda n: {"shelf": "Art" if n % 3 else "<!here>"}))
+        configs = (smtp.settings(to="ann@example.com"), slack.settings(channel="#ops"))
+        alerters = [
+            registry.alerter("ops", TypeAdapter(AlertConfig).validate_python(each), 0, PANEL) for each in configs
+        ]
+        with supervised(alerters, api.client, query=api.runtime.query):
+            eventually(lambda: len(smtp.mails) == len(slack.messages) == 3)
+    counts = "in 34 of 34, and in 0 of the other 66."
+    assert f"What the held records have in common: shelf is <!here> {counts}" in smtp.mails[-1].get_content()
+    assert f"shelf is &lt;!here&gt; {counts}" in slack.shown()[-1]
