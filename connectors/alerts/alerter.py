@@ -5,7 +5,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
-from functools import partial
+from functools import cached_property, partial
 
 from ...agents.records.views.explanation import explain
 from ...schemas.codec import decode_outcome
@@ -21,7 +21,7 @@ from ..runtime.sink import Batch, Sink
 from ..transport.deadline import Deadline
 from ..transport.failures import SendError
 from .config import AlertConfig
-from .destinations import open_destination
+from .destinations import Destination, PartlySent, open_destination
 from .explanation import in_brief
 from .reminders import Reminders
 from .reports import Report, report_outcome, report_reminder
@@ -41,6 +41,10 @@ _REMINDER_POLL_S = 30
 _LONGEST_WAIT_S = 3600
 
 
+class Deferred(Outage):
+    """The destination works, and only some of an alert's recipients must wait. So other alerts need not."""
+
+
 class Alerter(Sink):
     """Alerts go in order, except that one which keeps failing lets the others, and the reminders, go ahead."""
 
@@ -54,24 +58,38 @@ class Alerter(Sink):
         self._reminders = Reminders(config.remind_every)
         self._failures: Counter[int] = Counter()
         self._sent: set[int] = set()
-        """The offsets of alerts that overtook one which is still failing."""
+        """The offsets of alerts that were sent and may come again, behind one which is still failing."""
+
+    @cached_property
+    def _destination(self) -> Destination:
+        """It outlives a failure, since it knows which recipients already have an alert."""
+        return open_destination(self._config)
 
     def open(self, context: Context) -> None:
-        self._context, self._destination = context, open_destination(self._config)
+        self._context = context
 
     def apply(self, batch: Batch) -> float | None:
-        unsent = self._unsent(batch)
+        unsent, deferred = self._unsent(batch), None
         try:
             for offset in list(unsent):
-                self._report(offset, unsent)
-                batch.acknowledge(offset + 1)
+                try:
+                    self._report(offset, unsent)
+                except Deferred as outage:
+                    deferred = outage
+                    continue
+                self._sent.add(offset)
+                if deferred is None:
+                    batch.acknowledge(offset + 1)
         except Outage as outage:
             if self._failures[offset] >= _FAILURES_BEFORE_OVERTAKING and outage.retry_after_s is None:
-                for other in sorted(list(unsent)[1:], key=self._failures.__getitem__):
+                for other in sorted((at for at in unsent if at > offset), key=self._failures.__getitem__):
                     self._report(other, unsent)
                     self._sent.add(other)
                 self._remind(batch)
             raise
+        if deferred is not None:
+            self._remind(batch)
+            raise deferred
         batch.acknowledge(batch.end)
         self._sent = {offset for offset in self._sent if offset >= batch.end}
         self._remind(batch)
@@ -124,12 +142,16 @@ class Alerter(Sink):
         return report
 
     def _send(self, report: Report) -> None:
-        """Returns if the report was taken, or refused for good."""
-        try:
-            self._destination.send(report, Deadline(self._config.timeout_s, self._context.stopping))
-        except SendError as error:
-            what = f"{report.wording.headline!r} was not sent"
-            if not error.permanent:
-                asked_s = error.retry_after_s and min(error.retry_after_s, _LONGEST_WAIT_S)
-                raise Outage(f"{what}: {error}", asked_s) from None
-            log.error("alerts %s: %s, and will not be tried again: %s", self._name, what, error)
+        send_report(self._name, self._destination, report, Deadline(self._config.timeout_s, self._context.stopping))
+
+
+def send_report(name: str, destination: Destination, report: Report, deadline: Deadline) -> None:
+    """Returns if the report was taken, or refused for good."""
+    try:
+        destination.send(report, deadline)
+    except SendError as error:
+        what = f"{report.wording.headline!r} was not sent"
+        if not error.permanent:
+            asked_s = error.retry_after_s and min(error.retry_after_s, _LONGEST_WAIT_S)
+            raise (Deferred if isinstance(error, PartlySent) else Outage)(f"{what}: {error}", asked_s) from None
+        log.error("alerts %s: %s, and will not be tried again: %s", name, what, error)

@@ -25,6 +25,8 @@ class Deadline:
         self._timeout_s, self._stopping = timeout_s, stopping
         self._ends_s = time.monotonic() + timeout_s
         self._called_off: str | None = None
+        self.has_left = False
+        """Whether the request has begun to leave."""
 
     @property
     def passed(self) -> bool:
@@ -45,16 +47,17 @@ class Deadline:
 
     def check(self) -> None:
         """For a transport to call as the last thing before the request leaves."""
-        if self.passed or self._called_off is not None:
-            raise self.timed_out()
+        self._raise_if_over()
+        self.has_left = True
 
     def timed_out(self) -> SendError:
-        return SendError(self._called_off or f"no complete answer within {self._timeout_s:.3g} s")
+        cause = self._called_off or f"no complete answer within {self._timeout_s:.3g} s"
+        return SendError(cause, maybe_sent=self.has_left)
 
     @contextmanager
     def watching(self) -> Iterator[None]:
         """Encloses the request, and every call of `connect` and `watch`."""
-        self.check()
+        self._raise_if_over()
         try:
             yield
         finally:
@@ -85,6 +88,10 @@ class Deadline:
             except OSError as error:
                 failure = error
         raise failure
+
+    def _raise_if_over(self) -> None:
+        if self.passed or self._called_off is not None:
+            raise self.timed_out()
 
 
 def _cut_overdue_requests() -> None:

@@ -13,13 +13,17 @@ class SendError(Exception):
     """The provider did not confirm that it took a message. The text holds no secret.
 
     A failure is `permanent` when the provider refused this message itself. Trouble with the network, the provider or
-    our credentials is temporary, since it can be put right while the message waits.
+    our credentials is temporary, since it can be put right while the message waits. It is `maybe_sent` if
+    the message left and no answer says what became of it.
     """
 
-    def __init__(self, message: str, *, permanent: bool = False, retry_after_s: float | None = None) -> None:
+    def __init__(
+        self, message: str, *, permanent: bool = False, retry_after_s: float | None = None, maybe_sent: bool = False
+    ) -> None:
         super().__init__(message)
         self.permanent = permanent
         self.retry_after_s = retry_after_s
+        self.maybe_sent = maybe_sent
 
     def wait_s(self, failures: int, *, first_s: float = 1, longest_s: float = 60) -> float:
         """What the provider asked for, or else a wait that doubles with each failure in a row."""

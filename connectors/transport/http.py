@@ -16,6 +16,8 @@ MAX_ANSWER_BYTES = 1024 * 1024
 _UNSTATED_RATE_LIMIT_S = 30
 # Client errors that are about our credentials or our timing, not about the message.
 _TEMPORARY_STATUSES = frozenset({401, 403, 407, 408, 425, 429})
+# A proxy got no usable answer from the server behind it, which may have taken the message.
+_GATEWAY_STATUSES = frozenset({502, 504})
 _HEADERS = {"content-type": "application/json; charset=utf-8", "accept-encoding": "identity", "user-agent": "holdback"}
 
 _pool = Pool(ssl.create_default_context, all_proxy=False)
@@ -41,7 +43,7 @@ def post(url: str, body: bytes, headers: Mapping[str, str], deadline: Deadline) 
         if response is None:
             # A protocol error quotes the bytes at fault, which may be our own credentials.
             cause = "the exchange broke off" if isinstance(error, httpx.ProtocolError) else one_line(str(error))
-            failure = SendError(f"no answer from {target.host}: {cause}")
+            failure = SendError(f"no answer from {target.host}: {cause}", maybe_sent=deadline.has_left)
             raise deadline.timed_out() if deadline.passed else failure from None
         # The status has already said whether the message was taken. Failing now would send it twice.
         answer.clear()
@@ -60,4 +62,4 @@ def _refusal(response: httpx.Response) -> SendError:
     if wait_s is None and status == 429:
         wait_s = _UNSTATED_RATE_LIMIT_S
     permanent = status < 500 and status not in _TEMPORARY_STATUSES and wait_s is None
-    return SendError(message, permanent=permanent, retry_after_s=wait_s)
+    return SendError(message, permanent=permanent, retry_after_s=wait_s, maybe_sent=status in _GATEWAY_STATUSES)

@@ -11,17 +11,28 @@ from email.message import EmailMessage
 from email.policy import SMTP
 from email.utils import formatdate
 from itertools import repeat
+from typing import Any
 
 from ..text import one_line
 from .addresses import parse_address
 from .config import SmtpSection
 from .deadline import Deadline
 from .failures import SendError
+from .smtp_replies import refusal
 
-_AUTHENTICATION_REQUIRED = 530
 _ENCODED_WORD_CHARS = 66
 _SUBJECT_CHARS = 250
 _POLICY = SMTP.clone(cte_type="7bit", refold_source="none")
+
+
+class _Session(smtplib.SMTP):
+    def __init__(self, own_name: str, deadline: Deadline) -> None:
+        super().__init__(local_hostname=own_name)
+        self._deadline = deadline
+
+    def data(self, msg: Any) -> tuple[int, bytes]:
+        self._deadline.check()
+        return super().data(msg)
 
 
 class Mailer:
@@ -37,9 +48,20 @@ class Mailer:
         return f"<{id}@{self._from.domain}>"
 
     def send(
-        self, id: str, to: Sequence[Address], subject: str, text: str, deadline: Deadline, *, follows: str | None = None
-    ) -> list[str]:
-        """Returns the addresses that were refused while others were taken. `follows` is an earlier Message-ID."""
+        self,
+        id: str,
+        to: Sequence[Address],
+        subject: str,
+        text: str,
+        deadline: Deadline,
+        *,
+        follows: str | None = None,
+        only: Sequence[str] | None = None,
+    ) -> dict[str, SendError]:
+        """Returns the addresses that were refused while others were taken.
+
+        `follows` is an earlier Message-ID. With `only`, the mail names all of `to` and goes to these alone.
+        """
         international = not all(address.addr_spec.isascii() for address in (self._from, *to))
         message = EmailMessage(_POLICY.clone(utf8=international))
         message.set_raw("From", _mailbox(self._from))
@@ -52,16 +74,19 @@ class Mailer:
             message.set_raw("In-Reply-To", follows)
             message.set_raw("References", follows)
         message.set_content(text, cte="quoted-printable")
+        recipients = only or [address.addr_spec for address in to]
         try:
-            return self._submit(message.as_bytes(), to, international, deadline)
+            return self._submit(message.as_bytes(), recipients, international, deadline)
         except OSError as error:
-            raise deadline.timed_out() if deadline.passed else self._failure(error) from None
+            raise deadline.timed_out() if deadline.passed else self._failure(error, deadline) from None
 
-    def _submit(self, message: bytes, to: Sequence[Address], international: bool, deadline: Deadline) -> list[str]:
+    def _submit(
+        self, message: bytes, recipients: Sequence[str], international: bool, deadline: Deadline
+    ) -> dict[str, SendError]:
         config = self._config
         # Given a host, the constructor would connect outside the deadline. `starttls` checks the certificate
         # against `_host`, which nothing else sets.
-        session = smtplib.SMTP(local_hostname=self._own_name)
+        session = _Session(self._own_name, deadline)
         session._host = config.host  # type: ignore[attr-defined]
         with closing(session), deadline.watching():
             session.sock = deadline.connect(config.host, config.effective_port)
@@ -77,26 +102,20 @@ class Mailer:
                 session.login(config.username.get_secret_value(), config.password.get_secret_value())
             if international and not session.has_extn("smtputf8"):
                 raise SendError("the mail server takes only addresses in ASCII", permanent=True)
-            deadline.check()
-            recipients = [address.addr_spec for address in to]
             refused = session.sendmail(self._from.addr_spec, recipients, message, ["SMTPUTF8"] if international else [])
             with suppress(OSError):
                 session.quit()
-        return list(refused)
+        return {address: refusal(*reply) for address, reply in refused.items()}
 
-    def _failure(self, error: OSError) -> SendError:
+    def _failure(self, error: OSError, deadline: Deadline) -> SendError:
         if isinstance(error, smtplib.SMTPRecipientsRefused):
-            code, reply = min(error.recipients.values())
-        elif isinstance(error, smtplib.SMTPAuthenticationError):
+            return min((refusal(*reply) for reply in error.recipients.values()), key=lambda each: each.permanent)
+        if isinstance(error, smtplib.SMTPAuthenticationError):
             return SendError(f"SMTP {error.smtp_code}: the mail server refused the username and password")
-        elif isinstance(error, smtplib.SMTPResponseException):
-            code, reply = error.smtp_code, error.smtp_error  # type: ignore[assignment]
-        else:
-            return SendError(f"no mail session with {self._config.host}: {one_line(str(error))}")
-        about_message = isinstance(error, smtplib.SMTPRecipientsRefused | smtplib.SMTPDataError)
-        said = reply.decode(errors="replace") if isinstance(reply, bytes) else reply
-        permanent = about_message and code >= 500 and code != _AUTHENTICATION_REQUIRED
-        return SendError(f"SMTP {code} {one_line(said)}", permanent=permanent)
+        if isinstance(error, smtplib.SMTPResponseException):
+            return refusal(error.smtp_code, error.smtp_error, of_this_mail=isinstance(error, smtplib.SMTPDataError))
+        cause = f"no mail session with {self._config.host}: {one_line(str(error))}"
+        return SendError(cause, maybe_sent=deadline.has_left)
 
 
 def _mailbox(address: Address) -> str:

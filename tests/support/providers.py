@@ -19,6 +19,7 @@ from tests.support.local import free_port
 
 SECRET = "whsec_" + "dGVzdHMgb25seSwgbm90IGEgcmVhbCBzZWNyZXQh"
 SLACK_TOKEN = "xoxb-for-tests"
+HANG_UP = "in place of a reply"
 
 
 @dataclass
@@ -98,9 +99,10 @@ class HttpServer(ThreadingHTTPServer):
 
 
 class SlackServer(HttpServer):
-    """Keeps `messages` by channel id and ts, and enforces the limits that Slack documents."""
+    """Keeps `messages` by channel id and ts, and enforces the limits that Slack is known to have."""
 
     CHANNELS = {"#ops": "C1", "C1": "C1", "U1": "D1"}
+    max_blocks_chars = 13_000
 
     def __init__(self):
         super().__init__(self._call)
@@ -119,6 +121,8 @@ class SlackServer(HttpServer):
             error = "invalid_auth"
         elif len(fields["blocks"]) > 50 or not all(0 < len(b["text"]["text"]) <= 3000 for b in fields["blocks"]):
             error = "invalid_blocks"
+        elif len(json.dumps(fields["blocks"], ensure_ascii=False)) > self.max_blocks_chars:
+            error = "msg_blocks_too_long"
         elif request.path == "/api/chat.postMessage":
             key = (self.CHANNELS.get(fields["channel"]), f"{time.time():.6f}")
             error = None if key[0] else "channel_not_found"
@@ -146,7 +150,7 @@ def certificate(folder):
 
 
 class SmtpServer:
-    """Keeps its `mails`, each with the `envelope` it came in. `refusals` maps an address to the reply that it gets."""
+    """Keeps its `mails`, each with the `envelope` it came in. `refusals` has the reply to an address, or DATA."""
 
     def __init__(self, security="none", tls=None, login=None, **options):
         self.mails = []
@@ -175,15 +179,22 @@ class SmtpServer:
 
     async def handle_RCPT(self, server, session, envelope, address, options):
         if address in self.refusals:
-            return self.refusals[address]
+            return self._refuse(server, address)
         envelope.rcpt_tos.append(address)
         return "250 OK"
 
     async def handle_DATA(self, server, session, envelope):
+        if "DATA" in self.refusals:
+            return self._refuse(server, "DATA")
         mail = email.message_from_string(envelope.content.decode().replace("\r\n", "\n"), policy=email.policy.default)
         mail.envelope = envelope
         self.mails.append(mail)
         return "250 OK"
+
+    def _refuse(self, server, what):
+        if self.refusals[what] == HANG_UP:
+            server.transport.abort()
+        return self.refusals[what]
 
     def __enter__(self):
         self._controller.start()

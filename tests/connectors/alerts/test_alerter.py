@@ -217,3 +217,23 @@ def test_mail_and_slack_say_what_the_held_records_have_in_common(tmp_path):
     counts = "in 34 of 34, and in 0 of the other 66."
     assert f"What the held records have in common: shelf is <!here> {counts}" in smtp.mails[-1].get_content()
     assert f"shelf is &lt;!here&gt; {counts}" in slack.shown()[-1]
+
+
+def test_a_recipient_who_must_wait_is_tried_again_and_holds_up_nobody_else(client, caplog):
+    def subjects(address):
+        return [mail["Subject"] for mail in smtp.to(address)]
+
+    everyone = ["ann@example.com", "bob@example.com", "gone@example.com"]
+    with SmtpServer() as smtp, alerting(client, smtp, to=everyone):
+        smtp.refusals = {"bob@example.com": "450 4.2.0 greylisted", "gone@example.com": "550 5.1.1 unknown"}
+        for rule in ("books", "films"):
+            command(client, "stop", rule)
+        eventually(lambda: len(smtp.mails) == 2 and caplog.text.count("bob@example.com must wait") >= 2)
+        smtp.refusals = {}
+        eventually(lambda: len(subjects("bob@example.com")) == 2)
+        command(client, "resume", stop_id=1)
+        eventually(lambda: subjects("gone@example.com"))
+    stopped = [f"[Holdback] {rule}: stopped by an operator" for rule in ("books", "films")]
+    assert subjects("ann@example.com") == subjects("bob@example.com") == [*stopped, *subjects("gone@example.com")]
+    first, again = (smtp.to(address)[0] for address in everyone[:2])
+    assert (again["Message-ID"], again["To"]) == (first["Message-ID"], first["To"])

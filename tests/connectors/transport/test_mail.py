@@ -10,7 +10,7 @@ from holdback.connectors.transport.config import SmtpSection
 from holdback.connectors.transport.deadline import Deadline
 from holdback.connectors.transport.failures import SendError
 from holdback.connectors.transport.mail import Mailer
-from tests.support.providers import SmtpServer, certificate
+from tests.support.providers import HANG_UP, SmtpServer, certificate
 
 pytestmark = pytest.mark.filterwarnings("ignore:Session.login_data")
 
@@ -119,14 +119,55 @@ def test_an_address_that_the_server_cannot_carry_fails_for_good():
         assert failure(server, to=["zoë@example.com"]).permanent
 
 
-@pytest.mark.parametrize(
-    ("reply", "permanent"), [("550 no such user", True), ("451 later", False), ("530 log in", False)]
-)
-def test_only_a_final_refusal_of_the_recipient_is_permanent(server, reply, permanent):
-    server.refusals["ann@example.com"] = reply
-    error = failure(server)
-    assert (str(error), error.permanent) == (f"SMTP {reply}", permanent)
-    assert send(server, to=["ann@example.com", "bob@example.com"]) == ["ann@example.com"]
+REFUSALS = {
+    "550 no such user": True,
+    "550 5.0.0 no such user": True,
+    "550 5.1.1 <ann@example.com>: Recipient address rejected: User unknown in virtual mailbox table": True,
+    "556 5.1.10 <ann@example.com>: Recipient address rejected: Domain example.com does not accept mail": True,
+    "550 5.2.1 disabled": True,
+    "550 5.4.1 Recipient address rejected: Access denied": True,
+    "552 5.3.4 Error: message file too big": True,
+    "554 5.6.0 invalid content": True,
+    "451 later": False,
+    "450 4.2.0 greylisted": False,
+    "450 5.1.1 unknown, says a server that only warns": False,
+    "550 4.2.2 over quota": False,
+    "530 log in": False,
+    "553 5.7.1 <shop@example.com>: Sender address rejected: not owned by user shop": False,
+    "550 5.1.0 <shop@example.com>: Sender address rejected: User unknown in virtual mailbox table": False,
+    "550 5.1.8 <shop@example.com>: Sender address rejected: Domain not found": False,
+    "504 5.5.2 <worker>: Helo command rejected: need fully-qualified hostname": False,
+    "554 5.7.1 <ann@example.com>: Relay access denied": False,
+    "550 5.4.5 Daily user sending limit exceeded": False,
+    "554 5.2.0 STOREDRV.Submission.Exception:SubmissionQuotaExceededException": False,
+    "554 5.2.252 SendAsDenied": False,
+}
+
+
+@pytest.mark.parametrize("command", ["RCPT", "DATA"])
+def test_only_a_final_refusal_of_the_recipient_or_the_message_is_permanent(server, command):
+    for reply, permanent in REFUSALS.items():
+        server.refusals = {"ann@example.com" if command == "RCPT" else "DATA": reply}
+        error = failure(server)
+        assert (str(error), error.permanent, error.maybe_sent) == (f"SMTP {reply}", permanent, False)
+
+
+def test_a_daily_quota_asks_for_a_pause_even_in_a_reply_of_several_lines(server):
+    server.refusals["DATA"] = "550-5.4.5 Daily user sending limit exceeded.\r\n550 5.4.5 See the help pages"
+    assert failure(server).retry_after_s == 3600
+
+
+def test_each_recipient_has_its_own_refusal(server):
+    server.refusals = {"ann@example.com": "550 5.1.1 unknown", "bob@example.com": "553 5.7.1 not just now"}
+    assert not failure(server, to=server.refusals).permanent
+    refused = send(server, to=[*server.refusals, "cy@example.com"])
+    assert {to: error.permanent for to, error in refused.items()} == {"ann@example.com": True, "bob@example.com": False}
+
+
+@pytest.mark.parametrize(("command", "maybe_sent"), [("ann@example.com", False), ("DATA", True)])
+def test_a_mail_may_have_been_sent_only_if_the_connection_broke_after_it_left(server, command, maybe_sent):
+    server.refusals[command] = HANG_UP
+    assert failure(server).maybe_sent == maybe_sent
 
 
 def test_a_send_that_was_called_off_never_leaves(server):

@@ -37,12 +37,29 @@ def test_mentions_and_markup_stay_text(server, slack):
     assert server.requests[0].json["mrkdwn"] is False
 
 
-@pytest.mark.parametrize("lead", range(6))
-def test_the_longest_wording_arrives_whole_with_no_entity_split(server, slack, lead):
-    text = "x" * lead + "&<&" * 5400
-    slack.update(slack.post("C1", text, Deadline(30)), text, Deadline(30))
+def shown(server):
     [message] = server.messages.values()
-    assert "".join(html.unescape(block["text"]["text"]) for block in message["blocks"]) == text
+    return "".join(html.unescape(block["text"]["text"]) for block in message["blocks"])
+
+
+@pytest.mark.parametrize("text", ["x", "word " * 2200, *("x" * lead + "&<&" * 800 for lead in range(6))], ids=len)
+def test_wording_that_fits_arrives_whole_with_no_entity_split(server, slack, text):
+    slack.update(slack.post("C1", text, Deadline(30)), text, Deadline(30))
+    assert shown(server) == text
+
+
+@pytest.mark.parametrize(("piece", "least_kept"), [("word ", 11_000), ("&<&", 2400), ('"\n', 5500), ("語", 3700)])
+def test_the_longest_wording_is_cut_to_fit_and_says_so(server, slack, piece, least_kept):
+    text = piece * (16_384 // len(piece.encode()))
+    slack.update(slack.post("C1", text, Deadline(30)), text, Deadline(30))
+    kept, mark = shown(server)[:-1], shown(server)[-1]
+    assert (text.startswith(kept), len(kept) >= least_kept, mark, len(server.requests)) == (True, True, "…", 2)
+
+
+def test_a_message_that_slack_still_finds_too_long_is_cut_again_and_keeps_its_link(server, slack):
+    server.max_blocks_chars = 6000
+    slack.post("C1", "word " * 3000, Deadline(30), link="http://panel.example")
+    assert shown(server).endswith("…<http://panel.example|Open in Holdback>")
 
 
 @pytest.mark.parametrize(
