@@ -15,6 +15,7 @@ from .figures import Figures
 from .large import cron_sync, large_rule, notices
 from .latency import failover, latency
 from .load import WrongOutput
+from .recalls import recalls
 from .rules import many_rules
 from .throughput import growth, throughput
 
@@ -27,6 +28,7 @@ MEASURES: dict[str, Callable[[str, int], Figures]] = {
     "large": large_rule,
     "rules": many_rules,
     "notices": notices,
+    "recalls": recalls,
     "failover": failover,
 }
 

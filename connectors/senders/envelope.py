@@ -6,12 +6,13 @@ import msgspec
 
 
 class Key(NamedTuple):
-    """Names a delivery, or with `recall` one message that was sent for it."""
+    """Names a delivery, or with `recall` one message that was or may have been sent for it."""
 
     tenant: str
     delivery_id: str
     recall: bool = False
-    handle: str = ""
+    attempt: int = 0
+    maybe_sent: bool = False
 
 
 class OutcomeEnvelope(msgspec.Struct):
@@ -21,10 +22,16 @@ class OutcomeEnvelope(msgspec.Struct):
     notice_id: str | None = None
     channel: str | None = None
     sender: str | None = None
+    attempt: int = 0
+    maybe_sent: bool = False
 
     @property
     def key(self) -> Key:
         return Key(self.tenant, self.delivery_id or "")
+
+    @property
+    def recall_key(self) -> Key:
+        return Key(self.tenant, self.delivery_id or "", True, self.attempt, self.maybe_sent)
 
 
 read_envelope = msgspec.json.Decoder(OutcomeEnvelope).decode

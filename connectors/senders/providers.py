@@ -16,7 +16,7 @@ from ..transport.webhook import Webhook
 from .config import SenderConfig, SlackSenderConfig, SmtpSenderConfig, WebhookSenderConfig
 
 _MESSAGE_ID = re.compile(r"<[!-;=?-~]{3,900}>")
-_NOT_IN_PAYLOAD = {"type", "at", "seq", "sender", "expires_at", "handle", "maybe_sent"}
+_NOT_IN_PAYLOAD = {"type", "at", "seq", "sender", "expires_at", "handle"}
 
 
 class Provider(Protocol):
@@ -34,7 +34,8 @@ def idempotency_id(delivery: DeliveryOutcome) -> str:
 
 
 def _recall_id(recall: DeliveryRecall) -> str:
-    return message_id("recall", recall.tenant, recall.delivery_id)
+    """A message can arrive after it was recalled on suspicion. Its next recall must not be dropped as a repeat."""
+    return message_id("maybe-recall" if recall.maybe_sent else "recall", recall.tenant, recall.delivery_id)
 
 
 def _title(outcome: DeliveryGranted | DeliveryRecall) -> str:
@@ -47,6 +48,8 @@ def _text(grant: DeliveryGranted) -> str:
 
 
 def _recall_text(recall: DeliveryRecall) -> str:
+    if recall.maybe_sent:
+        return "If you received this notification, it no longer applies."
     return f"This no longer applies: {recall.title}" if recall.title else "This notification no longer applies."
 
 
@@ -83,7 +86,8 @@ class MailProvider:
 
     def recall(self, recall: DeliveryRecall, deadline: Deadline) -> None:
         # The handle comes from a topic, so it is checked before it goes into a header.
-        follows = recall.handle if _MESSAGE_ID.fullmatch(recall.handle or "") else None
+        has_handle = _MESSAGE_ID.fullmatch(recall.handle or "")
+        follows = recall.handle if has_handle else self._mailer.message_id(idempotency_id(recall))
         subject, text = f"Re: {_title(recall)}", _recall_text(recall)
         self._mailer.send(_recall_id(recall), [self._address(recall)], subject, text, deadline, follows=follows)
 
@@ -108,7 +112,7 @@ class SlackProvider:
 
     def recall(self, recall: DeliveryRecall, deadline: Deadline) -> None:
         if recall.handle is None:
-            raise SendError("the message was reported with no handle, so it cannot be edited", permanent=True)
+            raise SendError("Slack's id of the message was never reported, so it cannot be edited", permanent=True)
         self._slack.update(recall.handle, _recall_text(recall), deadline)
 
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from ...schemas.notice_events import DeliveryResult
+from ...schemas.notice_events import DeliveryResult, RecallResult
 from ...schemas.notice_outcomes import DeliveryGranted, DeliveryRecall
 from ..runtime.connector import Connector
 from ..runtime.context import Context
@@ -50,7 +50,7 @@ class Sender(Connector):
         self._channel, self._config, self._held = channel, config, ExitStack()
         self._attempts: dict[Key, _Attempt] = {}
         # These three outlive a failure, since losing them would send a message twice or too soon.
-        self._results: list[DeliveryResult] = []
+        self._results: list[DeliveryResult | RecallResult] = []
         self._paused_until_s = 0.0
         self._probing = False
         """After a pause, one message goes at a time until one is taken: each that is refused uses up an attempt."""
@@ -59,7 +59,7 @@ class Sender(Connector):
         self._client, self._stopping, self._provider = context.client, context.stopping, open_provider(self._config)
         self._claims = self._held.enter_context(closing(Claims(context.client)))
         self._backlog = self._held.enter_context(closing(Backlog(context.bus, self._channel)))
-        self._threads = futures.ThreadPoolExecutor(self._config.concurrency, f"sender-{self._channel}")
+        self._threads = futures.ThreadPoolExecutor(self._config.concurrency + 1, f"sender-{self._channel}")
         self._held.callback(self._finish)
         self._behind = False
 
@@ -101,14 +101,11 @@ class Sender(Connector):
 
     def _advance(self, timeout_s: float) -> None:
         self._claims.read(timeout_s)
-        recalled = self._collect()
+        self._collect()
         for key, claim in list(self._claims.open.items()):
             if claim.grant is not None and claim.deadline is None:
                 self._use_grant(key, claim, claim.grant)
         self._report()
-        if recalled:
-            # The group's offset is the only record that a recall was sent.
-            self._backlog.commit(now=True)
 
     def _take_on_work(self) -> None:
         """Only as much as can be sent at once. What waits unclaimed can still be cancelled."""
@@ -116,13 +113,17 @@ class Sender(Connector):
             return
         busy = self._claims.open.keys() | self._attempts.keys()
         free = (1 if self._probing else self._config.concurrency) - len(busy)
-        while free > 0 and (due := self._backlog.next_recall(self._attempts)):
+        while (free > 0 or self._spare_is_free()) and (due := self._backlog.next_recall(self._attempts)):
             self._start(*due, self._provider.recall, self._config.timeout_s)
             free -= 1
-        if free > 0 and (keys := self._backlog.queued(free, busy)):
+        if free > 0 and (keys := self._backlog.next_deliveries(free, busy)):
             self._claims.make(keys)
             for key in keys:
                 self._backlog.done(key)
+
+    def _spare_is_free(self) -> bool:
+        """One recall may go beyond `concurrency`, so that none waits for slow sends, or for claims to be answered."""
+        return not (self._attempts if self._probing else any(key.recall for key in self._attempts))
 
     def _use_grant(self, key: Key, claim: Claim, grant: DeliveryGranted) -> None:
         timeout_s, left_s = self._config.timeout_s, claim.left_s()
@@ -147,15 +148,14 @@ class Sender(Connector):
         self._attempts[key] = _Attempt(outcome, deadline, self._threads.submit(call, outcome, deadline))
         return deadline
 
-    def _collect(self) -> bool:
-        """True if a recall was among the attempts that have ended."""
-        ended = [key for key, attempt in self._attempts.items() if attempt.future.done()]
-        for key in ended:
-            outcome, _, future = self._attempts.pop(key)
+    def _collect(self) -> None:
+        for key in [key for key, attempt in self._attempts.items() if attempt.future.done()]:
+            outcome, deadline, future = self._attempts.pop(key)
             error = future.exception()
             if error is None:
                 self._probing = self._pause_left_s() > 0
                 if key.recall:
+                    self._recall_result(key, ok=True)
                     self._backlog.done(key)
                 else:
                     self._result(key, outcome.attempt, ok=True, handle=future.result())
@@ -163,32 +163,47 @@ class Sender(Connector):
             if not isinstance(error, SendError):
                 # One message that trips a fault must not stop the others.
                 log.error("sender %s: unexpected failure", self._channel, exc_info=error)
-                error = SendError(f"the sender failed unexpectedly: {type(error).__name__}")
+                error = SendError(
+                    f"the sender failed unexpectedly: {type(error).__name__}", maybe_sent=deadline.has_left
+                )
             if error.retry_after_s is not None:
                 until_s = time.monotonic() + min(error.retry_after_s, _LONGEST_PAUSE_S)
                 self._paused_until_s, self._probing = max(until_s, self._paused_until_s), True
             elif self._pause_left_s() <= 0:
                 self._probing = False
             self._fail(key, outcome, error)
-        return any(key.recall for key in ended)
 
     def _fail(self, key: Key, outcome: DeliveryGranted | DeliveryRecall, error: SendError) -> None:
         what = f"sender {self._channel}: tenant {key.tenant!r}, delivery {key.delivery_id!r}"
         if not key.recall:
             log.log(logging.INFO if str(error) == WITHDRAWN else logging.WARNING, "%s was not sent: %s", what, error)
             wait = None if error.retry_after_s is None else timedelta(seconds=error.retry_after_s)
-            self._result(key, outcome.attempt, ok=False, error=str(error), permanent=error.permanent, retry_after=wait)
+            self._result(
+                key,
+                outcome.attempt,
+                ok=False,
+                error=str(error),
+                permanent=error.permanent,
+                retry_after=wait,
+                maybe_sent=error.maybe_sent,
+            )
         elif error.permanent or datetime.now(UTC) - outcome.at > RECALL_FOR:
             log.error("%s could not be recalled, and will not be tried again: %s", what, error)
+            self._recall_result(key, ok=False, error=str(error), permanent=True)
             self._backlog.done(key)
         else:
             wait_s = error.wait_s(self._backlog.failed(key), first_s=2, longest_s=_LONGEST_RECALL_WAIT_S)
             log.warning("%s could not be recalled, and will be tried again in %.0f s: %s", what, wait_s, error)
+            self._recall_result(key, ok=False, error=str(error))
             self._backlog.put_off(key, wait_s)
 
     def _result(self, key: Key, attempt: int, **fields: Any) -> None:
         del self._claims.open[key]
         self._results.append(DeliveryResult(tenant=key.tenant, delivery_id=key.delivery_id, attempt=attempt, **fields))
+
+    def _recall_result(self, key: Key, **fields: Any) -> None:
+        recall: dict[str, Any] = {"delivery_id": key.delivery_id, "attempt": key.attempt, "maybe_sent": key.maybe_sent}
+        self._results.append(RecallResult(tenant=key.tenant, **recall, **fields))
 
     def _report(self) -> None:
         if self._results:

@@ -3,9 +3,10 @@ from decimal import Decimal
 import pytest
 
 from holdback.schemas.jsontext import loads
+from holdback.schemas.topics import Topic
 from tests.support.connectors import supervised
 from tests.support.local import eventually
-from tests.support.providers import HttpServer, SlackServer, SmtpServer
+from tests.support.providers import HttpServer, Reply, SlackServer, SmtpServer
 from tests.support.sending import Tenant
 
 
@@ -26,7 +27,7 @@ def test_a_webhook_gets_the_notice_and_then_its_recall(client, acme, hook, sende
     delivery |= {"channel": "out", "attempt": 1, "to": other.url, "definition": "order", "title": "Shipped"}
     assert (sent.verified()["type"], recall.verified()["type"]) == ("notice.delivered", "notice.recalled")
     assert loads(sent.body)["data"] == delivery | {"body": "Today", "count": 1, "data": data, "owner": "r1"}
-    assert recall.json["data"] == delivery | {"recalls": sent.headers["webhook-id"]}
+    assert recall.json["data"] == delivery | {"recalls": sent.headers["webhook-id"], "maybe_sent": False}
     assert recall.headers["webhook-id"] != sent.headers["webhook-id"]
 
 
@@ -81,3 +82,59 @@ def test_redacted_wording_leaves_the_definition_and_the_count(client, acme, send
         assert slack.shown() == ["Notification: order\n\nAnd 2 more like this."]
         client.send(*map(acme.cancellation, ("r1", "r2", "r3")))
         eventually(lambda: slack.shown() == ["This notification no longer applies."])
+
+
+def cancel_after_an_attempt(acme):
+    acme.notify("r1", title="Secret", recipients=["ann@example.com"])
+    eventually(lambda: acme.outcomes("delivery.result", topic=Topic.NOTICES))
+    acme.cancel("r1")
+    return acme.wait_for("delivery.cancelled")
+
+
+@pytest.mark.parametrize("answer", [lambda: iter([b"HTT"]), lambda: Reply(504)], ids=["cut off", "504"])
+def test_a_webhook_that_may_have_been_sent_is_recalled_by_its_id_without_its_wording(
+    client, acme, hook, sender, answer
+):
+    hook.respond = lambda request: answer() if request.json["type"] == "notice.delivered" else None
+    with supervised(sender(hook), client):
+        assert cancel_after_an_attempt(acme)["maybe_sent"]
+        acme.wait_for("recall.done")
+    sent, recall = hook.requests
+    assert (recall.json["data"]["recalls"], recall.json["data"]["maybe_sent"]) == (sent.headers["webhook-id"], True)
+    assert b"Secret" not in recall.body
+
+
+def test_a_webhook_that_was_refused_or_never_left_is_not_recalled(runtime, client, acme, hook, sender):
+    hook.respond = lambda request: Reply(503)
+    with HttpServer() as closed:
+        pass
+    for tenant, server in ((acme, hook), (Tenant(client, "zeta"), closed)):
+        with supervised(sender(server), client):
+            assert "maybe_sent" not in cancel_after_an_attempt(tenant)
+        runtime.drain()
+        assert tenant.outcomes("delivery.recall") == []
+
+
+def test_a_mail_that_may_have_been_sent_is_recalled_in_its_thread(client, acme, sender):
+    class TakesItAndHangsUp(SmtpServer):
+        async def handle_DATA(self, server, session, envelope):
+            reply = await super().handle_DATA(server, session, envelope)
+            if len(self.mails) == 1:
+                server.transport.abort()
+            return reply
+
+    with TakesItAndHangsUp() as smtp, supervised(sender(smtp), client):
+        cancel_after_an_attempt(acme)
+        acme.wait_for("recall.done")
+    sent, reply = smtp.mails
+    assert reply["In-Reply-To"] == sent["Message-ID"]
+    assert reply.get_content() == "If you received this notification, it no longer applies.\n"
+    assert "Secret" not in reply.as_string()
+
+
+def test_a_slack_message_that_may_have_been_sent_cannot_be_recalled_and_says_why(client, acme, sender):
+    with SlackServer() as slack, supervised(sender(slack, channel="#ops"), client):
+        slack.respond = lambda request: iter([b"HTT"])
+        cancel_after_an_attempt(acme)
+        assert "Slack's id of the message was never reported" in acme.wait_for("recall.failed")["error"]
+    assert len(slack.requests) == 1

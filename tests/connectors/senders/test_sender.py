@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from holdback.client.client import Client
-from holdback.connectors.senders import backlog, claims
+from holdback.connectors.senders import claims, queues
 from holdback.connectors.senders.providers import WebhookProvider
 from holdback.schemas.topics import Topic
 from holdback.streams.bus import DeliveryError
@@ -210,21 +210,58 @@ def test_a_recall_is_retried_across_restarts_until_it_is_taken_and_then_never_ag
         acme.wait_for("delivery.sent", "r2")
         eventually(lambda: len(titles(hook, "notice.recalled")) >= 2)
     assert len({each.headers["webhook-id"] for each in hook.requests if each.json["type"] == "notice.recalled"}) == 1
+    assert acme.wait_for("recall.pending")["error"] == "HTTP 500 Internal Server Error"
+    assert acme.outcomes("recall.done") == []
     hook.respond, hook.requests = lambda request: None, []
     for request_id in ("r3", "r4"):
         with supervised(sender(hook), client):
             acme.notify(request_id)
             acme.wait_for("delivery.sent", request_id)
     assert (titles(hook, "notice.recalled"), titles(hook)) == (["r1"], ["r3", "r4"])
+    assert len(acme.outcomes("recall.done", "r1")) == 1
 
 
-def test_a_recall_that_is_refused_for_good_is_logged_and_dropped(client, acme, hook, sender, caplog):
+def test_a_recall_that_has_failed_for_too_long_is_reported_as_failed(client, acme, hook, sender, monkeypatch):
+    monkeypatch.setattr("holdback.connectors.senders.sender.RECALL_FOR", timedelta(0))
+    hook.respond = lambda request: Reply(503) if request.json["type"] == "notice.recalled" else None
+    with supervised(sender(hook), client):
+        acme.notify("r1")
+        acme.wait_for("delivery.sent")
+        acme.cancel("r1")
+        assert acme.wait_for("recall.failed")["error"] == "HTTP 503 Service Unavailable"
+
+
+def test_a_recall_waits_neither_for_a_backlog_nor_for_sends_that_hang(client, acme, hook, sender, monkeypatch):
+    monkeypatch.setattr(queues, "MAX_ENTRIES", 10)
+    over = threading.Event()
+    hook.respond = lambda request: request.json["data"]["title"] == "bulk" and over.wait(60) and None
+    with supervised(sender(hook, concurrency=2, timeout="50s"), client):
+        acme.notify("r1")
+        acme.wait_for("delivery.sent")
+        acme.notify("bulk", recipients=[f"user{n}" for n in range(300)])
+        eventually(lambda: len(hook.requests) == 3)
+        acme.cancel("r1")
+        acme.wait_for("recall.done", timeout_s=30)
+        assert len(hook.requests) == 4
+        over.set()
+
+
+def test_tenants_take_turns(runtime, client, hook, sender):
+    for name, size in (("bulk", 200), ("small", 3)):
+        Tenant(client, name).notify(name, recipients=[f"user{n}" for n in range(size)])
+        runtime.drain()
+    with supervised(sender(hook, concurrency=1), client):
+        eventually(lambda: len(hook.requests) >= 6)
+    assert sorted(titles(hook)[:6]) == ["bulk"] * 3 + ["small"] * 3
+
+
+def test_a_recall_that_is_refused_for_good_is_reported_and_dropped(client, acme, hook, sender):
     hook.respond = lambda request: Reply(404) if request.json["type"] == "notice.recalled" else None
     with supervised(sender(hook), client):
         acme.notify("r1")
         acme.wait_for("delivery.sent")
         acme.cancel("r1")
-        eventually(lambda: "will not be tried again: HTTP 404" in caplog.text)
+        assert acme.wait_for("recall.failed")["error"] == "HTTP 404 Not Found"
     with supervised(sender(hook), client):
         acme.notify("r2")
         acme.wait_for("delivery.sent", "r2")
@@ -240,10 +277,11 @@ def test_stopping_cuts_off_a_hung_send_and_reports_it(client, acme, hook, sender
     over.set()
     [result] = acme.outcomes("delivery.result", topic=Topic.NOTICES)
     assert (result["ok"], result["error"]) == (False, "the sender was stopped")
+    assert result["maybe_sent"]
 
 
 def test_senders_that_come_and_go_send_a_backlog_once_however_little_of_it_fits(client, hook, sender, monkeypatch):
-    monkeypatch.setattr(backlog, "MAX_ENTRIES", 10)
+    monkeypatch.setattr(queues, "MAX_ENTRIES", 10)
     hook.respond = lambda request: time.sleep(0.01)
     tenants = [Tenant(client, f"tenant{n}") for n in range(4)]
     for tenant in tenants:
