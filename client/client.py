@@ -11,6 +11,7 @@ from ..schemas.codec import decode_outcome
 from ..schemas.commands import Command
 from ..schemas.fields import Model
 from ..schemas.jsontext import loads
+from ..schemas.rejections import InputError
 from ..schemas.rule_outcomes import Applied, Refused
 from ..schemas.topics import DEFAULT_PREFIX, Topic, partition_for
 from ..streams.bus import Bus
@@ -23,6 +24,8 @@ class Client:
     """Sends events and commands, and reads outcomes. Safe to share between threads."""
 
     def __init__(self, bus: Bus) -> None:
+        if isinstance(bus, str):
+            raise TypeError("make a client with Client.http(url) or Client.kafka(brokers)")
         self.bus = bus
 
     @classmethod
@@ -55,8 +58,14 @@ class Client:
             sent += len(chunk)
         return sent
 
-    def command(self, command: Command, *, timeout_s: float = 30) -> Applied | Refused:
+    def command(self, command: Command | Mapping[str, Any] | bytes, *, timeout_s: float = 30) -> Applied | Refused:
         """Send a command and wait for its answer. After a `TimeoutError` it may still take effect."""
+        if not isinstance(event := prepare(command).event, Command):
+            raise InputError(
+                "invalid",
+                f"type: {event.model_dump(include={'type'})['type']} is an event and has no answer, so use `send`",
+            )
+        command = event
         if command.command_id is None:
             command = command.model_copy(update={"command_id": uuid.uuid4().hex})
         partition = partition_for(command.rule, self.bus.partitions)
@@ -85,8 +94,11 @@ class Client:
             if (outcome := decode_outcome(topic, value)) is not None:
                 yield outcome
 
-    def values(self, topic: Topic, *, key: str | None = None, follow: bool = True) -> Iterator[bytes]:
+    def values(self, topic: Topic | str, *, key: str | None = None, follow: bool = True) -> Iterator[bytes]:
         """`outcomes`, as the JSON that was published."""
+        if not isinstance(key, str | None):
+            raise TypeError(f"key must be the name of a rule or a tenant, as text, not {type(key).__name__}")
+        topic = Topic(topic)
         watermarks = self.bus.watermark_offsets(topic)
         if key is not None:
             partition = partition_for(key, self.bus.partitions)

@@ -48,9 +48,11 @@ def statements(dialect: str, name: str) -> list[CreateTable | CreateIndex]:
     return [CreateTable(table, if_not_exists=True), *(CreateIndex(i, if_not_exists=True) for i in table.indexes)]
 
 
+def as_sql(statement: sa.ClauseElement, dialect: str, *, paramstyle: str = "named") -> str:
+    return str(statement.compile(dialect=_DIALECTS[dialect].dialect(paramstyle=paramstyle))).strip()
+
+
 def table_sql(dialect: str, name: str) -> str:
     """The statements that create the table, for a migration."""
-    wanted = statements(dialect, name)
-    compiler = _DIALECTS[dialect].dialect(paramstyle="named")
-    text = "\n".join(f"{str(statement.compile(dialect=compiler)).strip()};" for statement in wanted)
+    text = "\n".join(f"{as_sql(statement, dialect)};" for statement in statements(dialect, name))
     return text.replace(" \n", "\n").replace("\t", "    ")

@@ -99,3 +99,28 @@ def test_a_type_from_a_later_release_is_skipped(unattended):
     kept = {"type": "kept", "rule": "r", "id": "1", "seq": 2, "at": "2026-01-01T00:00:00Z", "novel": 1}
     unattended.bus.append(Topic.RECORD_OUTCOMES, [(b"r", b'{"type":"novel"}'), (b"r", dumps(kept))])
     assert [outcome.type for outcome in unattended.outcomes("record-outcomes", follow=False)] == ["kept"]
+
+
+def test_a_command_may_be_a_mapping_or_bytes_and_an_event_is_refused_unsent(client):
+    stop = {"type": "stop", "rule": "shop", "actor": "ann"}
+    assert client.command(stop).type == "applied"
+    answer = client.command(dumps({**stop, "type": "resume", "stop_id": 9, "command_id": "mine"}))
+    assert (answer.type, answer.reason, answer.command_id) == ("refused", "stale_stop", "mine")
+    for wrong, message in [
+        (Change(rule="shop", id="1"), "change is an event and has no answer"),
+        (notification("acme", "a"), "notification is an event"),
+        ({"type": "stop", "rule": "shop"}, "actor: is required"),
+        ("stop", "must be a JSON object"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            client.command(wrong)
+    assert (
+        list(client.values("records", key="shop", follow=False)) == list(client.values("notices", follow=False)) == []
+    )
+
+
+def test_a_wrong_kind_of_argument_is_named(client):
+    with pytest.raises(TypeError, match=r"Client\.http"):
+        Client("http://127.0.0.1:8470")
+    with pytest.raises(TypeError, match="key must be the name of a rule or a tenant"):
+        next(client.outcomes(Topic.RECORD_OUTCOMES, key=7))

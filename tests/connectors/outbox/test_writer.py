@@ -1,8 +1,18 @@
+import asyncio
+import sqlite3
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 
 import pytest
 import sqlalchemy as sa
-from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
+from sqlalchemy.ext.asyncio import (
+    AsyncEngine,
+    AsyncSession,
+    async_scoped_session,
+    async_sessionmaker,
+    create_async_engine,
+)
+from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, scoped_session, sessionmaker
 
 from holdback.client.outbox.table import OutboxError, outbox_table
 from holdback.client.outbox.writer import Outbox
@@ -21,6 +31,74 @@ def test_an_event_commits_or_rolls_back_with_the_producers_own_rows(db, begin):
             transaction.execute(sa.text("INSERT INTO orders VALUES (:id)"), {"id": number})
             end()
     assert (db.published().ids, db.execute("SELECT id FROM orders")) == ([2], [(2,)])
+
+
+def test_a_scoped_session_is_a_session(db):
+    session = scoped_session(sessionmaker(db.engine))
+    for number, end in ((1, session.rollback), (2, session.commit)):
+        Outbox().add(session, change(number))
+        end()
+    assert db.published().ids == [2]
+
+
+def scoped(engine):
+    return async_scoped_session(async_sessionmaker(engine), asyncio.current_task)
+
+
+@pytest.mark.parametrize("make", [AsyncEngine.connect, AsyncSession, scoped], ids=["connection", "session", "scoped"])
+def test_an_event_commits_or_rolls_back_with_an_async_transaction(db, make):
+    async def produce():
+        engine = create_async_engine(db.url.replace("sqlite:", "sqlite+aiosqlite:"))
+        transaction = await engine.connect() if make is AsyncEngine.connect else make(engine)
+        await Outbox().create(transaction)
+        for number, end in ((1, transaction.rollback), (2, transaction.commit)):
+            with pytest.raises(InputError):
+                await Outbox().add(transaction, change(0), {"type": "change"})
+            await Outbox().add(transaction, change(number))
+            await transaction.execute(sa.text("INSERT INTO orders VALUES (:id)"), {"id": number})
+            await end()
+        await transaction.close()
+        await engine.dispose()
+
+    db.execute("CREATE TABLE orders (id integer)")
+    asyncio.run(produce())
+    assert (db.published().ids, db.execute("SELECT id FROM orders")) == ([2], [(2,)])
+
+
+@pytest.fixture
+def django_db(db):
+    """`django.db`, with the producer's database as its default."""
+    import django.db
+    from django.conf import settings
+
+    if not settings.configured:
+        settings.configure()
+        django.setup()
+    url, connections = sa.make_url(db.url), django.db.connections
+    backend = "sqlite3" if db.engine.dialect.name == "sqlite" else "postgresql"
+    login = {"USER": url.username, "PASSWORD": url.password, "HOST": url.host, "PORT": url.port}
+    default = {"ENGINE": f"django.db.backends.{backend}", "NAME": url.database, **login}
+    connections["default"] = django.db.ConnectionHandler({"default": default})["default"]
+    yield django.db
+    connections["default"].close()
+
+
+def test_an_event_commits_or_rolls_back_with_djangos_atomic_block(db, django_db):
+    from django.db import transaction
+
+    outbox, connection, data = Outbox('Odd "name" %s 100%'), django_db.connection, {"text": "100% %s 'é'"}
+    db.execute("CREATE TABLE orders (id integer)")
+    outbox.create(connection)
+    for number in (1, 2):
+        with suppress(ZeroDivisionError), transaction.atomic(), connection.cursor() as cursor:
+            with pytest.raises(InputError):
+                outbox.add(connection, change(0), {"type": "change"})
+            outbox.add(connection)
+            outbox.add(connection, change(number, data=data), change(10 + number))
+            cursor.execute("INSERT INTO orders VALUES (%s)", [number])
+            1 / (number - 1)
+    db.relay(log := Log(), outbox.table)
+    assert (log.events, db.execute("SELECT id FROM orders")) == ([change(2, data=data), change(12)], [(2,)])
 
 
 def test_a_sessions_pending_changes_are_written_before_the_event(db):
@@ -80,8 +158,19 @@ def test_a_table_may_have_any_name_and_is_created_once(db):
     assert log.ids == [1, 2]
 
 
-def test_an_engine_and_another_database_are_refused_by_name():
-    with pytest.raises(TypeError, match="not the Engine"):
-        Outbox().add(sa.create_engine("sqlite://"), change(1))
+def test_what_holds_no_transaction_and_another_database_are_refused_by_name():
+    with closing(sqlite3.connect(":memory:")) as plain:
+        for wrong, name in [
+            (sa.create_engine("sqlite://"), "the Engine"),
+            (create_async_engine("sqlite+aiosqlite://"), "the Engine"),
+            (sessionmaker(), "a sqlalchemy.orm.session.sessionmaker"),
+            (plain, "a sqlite3.Connection"),
+            (change(1), "a builtins.dict"),
+        ]:
+            for method in (Outbox().add, Outbox().create):
+                with pytest.raises(TypeError, match=f"that holds your transaction, not {name}"):
+                    method(wrong)
+    with pytest.raises(TypeError, match="takes its table's name, not Engine"):
+        Outbox(sa.create_engine("sqlite://"))
     with pytest.raises(OutboxError, match="not mysql"):
         outbox_table("mysql", "outbox")
