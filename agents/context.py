@@ -58,6 +58,11 @@ class Context:
             self.now = self.header.clock_ms = time_ms
             self.at = format_time(time_ms)
 
+    def outbox_may_cancel(self, due_ms: int) -> bool:
+        """Whether the outbox may still hold an event from before `due_ms`. If so, no timer of that time fires yet."""
+        wait = self.header.outbox
+        return wait is not None and due_ms > wait.relayed_ms and not wait.ran_out
+
     def publish(self, topic: Topic, key: str, outcome: dict[str, Any] | msgspec.Struct) -> None:
         value = dumps(outcome)
         self.published.append((topic, key.encode(), value))
@@ -93,7 +98,7 @@ class Agent(Protocol):
         """Apply one valid event at `Context.now`."""
 
     def fire(self, timer: Timer) -> None:
-        """A timer is due, and `Context.now` is its due time."""
+        """A timer is due, and `Context.now` is its due time, or later if it has waited for the outbox."""
 
     def work(self, job: Any) -> bool:
         """Advance a job by at least one row, and stop when the commit is full. True once it is done."""

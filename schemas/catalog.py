@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Final, Literal, get_args
 
 from .commands import COMMANDS, Command
-from .fields import Count, Model
+from .fields import Count, Duration, Model, Time
 from .notice_events import NOTICE_EVENTS, NoticeEvent
 from .notice_outcomes import NOTICE_OUTCOMES
 from .record_events import RECORD_EVENTS, RecordEvent
@@ -24,6 +24,12 @@ class Tick(Model):
     """The commands before this offset take effect now."""
     late: bool = False
     """No worker was running when the timers fell due, so `withdraw_rate` does not make up for that time."""
+    waiting: bool = False
+    """On `notices`: something is due, and waits until a relay has published what the outbox now holds."""
+    relayed: Time | None = None
+    """From a relay: all that was committed to the outbox before this time precedes this tick."""
+    max_wait: Duration | None = None
+    """From a relay: how long what is due waits if no relay is heard again."""
 
 
 def _by_type(*models: type[Model]) -> dict[str, type[Model]]:

@@ -103,7 +103,7 @@ class DeliveryUpdate(DeliveryOutcome):
     sender: str | None = None
     """On `delivery.refused`: whose claim it was."""
     reason: str | None = None
-    """On `delivery.refused`: the delivery's state, or `expired` or `unknown`."""
+    """On `delivery.refused`: the delivery's state, or `expired`, `late` or `unknown`."""
     error: str | None = None
     """On `delivery.failed`: why the last attempt failed."""
     maybe_sent: bool = False

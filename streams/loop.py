@@ -12,6 +12,7 @@ from typing import Protocol
 from ..schemas.topics import Topic
 from .clock import wall_ms
 from .messages import Batch, Message
+from .outbox_wait import ASK_AGAIN_S
 from .runtime import Observer
 from .task import Task
 
@@ -57,6 +58,7 @@ class TaskLoop:
         self._log = log
         self._observer = observer
         self._committed_at = self._ticked_at = self._warned_at = float("-inf")
+        self._wait_ran_out = False
 
     def run(self, stopping: threading.Event) -> None:
         while not stopping.is_set():
@@ -77,8 +79,10 @@ class TaskLoop:
             self._committed_at = time.monotonic()
             self._observer.committed(task.side, task.partition, batch)
             self._warn_of_forwards(batch)
+            self._warn_if_wait_ran_out()
         self.progressed_at = now = time.monotonic()
-        may_tick = not task.busy and now - self._ticked_at >= _TICK_AGAIN_S
+        unanswered = task.waits_for_outbox and task.outbox is not None and task.outbox.asked_ms is not None
+        may_tick = not task.busy and now - self._ticked_at >= (ASK_AGAIN_S if unanswered else _TICK_AGAIN_S)
         if may_tick and (tick := task.wanted_tick(wall_ms(), real_time=True)):
             self._ticked_at = now
             self._log.append_tick(tick)
@@ -88,6 +92,16 @@ class TaskLoop:
         if self.task.wanted_tick(now_ms):
             return _TICK_AGAIN_S
         return _IDLE_WAIT_S if due_ms is None else min(_IDLE_WAIT_S, (due_ms - now_ms) / 1000)
+
+    def _warn_if_wait_ran_out(self) -> None:
+        ran_out = self.task.outbox is not None and self.task.outbox.ran_out
+        if ran_out and not self._wait_ran_out:
+            logger.error(
+                "Partition %d has waited out outbox.max_wait with no word from a relay. Its notifications now go out, "
+                "though the outbox may hold their cancellations.",
+                self.task.partition,
+            )
+        self._wait_ran_out = ran_out
 
     def _warn_of_forwards(self, batch: Batch) -> None:
         if batch.forwards and time.monotonic() - self._warned_at >= _WARN_AGAIN_S:

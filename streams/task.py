@@ -19,8 +19,9 @@ from ..schemas.jsontext import dumps
 from ..schemas.rejections import InputError, rejection
 from ..schemas.settings import SettingsPatch
 from ..schemas.topics import Side, Topic, partition_for
-from ..tables.header import write_header
+from ..tables.header import OutboxWait, write_header
 from ..tables.store import Store
+from . import outbox_wait
 from .command_queue import CommandQueue, Queued
 from .messages import Batch, Message
 
@@ -46,9 +47,13 @@ class Task:
         partition: int = 0,
         partitions: int = 1,
         configured: Mapping[str, SettingsPatch] | None = None,
+        outbox_wait_ms: int | None = None,
         budget: Budget = Budget(),  # noqa: B008
     ) -> None:
-        """`configured` holds the settings from the configuration file, which take effect before any backlog."""
+        """`configured` holds the settings from the configuration file, which take effect before any backlog.
+
+        So does `outbox_wait_ms`, which is its `outbox.max_wait`.
+        """
         self.side, self.partition, self.partitions = side, partition, partitions
         self.events: deque[Message] = deque()
         self.commands: deque[Message] = deque()
@@ -56,6 +61,8 @@ class Task:
         self._queue = CommandQueue(context)
         self._forwards: list[tuple[int, Message]] = []
         self._taken = write_header(context.header)
+        if side is Side.NOTICES:
+            outbox_wait.expect_relay(context.header, outbox_wait_ms)
         self._agent = agent = _AGENTS[side](context)
         self._key_of = attrgetter(agent.key_field)
         self._own_keys: set[str] = set()
@@ -77,6 +84,16 @@ class Task:
         return first[0] if first else None
 
     @property
+    def outbox(self) -> OutboxWait | None:
+        return self._context.header.outbox
+
+    @property
+    def waits_for_outbox(self) -> bool:
+        """Whether its next timer cannot fire until a relay has answered."""
+        due_ms = self.next_due_ms
+        return due_ms is not None and self._context.outbox_may_cancel(due_ms)
+
+    @property
     def positions(self) -> dict[Topic, int]:
         """The next offset to read on each input. A topic that was never read has none: start at its beginning."""
         return {Topic(name): offset for name, offset in self._context.header.positions.items()}
@@ -84,10 +101,12 @@ class Task:
     @property
     def busy(self) -> bool:
         """Whether `decide` has work even if no more input comes."""
-        return bool(self.events or self.commands or self._context.jobs) or self._is_due(self._context.now)
+        return bool(self.events or self.commands or self._context.jobs) or self._fires_by(self._context.now)
 
     def wanted_tick(self, wall_ms: int, *, real_time: bool = False) -> bytes | None:
         """The tick that the task's owner should append to its input, if something is waiting for one."""
+        if self.waits_for_outbox:
+            return encode(Tick(waiting=True)) if self._is_due(max(wall_ms, self.clock_ms)) else None
         fields: dict[str, Any] = {"late": True} if real_time and self._is_due(wall_ms - _LATE_MS) else {}
         if self._queue.first is not None:
             return encode(Tick(commands=self._context.header.positions[Topic.COMMANDS], **fields))
@@ -131,6 +150,10 @@ class Task:
         first = self._context.timers.first
         return first is not None and first[0] <= time_ms
 
+    def _fires_by(self, time_ms: int) -> bool:
+        first = self._context.timers.first
+        return first is not None and first[0] <= time_ms and not self._context.outbox_may_cancel(first[0])
+
     def _catch_up(self, time_ms: int) -> bool:
         """Finish every job, and move the clock to `time_ms` timer by timer. False if a commit must come first."""
         context = self._context
@@ -139,7 +162,7 @@ class Task:
             if jobs:
                 if self._agent.work(jobs[0]):
                     jobs.popleft()
-            elif timers.first is not None and timers.first[0] <= max(time_ms, context.now):
+            elif timers.first is not None and self._fires_by(max(time_ms, context.now)):
                 context.move_clock(timers.first[0])
                 self._agent.fire(timers.pop())
             else:
@@ -160,6 +183,8 @@ class Task:
             if isinstance(event, Tick):
                 if event.late:
                     context.header.resumed_ms = time_ms
+                if self.side is Side.NOTICES:
+                    outbox_wait.apply_tick(context.header, event, time_ms)
                 return self._run_commands(time_ms, event.commands or 0) and self._catch_up(time_ms)
         key = self._key_of(event)
         if key not in self._own_keys and self._forward(message, key):

@@ -13,6 +13,24 @@ HEADER_KEY: Final = b"#"
 T = TypeVar("T")
 
 
+class OutboxWait(msgspec.Struct):
+    """How far a relay has published the outbox, and how long the task has waited for more. Times are the log's."""
+
+    max_wait_ms: int
+    relayed_ms: int = 0
+    """The task has applied every event that was committed to the outbox before this time."""
+    heard_ms: int = 0
+    """The time of the last tick from a relay."""
+    asked_ms: int | None = None
+    """The time of the last `waiting` tick, until a relay is heard."""
+    waited_ms: int = 0
+
+    @property
+    def ran_out(self) -> bool:
+        """If so, nothing waits until a relay is heard again."""
+        return self.waited_ms >= self.max_wait_ms
+
+
 class Header(msgspec.Struct):
     """A JSON object, so that every version can read `format` whatever else has changed."""
 
@@ -28,6 +46,8 @@ class Header(msgspec.Struct):
     jobs: msgspec.Raw = msgspec.Raw(b"[]")
     resumed_ms: int = 0
     """The time of the last tick that was `late`."""
+    outbox: OutboxWait | None = None
+    """Only for a notices task, and only if there is an outbox."""
 
 
 class _Versioned(msgspec.Struct):

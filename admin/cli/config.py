@@ -24,7 +24,7 @@ def check(file: Path | None, named: Path | None) -> None:
     """
     path = file or named or Path("holdback.toml")
     loaded = load_config(path)
-    connectors = [*wiring.with_partition(loaded, 0, 1, ""), *wiring.on_every_worker(loaded)]
+    connectors = {**wiring.with_partition(loaded, 0, 1, ""), **wiring.senders(loaded), **wiring.outbox(loaded, "")}
     click.echo(f"{path} is valid.")
     for title, names in (("Rules", loaded.rules), ("Connectors", connectors), ("Tokens", loaded.tokens)):
         click.echo(f"{title}: {', '.join(map(printable, names)) or 'none'}")

@@ -16,6 +16,7 @@ from ...schemas.record_events import Difference
 from ...schemas.topics import Side, Topic, partition_for
 from ...streams.bus import Bus, DeliveryError
 from ...streams.messages import Batch
+from ...streams.outbox_wait import outbox_waits
 from ...streams.runtime import Runtime, TaskStatus
 
 logger = logging.getLogger(__name__)
@@ -72,6 +73,9 @@ DEFINITIONS: Final = {
         "gauge", (*_TASK, "phase"), "Changelog offsets that a restoring or standby task has not applied."
     ),
     "holdback_task_stalled": Definition("gauge", _TASK, "1 if the task has work and makes no progress."),
+    "holdback_outbox_wait_seconds": Definition(
+        "gauge", ("partition",), "How long notifications that are due have waited with no word from an outbox relay."
+    ),
     "holdback_ready": Definition("gauge", (), "1 if every task of this worker is processing."),
     "holdback_connector_failures_total": Definition("counter", ("connector",), "Times that a connector was restarted."),
 }
@@ -128,6 +132,9 @@ class Metrics:
     def render(self, runtime: Runtime, states: RuleStateTable, connector_failures: Mapping[str, int]) -> bytes:
         statuses = runtime.statuses()
         values = dict([*self._rule_values(runtime.bus, states, statuses), *_task_values(statuses)])
+        running = [task.partition for task in statuses if task.side is Side.NOTICES and task.phase == "running"]
+        for partition, wait in outbox_waits(runtime.query, running).items():
+            values["holdback_outbox_wait_seconds", str(partition)] = wait.waited_ms / 1000
         values[("holdback_ready",)] = runtime.ready
         values.update({("holdback_connector_failures_total", name): n for name, n in connector_failures.items()})
         return generate_latest(self._registry) + generate_latest(_Snapshot(values))

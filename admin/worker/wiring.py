@@ -1,6 +1,7 @@
 """Which connectors a configuration declares, and where each of them runs."""
 
 from ...connectors import registry
+from ...connectors.alerts.outbox import OutboxAlerter
 from ...connectors.runtime.removed import RemovedConnectors
 from ...connectors.runtime.sink import SinkTask
 from ...connectors.runtime.supervisor import Connectors
@@ -10,10 +11,16 @@ from ..config import Config
 from ..errors import ConfigError
 
 
-def on_every_worker(config: Config) -> Connectors:
-    """These share their work with the same connectors on other workers."""
-    senders = {f"senders.{name}": [Sender(name, sender)] for name, sender in config.senders.items()}
-    return senders if config.outbox is None else {**senders, "outbox": [registry.relay(config.outbox)]}
+def senders(config: Config) -> Connectors:
+    """These share their work with the same senders on other workers."""
+    return {f"senders.{name}": [Sender(name, sender)] for name, sender in config.senders.items()}
+
+
+def outbox(config: Config, panel_url: str) -> Connectors:
+    """A worker with no relay has the alerts too, since its tasks wait for another worker's."""
+    alerts = {name: alert for name, alert in config.alerts.items() if alert.rules is None}
+    alerters = {f"alerts.{name}": [OutboxAlerter(name, alert, panel_url)] for name, alert in alerts.items()}
+    return alerters if config.outbox is None else {**alerters, "outbox": [registry.relay(config.outbox)]}
 
 
 def with_partition(config: Config, partition: int, partitions: int, panel_url: str) -> Connectors:

@@ -9,6 +9,7 @@ from typing import Any
 
 from ...connectors.runtime.context import open_context
 from ...connectors.runtime.supervisor import Connectors, Supervisor
+from ...schemas.times import to_ms
 from ...schemas.topics import Side
 from ...streams.messages import Batch
 from ...streams.runtime import Observer, Runtime
@@ -39,6 +40,8 @@ class Worker(Observer):
             self._http = HttpServer(config.server.host, config.server.port, loopback_only=not config.tokens)
             held.callback(self._http.close)
             self.url = config.server.advertise_url or self._http.url
+            self._panel_url = config.server.public_url or self.url
+            self._outbox = wiring.outbox(config, self._panel_url)
             self.runtime = self._open_runtime(held)
             held.enter_context(endpoint_file(config.server.data, self._http.url))
             self.access = Access.open(config.tokens, config.server.data)
@@ -71,12 +74,14 @@ class Worker(Observer):
         self._held.close()
 
     def task_started(self, side: Side, partition: int) -> None:
-        if side is Side.RECORDS:
-            panel_url = self.config.server.public_url or self.url
+        if side is Side.NOTICES:
+            # The task waits for a relay from now on, and the worker's other tasks may have a long restore ahead.
+            self.supervisor.start("outbox", self._outbox)
+        else:
             # Reused when the partition comes back: the supervisor waits for an object's last run before its next.
             if partition not in self._connectors:
                 partitions = self.client.bus.partitions
-                self._connectors[partition] = wiring.with_partition(self.config, partition, partitions, panel_url)
+                self._connectors[partition] = wiring.with_partition(self.config, partition, partitions, self._panel_url)
             self.supervisor.start(partition, {**self._connectors[partition], **wiring.removed(self.config, partition)})
 
     def task_stopped(self, side: Side, partition: int) -> None:
@@ -92,6 +97,7 @@ class Worker(Observer):
     def _open_runtime(self, held: ExitStack) -> Runtime:
         server, kafka = self.config.server, self.config.kafka
         both: dict[str, Any] = {"partitions": server.partitions, "configured": self.config.configured, "observer": self}
+        both["outbox_wait_ms"] = None if self.config.outbox is None else to_ms(self.config.outbox.max_wait)
         if kafka.brokers is None:
             from ...streams.embedded.runtime import EmbeddedRuntime
 
@@ -111,7 +117,8 @@ class Worker(Observer):
                 logger.info(
                     "Processing on %s.", self.config.kafka.brokers or f"the embedded log in {self.config.server.data}"
                 )
-                self.supervisor.start(None, wiring.on_every_worker(self.config))
+                self.supervisor.start("outbox", self._outbox)
+                self.supervisor.start("senders", wiring.senders(self.config))
         logger.info("Stopping.")
         self.stopping.set()
         self._http.stop()

@@ -41,6 +41,7 @@ class NoticesAgent(Agent):
             "dispatch": requests.delay_ended,
             "settle": requests.expire,
             "send": deliveries.send_after_ended,
+            "claim": deliveries.claim_waited,
             "grant": deliveries.grant_expired,
             "retry": deliveries.retry,
             "forget": history.expire,

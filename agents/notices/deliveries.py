@@ -2,6 +2,7 @@
 
 from typing import Final
 
+from ...schemas.jsontext import dumps, loads
 from ...schemas.notice_events import DeliveryClaim, DeliveryResult
 from ...schemas.times import format_time, to_ms
 from ...tables.timers import Timer
@@ -16,6 +17,8 @@ from .transitions import DeliveryTrigger
 GRANT_MS: Final = 60_000
 FIRST_RETRY_MS: Final = 30_000
 MAX_ATTEMPTS: Final = 8
+OUTBOX_LEEWAY_MS: Final = 1000
+"""A claim waits for the relay only if that is further behind, or every message would cost a query of the outbox."""
 
 
 class Deliveries:
@@ -50,6 +53,19 @@ class Deliveries:
                 self._recalls.ask(tenant, notice, delivery, delivery.sends)
 
     def claim(self, event: DeliveryClaim) -> None:
+        now = self._ctx.now
+        if self._ctx.task.outbox_may_cancel(now - OUTBOX_LEEWAY_MS):
+            self._ctx.timers.set(now, "claim", event.tenant, dumps([event.delivery_id, event.sender, now]).decode())
+        else:
+            self._answer(event)
+
+    def claim_waited(self, timer: Timer) -> None:
+        delivery_id, sender, made_ms = loads(timer.subject.encode())
+        claim = DeliveryClaim(tenant=timer.owner, delivery_id=delivery_id, sender=sender)
+        self._answer(claim, late=self._ctx.now - made_ms > GRANT_MS // 2)
+
+    def _answer(self, event: DeliveryClaim, *, late: bool = False) -> None:
+        """The sender of a `late` claim may have gone, so the delivery is offered afresh and no attempt is used up."""
         tenant, now = event.tenant, self._ctx.now
         delivery = self._ctx.deliveries.get((tenant, event.delivery_id))
         if delivery is None:
@@ -59,6 +75,10 @@ class Deliveries:
         if delivery.state != "queued" or not notice.is_current(now):
             reason = "expired" if delivery.state == "queued" else delivery.state
             self._ctx.emit_delivery(tenant, "delivery.refused", notice, delivery, sender=event.sender, reason=reason)
+            return
+        if late:
+            self._ctx.emit_delivery(tenant, "delivery.refused", notice, delivery, sender=event.sender, reason="late")
+            self._ctx.emit_delivery(tenant, "delivery.queued", notice, delivery)
             return
         delivery.unconfirmed, delivery.granted = delivery.doubtful, delivery.attempt
         self._transition(tenant, delivery, "claim")

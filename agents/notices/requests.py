@@ -94,7 +94,11 @@ class Requests:
             yield from self._inboxes.close_each(job.current)
 
     def delay_ended(self, timer: Timer) -> None:
-        self._dispatch(timer.owner, self._ctx.requests[timer.owner, timer.subject])
+        request = self._ctx.requests[timer.owner, timer.subject]
+        if self._ctx.now < request.expires_ms:
+            self._dispatch(timer.owner, request)
+        else:  # Its ttl ended while it waited for the outbox.
+            self._end(timer.owner, request, "expired")
 
     def expire(self, timer: Timer) -> None:
         request = self._ctx.requests[timer.owner, timer.subject]
@@ -127,7 +131,7 @@ class Requests:
             return
         for chunk, first in enumerate(range(0, len(audience), AUDIENCE_CHUNK)):
             self._ctx.audiences.put((tenant, request.id, chunk), audience[first : first + AUDIENCE_CHUNK])
-        if request.dispatch_ms > self._ctx.now:
+        if request.dispatch_ms > self._ctx.now or self._ctx.task.outbox_may_cancel(self._ctx.now):
             self._set_timer(tenant, request, "dispatch", request.dispatch_ms)
         else:
             self._dispatch(tenant, request)

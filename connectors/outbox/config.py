@@ -19,6 +19,8 @@ class OutboxConfig(PlacedSection):
     """Its name, or `schema.name`."""
     interval: Duration = timedelta(milliseconds=200)
     """How long the relay waits when it finds nothing to publish."""
+    max_wait: Duration = timedelta(minutes=15)
+    """How long notifications that are due wait while the outbox cannot be read. With 0 they never wait for it."""
 
     @field_validator("url")
     @classmethod

@@ -1,9 +1,11 @@
 """Publishes the outbox's rows in order, and deletes each once the log has it."""
 
 import logging
+import time
 from collections import defaultdict
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -18,9 +20,21 @@ from ..runtime.connector import Connector
 from ..runtime.context import Context
 from .config import OutboxConfig
 from .database import exclusive_transaction, existing_table, opened
-from .rows import Row, waiting
+from .rows import Row, id_range, waiting
+from .ticks import Ticks
 
 logger = logging.getLogger(__name__)
+
+_LISTEN_S = 0.2
+_ANNOUNCE_EVERY_S = 1
+_OTHERS_TURN_S = 0.02
+
+
+class _Round(NamedTuple):
+    """Tasks' `waiting` ticks, and the last row that must be published before they are answered."""
+
+    asked: dict[int, int]
+    last_id: int
 
 
 class Relay(Connector):
@@ -31,19 +45,55 @@ class Relay(Connector):
     def __init__(self, config: OutboxConfig) -> None:
         self._config, self._held = config, ExitStack()
         self._open_database = partial(opened, config.url.get_secret_value(), config.folder)
+        self._has_worked = True
+        """Since it was last opened. A relay that opens and then always fails must not keep the tasks waiting."""
 
     def open(self, context: Context) -> None:
         self._client = context.client
         self._held.enter_context(self._open_database())  # Keeps the pool's connection between polls.
         with self._open_database() as engine:
             self._table = existing_table(engine, self._config.table)
+        self._ticks = self._held.enter_context(closing(Ticks(context.bus, self._config.max_wait)))
+        self._round: _Round | None = None
+        self._due_s = self._announced_s = 0.0
+        if self._has_worked:
+            self._has_worked = False
+            self._announce()
 
     def poll(self) -> float:
+        ticks = self._ticks
+        ticks.read(0 if ticks.waiting else min(max(0, self._due_s - time.monotonic()), _LISTEN_S))
+        if not ticks.waiting and time.monotonic() < self._due_s:
+            return 0
         with self._open_database() as engine:
-            return 0 if relay_batch(engine, self._table, self._client) else self._config.interval.total_seconds()
+            relayed = relay_batch(engine, self._table, self._client)
+            if ticks.waiting or not self._has_worked:
+                with engine.connect() as connection:
+                    left = id_range(connection, self._table)
+                self._tell_tasks(relayed, left)
+        self.progress += relayed
+        self._due_s = 0 if relayed else time.monotonic() + self._config.interval.total_seconds()
+        return _OTHERS_TURN_S if ticks.waiting and not relayed else 0
 
     def close(self) -> None:
         self._held.close()
+
+    def _tell_tasks(self, relayed: int, left: range) -> None:
+        """A row is gone only once the log has it, whichever relay published it. Later rows do not hold up a round."""
+        ticks = self._ticks
+        if ticks.waiting:
+            self._round = self._round or _Round(dict(ticks.waiting), left.stop - 1)
+            if not left or left.start > self._round.last_id:
+                ticks.answer(self._round.asked if left else dict(ticks.waiting))
+                self._round = None
+        if relayed or not left:
+            if (ticks.waiting or not self._has_worked) and time.monotonic() > self._announced_s + _ANNOUNCE_EVERY_S:
+                self._announce()
+            self._has_worked = True
+
+    def _announce(self) -> None:
+        self._ticks.announce()
+        self._announced_s = time.monotonic()
 
 
 def relay_batch(engine: sa.Engine, table: sa.Table, client: Client) -> int:

@@ -38,6 +38,14 @@ def waiting(connection: sa.Connection, table: sa.Table) -> list[Row]:
     ]
 
 
+def id_range(connection: sa.Connection, table: sa.Table) -> range:
+    """From the first of the committed rows that wait to the last."""
+    # As two queries in one, since SQLite would scan the whole index to find both ends at once.
+    ends = (sa.select(end(table.c.id)).where(table.c.error.is_(None)) for end in (sa.func.min, sa.func.max))
+    first, last = connection.execute(sa.select(*(end.scalar_subquery() for end in ends))).one()
+    return range(0) if first is None else range(first, last + 1)
+
+
 def set_aside(connection: sa.Connection, table: sa.Table) -> Iterator[SetAside]:
     query = sa.select(table.c.id, _created_at(connection, table), table.c.error).where(table.c.error.is_not(None))
     query = query.order_by(table.c.id).limit(BATCH_ROWS)

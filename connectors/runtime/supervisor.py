@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Final
@@ -41,20 +41,20 @@ class _Run:
 
 
 class Supervisor:
-    """Connectors start and stop in sets: that of a partition, and that of the worker itself, whose owner is None."""
+    """Connectors start and stop in sets, each under its owner, such as a partition."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
         self._pools = {name: Pool(name, size) for name, size in THREADS.items()}
         self._changed = threading.Condition()
-        self._owned: dict[int | None, list[_Run]] = {}
+        self._owned: dict[Hashable, list[_Run]] = {}
         self._current: dict[Connector, _Run] = {}
         self._timers: SortedKeyList[_Run, tuple[float, int]] = SortedKeyList(key=lambda run: (run.due_s or 0, id(run)))
         self._failures: Counter[str] = Counter()
         self._closed = False
         threading.Thread(target=self._fire_timers, name="connector-timers", daemon=True).start()
 
-    def start(self, owner: int | None, connectors: Connectors) -> None:
+    def start(self, owner: Hashable, connectors: Connectors) -> None:
         """Does not block."""
         with self._changed:
             if self._closed or owner in self._owned:
@@ -69,7 +69,7 @@ class Supervisor:
         for name in connectors:
             logger.info("Started %s.", name)
 
-    def stop(self, owner: int | None) -> None:
+    def stop(self, owner: Hashable) -> None:
         """Does not block."""
         with self._changed:
             for run in self._owned.pop(owner, ()):

@@ -55,6 +55,14 @@ groups:
           summary: "{{ $labels.connector }} keeps failing"
           description: The worker's log has the cause.
 
+      - alert: HoldbackOutboxWaiting
+        expr: max by (job) (holdback_outbox_wait_seconds) > 30
+        labels:
+          severity: critical
+        annotations:
+          summary: Notifications are waiting for an outbox that cannot be read
+          description: After outbox.max_wait they go out, though it may hold cancellations. The workers' logs have the cause.
+
       - alert: HoldbackTargetDown
         expr: max by (job, rule) (max_over_time(holdback_target_failing_seconds[2m])) > 300
         labels:

@@ -1549,7 +1549,7 @@ components:
           - {type: string}
           - {type: 'null'}
           default: null
-          description: 'On `delivery.refused`: the delivery''s state, or `expired` or `unknown`.'
+          description: 'On `delivery.refused`: the delivery''s state, or `expired`, `late` or `unknown`.'
         error:
           anyOf:
           - {type: string}
@@ -3042,6 +3042,21 @@ components:
           description: The commands before this offset take effect now.
         late: {default: false, description: 'No worker was running when the timers fell due, so `withdraw_rate` does not make
             up for that time.', type: boolean}
+        waiting: {default: false, description: 'On `notices`: something is due, and waits until a relay has published what
+            the outbox now holds.', type: boolean}
+        relayed:
+          anyOf:
+          - {format: date-time, type: string}
+          - {type: 'null'}
+          default: null
+          description: 'From a relay: all that was committed to the outbox before this time precedes this tick.'
+        max_wait:
+          anyOf:
+          - {minimum: 0, type: number}
+          - {pattern: '^\d+(\.\d+)? ?(ms|s|m|h|d)?$', type: string}
+          - {type: 'null'}
+          default: null
+          description: 'From a relay: how long what is due waits if no relay is heard again.'
       title: Tick
       type: object
     Tombstoned:

@@ -36,6 +36,7 @@ class EmbeddedRuntime(Runtime):
         *,
         partitions: int | None = None,
         configured: Mapping[str, SettingsPatch] | None = None,
+        outbox_wait_ms: int | None = None,
         observer: Observer | None = None,
         retention: timedelta | None = None,
     ) -> None:
@@ -43,7 +44,9 @@ class EmbeddedRuntime(Runtime):
         self._log = log = Log(Path(data), partitions=partitions, retention_ms=to_ms(retention) if retention else None)
         try:
             self._tasks = {
-                (side, partition): TaskThread(log, side, partition, configured or {}, observer or Observer())
+                (side, partition): TaskThread(
+                    log, side, partition, configured or {}, observer or Observer(), outbox_wait_ms
+                )
                 for side in Side
                 for partition in range(log.partitions)
             }

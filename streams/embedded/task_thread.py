@@ -29,7 +29,13 @@ class TaskThread:
     """It is also the task's `TaskLog`."""
 
     def __init__(
-        self, log: Log, side: Side, partition: int, configured: Mapping[str, SettingsPatch], observer: Observer
+        self,
+        log: Log,
+        side: Side,
+        partition: int,
+        configured: Mapping[str, SettingsPatch],
+        observer: Observer,
+        outbox_wait_ms: int | None = None,
     ) -> None:
         self.side, self.partition = side, partition
         self.store = TaskStore(log.store, side, partition)
@@ -38,10 +44,11 @@ class TaskThread:
         self.failure: StateError | None = None
         self.committed = self._stored_positions()
         self._log, self._configured, self._observer = log, configured, observer
+        self._outbox_wait_ms = outbox_wait_ms
         self._polled = dict(self.committed)
         self._progressed_at = time.monotonic()
         self._idle_at: tuple[dict[Topic, int], int | None] | None = None
-        """Its positions and its next timer, if it is idle."""
+        """Its positions and its next timer, if it is idle. A timer that waits for the outbox does not count."""
 
     def run(self, stopping: threading.Event) -> None:
         failures, wait_s = 0, 0.0
@@ -107,14 +114,16 @@ class TaskThread:
             partition=self.partition,
             partitions=self._log.partitions,
             configured=self._configured,
+            outbox_wait_ms=self._outbox_wait_ms,
         )
         loop = TaskLoop(task, self, self._observer)
         self.running = True
         self._observer.task_started(self.side, self.partition)
         try:
             while not stopping.is_set():
-                idle = not task.busy and task.wanted_tick(0) is None
-                self._idle_at = (self.committed, task.next_due_ms) if idle else None
+                waits = task.waits_for_outbox
+                idle = not task.busy and (waits or task.wanted_tick(0) is None)
+                self._idle_at = (self.committed, None if waits else task.next_due_ms) if idle else None
                 loop.run_once()
                 self._progressed_at = loop.progressed_at
         finally:

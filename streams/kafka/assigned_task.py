@@ -33,6 +33,7 @@ class Setup:
     partitions: int | None
     url: str
     configured: Mapping[str, SettingsPatch]
+    outbox_wait_ms: int | None
     observer: Observer
 
 
@@ -83,7 +84,14 @@ class AssignedTask:
         inputs = {topic: self._refresh_offsets(topic, found) for topic, found in inputs.items()}
         if opening := check_positions(store, side, partition, inputs, setup.cluster.prefix):
             self._committer.commit(opening)
-        task = Task(side, store, partition=partition, partitions=partitions, configured=setup.configured)
+        task = Task(
+            side,
+            store,
+            partition=partition,
+            partitions=partitions,
+            configured=setup.configured,
+            outbox_wait_ms=setup.outbox_wait_ms,
+        )
         commands_end = inputs[Topic.COMMANDS].end if Topic.COMMANDS in inputs else 0
         log = KafkaTaskLog(setup.cluster, self._committer, producer, task, commands_end)
         loop, finished = TaskLoop(task, log, setup.observer), False

@@ -96,13 +96,14 @@ class KafkaRuntime(Runtime):
         options: Mapping[str, Any] | None = None,
         url: str = "http://127.0.0.1",
         configured: Mapping[str, SettingsPatch] | None = None,
+        outbox_wait_ms: int | None = None,
         observer: Observer | None = None,
     ) -> None:
         """Takes the folder until `close`. `url` is where other workers reach this one; `options` are librdkafka's."""
         self.bus: KafkaBus = KafkaBus(brokers, prefix=prefix, options=options)
         self._login = credentials(self.bus.options)
         cluster, folder = Cluster(brokers, prefix, self.bus.options), StateDirectory(Path(data), prefix)
-        self._setup = Setup(cluster, folder, partitions, url, configured or {}, observer or Observer())
+        self._setup = Setup(cluster, folder, partitions, url, configured or {}, outbox_wait_ms, observer or Observer())
         self._membership: Membership | None = None
         self._last_statuses: list[TaskStatus] = []
         self._failures = _RecentFailures()

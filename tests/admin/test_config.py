@@ -93,7 +93,8 @@ def test_the_file_overrides_what_a_gate_implies(load):
 
 def test_each_connector_has_one_home(load):
     config = load(WHOLE)
-    assert list(wiring.on_every_worker(config)) == ["senders.chat", "outbox"]
+    assert list(wiring.senders(config)) == ["senders.chat"]
+    assert list(wiring.outbox(config, "http://panel.example")) == ["alerts.oncall", "outbox"]
     homes = [(name, at) for at in range(4) for name in wiring.with_partition(config, at, 4, "http://panel.example")]
     assert sorted(homes) == [
         *(("alerts.oncall", at) for at in range(4)),
@@ -115,7 +116,7 @@ def test_a_file_saved_on_windows_loads(load, encoding):
         ("[rules.source]\nMin-Count = 1", "rules.source.Min-Count: is not a known key; did you mean min_count?"),
         (
             "[outbox]\nurl = 'sqlite:///x'\nzzz = 1",
-            "outbox.zzz: is not a known key; the keys here are url, table, interval",
+            "outbox.zzz: is not a known key; the keys here are url, table, interval, max_wait",
         ),
         ("[rules.'a.b']\nmin_count = '5'", 'rules."a.b".min_count: must be a whole number, without quotes'),
         ("[rules.a]\nmax_fraction = 10", "rules.a.max_fraction: must be less than or equal to 1"),

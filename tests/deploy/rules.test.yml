@@ -212,3 +212,21 @@ tests:
               summary: The table of books differs from the ledger
               description: "`holdback target verify` shows how, and `holdback target rebuild` puts it right."
       - {eval_time: 14m, alertname: HoldbackTableDiffers}
+
+  - name: a wait for the outbox is one alert, however many partitions wait, and a short one is none
+    interval: 1m
+    input_series:
+      - series: holdback_outbox_wait_seconds{job="holdback", partition="0"}
+        values: 0 5 65 125 0
+      - series: holdback_outbox_wait_seconds{job="holdback", partition="1"}
+        values: 0 0 40 100 0
+    alert_rule_test:
+      - {eval_time: 1m, alertname: HoldbackOutboxWaiting}
+      - eval_time: 2m
+        alertname: HoldbackOutboxWaiting
+        exp_alerts:
+          - exp_labels: {job: holdback, severity: critical}
+            exp_annotations:
+              summary: Notifications are waiting for an outbox that cannot be read
+              description: After outbox.max_wait they go out, though it may hold cancellations. The workers' logs have the cause.
+      - {eval_time: 4m, alertname: HoldbackOutboxWaiting}

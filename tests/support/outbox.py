@@ -1,5 +1,6 @@
 """A producer's database, and a log that records what a relay gives it."""
 
+import pytest
 import sqlalchemy as sa
 
 from holdback.client.client import Client
@@ -10,6 +11,9 @@ from holdback.connectors.outbox.database import existing_table, opened
 from holdback.connectors.outbox.relay import relay_batch
 from holdback.schemas.jsontext import dumps, loads
 from tests.support.connectors import supervised
+
+only_postgres = pytest.mark.parametrize("db", [pytest.param("postgresql", marks=pytest.mark.postgres)], indirect=True)
+only_sqlite = pytest.mark.parametrize("db", ["sqlite"], indirect=True)
 
 
 def change(number, **fields):
@@ -22,7 +26,7 @@ def notification(request_id, **fields):
 
 
 class Log:
-    """The one method of a bus that a relay uses. `during` runs once the log has the messages, before it answers."""
+    """The one method of a bus that a batch needs. `during` runs once the log has the messages, before it answers."""
 
     def __init__(self, during=lambda: None):
         self.messages = []
@@ -73,6 +77,6 @@ class Database:
             pass
         return log
 
-    def relays(self, log, count):
-        config = OutboxConfig(url=self.url, interval="10ms")
-        return supervised([registry.relay(config) for _ in range(count)], Client(log))
+    def relays(self, client, count=1, **keys):
+        config = OutboxConfig(**{"url": self.url, "interval": "10ms", **keys})
+        return supervised([registry.relay(config) for _ in range(count)], client)

@@ -11,6 +11,7 @@ from holdback.schemas.topics import Side, Topic
 from holdback.streams.embedded.runtime import running
 from holdback.streams.messages import Batch, Message
 from holdback.streams.runtime import TaskStatus
+from holdback.tables.store import MemoryStore
 from tests.support.api import comparison, hold_events, served, target_status
 from tests.support.events import change, key_on
 from tests.support.local import eventually
@@ -20,6 +21,7 @@ AWKWARD = 'a "rule"\\\nname'
 
 def scrape(metrics, *statuses, bus=None, failures=None):
     runtime = SimpleNamespace(statuses=lambda: list(statuses), ready=False, bus=bus)
+    runtime.query = lambda side, partition, read: read(MemoryStore())
     families = text_string_to_metric_families(metrics.render(runtime, RuleStateTable(bus), failures or {}).decode())
     return {
         (sample.name.removeprefix("holdback_"), *map(sample.labels.get, DEFINITIONS[sample.name].labels)): sample.value

@@ -1,7 +1,9 @@
 import pytest
 import sqlalchemy as sa
 
+from holdback.client.client import Client
 from holdback.client.outbox.writer import Outbox
+from holdback.streams.embedded.runtime import running
 from tests.support.outbox import Database
 
 
@@ -14,3 +16,10 @@ def db(request, tmp_path):
         Outbox().create(connection)
     yield Database(url, engine)
     engine.dispose()
+
+
+@pytest.fixture
+def client(tmp_path):
+    """Of tasks that expect an outbox."""
+    with running(tmp_path / "data", partitions=2, outbox_wait_ms=600_000) as runtime:
+        yield Client(runtime.bus)

@@ -3,14 +3,12 @@ import pytest
 from holdback.client.outbox.table import OutboxError
 from holdback.client.outbox.writer import Outbox
 from holdback.connectors.outbox.rows import BATCH_BYTES, BATCH_ROWS
+from holdback.schemas.jsontext import loads
 from holdback.schemas.times import parse_time
 from holdback.schemas.topics import Topic
 from holdback.streams.bus import DeliveryError
 from tests.support.local import eventually
-from tests.support.outbox import Log, change, notification
-
-only_postgres = pytest.mark.parametrize("db", [pytest.param("postgresql", marks=pytest.mark.postgres)], indirect=True)
-only_sqlite = pytest.mark.parametrize("db", ["sqlite"], indirect=True)
+from tests.support.outbox import Log, change, notification, only_postgres, only_sqlite
 
 
 def test_rows_are_published_in_order_under_their_keys_and_then_deleted(db):
@@ -62,12 +60,12 @@ def test_while_one_relay_publishes_a_second_stands_by_and_producers_go_on(db):
     assert second.ids == [2]
 
 
-def test_three_running_relays_publish_each_row_once_and_in_order(db):
-    with db.relays(log := Log(), 3):
+def test_three_running_relays_publish_each_row_once_and_in_order(db, client):
+    with db.relays(client, 3):
         for first in range(0, 200, 5):
             db.add(*map(change, range(first, first + 5)))
         eventually(lambda: not db.left())
-    assert log.ids == list(range(200))
+    assert [loads(value)["id"] for value in client.values(Topic.RECORDS, key="users", follow=False)] == list(range(200))
 
 
 @only_postgres

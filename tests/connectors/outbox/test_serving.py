@@ -15,6 +15,7 @@ def test_a_worker_relays_what_commits_and_a_rolled_back_cancellation_has_no_effe
     with sa.create_engine(f"sqlite:///{worker.folder}/app.db", poolclass=sa.NullPool).connect() as connection:
         Outbox().add(connection, notification("a"), notification("b"))
         connection.commit()
+        eventually(lambda: len(worker.get("/v1/tenants/acme/inboxes/ann").json()["notices"]) == 2)
         for request_id, end in (("a", connection.rollback), ("b", connection.commit)):
             Outbox().add(connection, {"type": "cancellation", "tenant": "acme", "request_id": request_id})
             end()
