@@ -1,13 +1,49 @@
 """What operators publish on the `commands` topic. Each is answered by `applied` or `refused`."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from .fields import ClosedModel, Count, Id, Name, Note
+from .jsontext import dumps
+from .record_outcomes import Cause
 from .settings import SettingsPatch
 
 Ids = Annotated[list[Id], Field(min_length=1)]
+
+
+class AtMost(ClosedModel):
+    """The most that a command may destroy. A figure that is left out is not checked."""
+
+    withdrawn: Count | None = None
+    blanked: Count | None = None
+    purged: Count | None = None
+
+
+class Where(ClosedModel):
+    """Some of a hold's records: those that match all that is given."""
+
+    cause: Cause | None = None
+    batch: Id | Literal[""] | None = None
+    """Empty for the deletions that name no batch."""
+    listing: Id | Literal[""] | None = None
+    """The listing that first lacked the record, or that blanked its field. Empty for none."""
+    field: Name | None = None
+    """A top-level field of the record's data, which must equal `value`."""
+    value: Any = None
+    """Null also matches a record without the field."""
+
+    @model_validator(mode="after")
+    def _selects(self) -> Self:
+        if self.field is None and self.value is not None:
+            raise ValueError("value needs field")
+        if not self.as_stored():
+            raise ValueError("needs cause, batch, listing or field")
+        return self
+
+    def as_stored(self) -> dict[str, Any]:
+        given = self.model_dump(exclude_none=True, exclude={"value"})
+        return given if self.field is None else given | {"value": dumps(self.value).decode()}
 
 
 class Command(ClosedModel):
@@ -17,6 +53,8 @@ class Command(ClosedModel):
     note: Note | None = None
     command_id: Id | None = None
     """Repeated in the answer. The same id acts once."""
+    at_most: AtMost | None = None
+    """The figures that the sender saw. The command is refused if it would now destroy more."""
 
 
 class RulePut(Command):
@@ -27,13 +65,20 @@ class RulePut(Command):
 
 
 class Release(Command):
-    """Confirms the deletions that a hold's finding counted, or withdraws just the held records in `ids`."""
+    """Confirms the deletions that a hold's finding counted, or just the held ones that `ids` or `where` chooses."""
 
     type: Literal["release"] = "release"
     stop_id: Count
     count: Count
-    """The finding's `waiting`, or the number of `ids`."""
+    """The finding's `waiting`, or the number of records chosen."""
     ids: Ids | None = None
+    where: Where | None = None
+
+    @model_validator(mode="after")
+    def _selects(self) -> Self:
+        if self.ids is not None and self.where is not None:
+            raise ValueError("takes ids or where, not both")
+        return self
 
 
 class Discard(Command):
@@ -44,16 +89,21 @@ class Discard(Command):
 
 
 class Keep(Command):
-    """Calls off the deletions that a hold's finding counted, or those of `ids`."""
+    """Calls off the deletions that a hold's finding counted, those of `ids`, or the held ones that match `where`."""
 
     type: Literal["keep"] = "keep"
     stop_id: Count | None = None
     ids: Ids | None = None
+    where: Where | None = None
+    count: Count | None = None
+    """If given, it must be the number of records that would be kept."""
 
     @model_validator(mode="after")
     def _selects(self) -> Self:
         if self.stop_id is None and self.ids is None:
             raise ValueError("needs stop_id or ids")
+        if self.ids is not None and self.where is not None:
+            raise ValueError("takes ids or where, not both")
         return self
 
 

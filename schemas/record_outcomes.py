@@ -53,7 +53,9 @@ class Withdrawn(RecordOutcome):
     batch: str | None
     observations: list[Observation]
     stop_id: int | None
-    """The hold that it was released from."""
+    """The hold that it was released from, or whose discard let it pass."""
+    approved_by: str | None = None
+    """Who released or discarded that hold."""
     payload: str | None = None
     change_payload: str | None = None
     """If the deletion brought no payload, as in a truncate: the payload of the record's last change."""

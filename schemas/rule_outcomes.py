@@ -32,6 +32,9 @@ RefusalReason = Literal[
     "no_natural_key",
     "survivor_leaving",
     "no_table",
+    "no_rule",
+    "exceeds_at_most",
+    "release_under_way",
 ]
 
 
@@ -143,6 +146,49 @@ class RepairFinished(RuleOutcome):
     absent: int
 
 
+class Effect(Model):
+    """How many records a command affected, or would affect, in each way."""
+
+    withdrawn: int = 0
+    blanked: int = 0
+    """Changes that blank a guarded field, and were sent to the target."""
+    unapproved: int = 0
+    """Of `withdrawn` and `blanked`: those that no approval covered, and that passed within the limit."""
+    still_to_go: int = 0
+    """Deletions that go once their delay, `withdraw_rate` or a manual stop lets them, unless the breaker trips."""
+    kept: int = 0
+    restored: int = 0
+    purged: int = 0
+    voided: int = 0
+    """Marks."""
+    candidates: int = 0
+    """Withdrawn records that a repair will examine."""
+    published: int = 0
+    """Records that were sent to the target again, or that a manual stop had deferred."""
+    already_withdrawn: int = 0
+    """Of a `keep`'s `ids`. Only `restore` brings these back."""
+    unaffected: int = 0
+    """The other `ids` to which the command did not apply."""
+
+
+class Consequence(Model):
+    effect: Effect
+    state: State
+    new_hold: int | None = None
+    """The breaker tripped again, and this hold has all that waits."""
+
+
+class Result(RuleOutcome, Consequence):
+    """What a command did, once its work is done."""
+
+    type: Literal["result"]
+    answer_seq: int
+    """The `seq` of its `applied`."""
+    of_command: str | None
+    """Its `command_id`."""
+    action: str
+
+
 class Answer(RuleOutcome):
     command_id: str | None
     action: str | None
@@ -160,6 +206,10 @@ class Applied(Answer):
     """A command was accepted. Its effects follow."""
 
     type: Literal["applied"]
+    result_follows: bool = False
+    """It may affect any number of records, so a `result` will say how many."""
+    result: Consequence | None = None
+    """On the topic, only a repeated answer has it."""
 
 
 class Refused(Answer):
@@ -288,4 +338,5 @@ RULE_OUTCOMES = (
     RepairFinished,
     Applied,
     Refused,
+    Result,
 )

@@ -5,24 +5,24 @@ from itertools import takewhile
 from typing import Any, Union, cast
 
 from ...schemas import record_events as events
-from ...schemas.codec import AnyCommand, MalformedCommand
+from ...schemas.codec import AnyCommand
 from ...schemas.commands import Resume, RulePut, Stop
 from ...schemas.fast_decoder import FastEvent, fast_decode
 from ...schemas.settings import SettingsPatch
-from ...schemas.times import format_time
 from ...schemas.topics import Topic
 from ...tables.timers import Timer
 from ..context import Agent, Context, Work
 from . import (
     absence,
     age,
+    answers,
     breaker,
-    commands,
     counts,
     delivery,
     duplicates,
     emitter,
     headings,
+    holds,
     jobs,
     ledger,
     listings,
@@ -30,14 +30,14 @@ from . import (
     receipts,
     repair,
     sample,
+    selection,
     stops,
     twins,
+    waiting,
     withdrawals,
 )
 from .rule_context import DELAY_TIMER, RuleContext
 from .state import Row
-
-_ANSWER_KEPT_MS = 30 * 86_400_000
 
 
 def _check_result(ctx: RuleContext, event: events.CheckResult) -> None:
@@ -47,10 +47,16 @@ def _check_result(ctx: RuleContext, event: events.CheckResult) -> None:
         ctx.emit_record_outcome("ignored", event.id, reason="unrequested")
 
 
-def _for_each_id(action: Callable[[RuleContext, str, Row], None]) -> Callable[[RuleContext, jobs.OnIds], Work]:
+def _for_each_id(
+    name: str, action: Callable[[RuleContext, str, Row], None]
+) -> Callable[[RuleContext, jobs.OnIds], Work]:
     def run(ctx: RuleContext, job: jobs.OnIds) -> Work:
         while job.ids:
-            if row := ctx.find(record_id := job.ids.pop()):
+            row = ctx.find(record_id := job.ids.pop())
+            effect = selection.effect_on(name, row)
+            if row is None or effect in ("unaffected", "already_withdrawn"):
+                ctx.count_effect(effect)
+            else:
                 action(ctx, record_id, row)
             yield
 
@@ -74,6 +80,7 @@ _TIMERS: dict[str, Callable[[RuleContext], object]] = {
     DELAY_TIMER: breaker.delay_ended,
     "pace": lambda ctx: ctx.start(jobs.EvaluateBreaker(ctx.name)),
     "retry": receipts.retry_due,
+    "result": answers.report_result,
     "heal": lambda ctx: stops.end_stop(ctx, "breaker", "self_healed"),
     "purge": lambda ctx: ctx.start(jobs.Purge(ctx.name)),
     "abandon": lambda ctx: listings.reject(ctx, "abandoned"),
@@ -90,11 +97,15 @@ _JOBS: dict[type[jobs.RuleJob], Callable[[RuleContext, Any], Work]] = {
     jobs.WithdrawDue: breaker.withdraw_due,
     jobs.ReleaseIds: breaker.release_ids,
     jobs.KeepThrough: breaker.keep_through,
-    jobs.KeepIds: _for_each_id(breaker.keep_if_waiting),
-    jobs.EndIfKept: breaker.end_if_kept,
+    jobs.KeepIds: _for_each_id("keep", waiting.keep),
+    jobs.KeepWhere: breaker.keep_where,
+    jobs.ReleaseWhere: breaker.release_where,
+    jobs.Foresee: answers.foresee,
+    jobs.BeginRepair: repair.begin,
+    jobs.EndIfEmpty: breaker.end_if_empty,
     jobs.Flush: emitter.flush,
     jobs.RetryAll: receipts.retry_all,
-    jobs.RetryIds: _for_each_id(receipts.retry),
+    jobs.RetryIds: _for_each_id("retry", receipts.publish_again),
     jobs.Republish: delivery.republish,
     jobs.AdoptEntries: delivery.adopt_entries,
     jobs.Purge: withdrawals.purge,
@@ -109,7 +120,7 @@ _JOBS: dict[type[jobs.RuleJob], Callable[[RuleContext, Any], Work]] = {
     jobs.FindCandidates: repair.find_candidates,
     jobs.ForgetWatermarks: repair.forget_watermarks,
     jobs.Examine: repair.examine,
-    jobs.RestoreIds: _for_each_id(withdrawals.restore),
+    jobs.RestoreIds: _for_each_id("restore", withdrawals.restore),
     jobs.RestoreMatching: repair.restore_matching,
     jobs.Reindex: duplicates.reindex,
     jobs.Resample: sample.resample,
@@ -135,7 +146,7 @@ class RecordsAgent(Agent):
     def work(self, job: jobs.RuleJob) -> bool:
         self._ctx.open(job.rule)
         done = self._ctx.task.within_budget(_JOBS[type(job)](self._ctx, job))
-        if done and type(job) is jobs.EvaluateBreaker:
+        if done and type(job) in (jobs.EvaluateBreaker, jobs.Foresee):
             self._publish_state_early()
         return done
 
@@ -143,6 +154,9 @@ class RecordsAgent(Agent):
         ctx = self._ctx
         if timer.kind == "answer":
             ctx.answers.delete((timer.owner, timer.subject))
+            return
+        if timer.kind == "hold":
+            holds.forget(ctx, timer.owner, int(timer.subject))
             return
         ctx.open(timer.owner)
         ctx.rule.timers.pop(timer.kind, None)
@@ -162,43 +176,14 @@ class RecordsAgent(Agent):
         return isinstance(queued, Resume) and queued.rule == command.rule
 
     def command(self, command: AnyCommand, issued_ms: int, *, overtaken: bool = False) -> bool:
-        ctx = self._ctx
-        ctx.open(command.rule)
-        answer: dict[str, Any] = {
-            "command_id": command.command_id,
-            "action": command.type,
-            "actor": command.actor,
-            "note": command.note,
-            "issued_at": format_time(issued_ms),
-        }
-        if isinstance(command, MalformedCommand):
-            ctx.emit_rule_outcome("refused", **answer, reason="invalid", message=str(command))
-            return False
-        answer["details"] = commands.details(command)
-        first = None if command.command_id is None else ctx.answers.get((ctx.name, command.command_id))
-        effect = None
-        if first is not None:
-            answer = first | {"repeated": True}
-        else:
-            try:
-                if overtaken:
-                    raise commands.Refusal("stopped", "a later stop went ahead of this resume")
-                effect = commands.validate(ctx, command, issued_ms)
-            except commands.Refusal as refusal:
-                answer |= {"reason": refusal.reason, "message": str(refusal)}
-            if command.command_id is not None:
-                ctx.answers.put((ctx.name, command.command_id), answer)
-                ctx.task.timers.set(issued_ms + _ANSWER_KEPT_MS, "answer", ctx.name, command.command_id)
-        ctx.emit_rule_outcome("refused" if "reason" in answer else "applied", **answer)
-        if effect is not None:
-            effect()
-            if isinstance(command, Resume):
-                self._publish_state_early()
-        return effect is not None
+        acted = answers.answer(self._ctx, command, issued_ms, overtaken=overtaken)
+        if acted and isinstance(command, Resume):
+            self._publish_state_early()
+        return acted
 
     def needs_configuring(self, name: str, settings: SettingsPatch) -> bool:
         rule = self._ctx.rules.get((name,))
-        return rule is None or rule.configured != settings.model_dump(exclude_unset=True)
+        return rule is None or rule.refused_only or rule.configured != settings.model_dump(exclude_unset=True)
 
     def configure(self, name: str, settings: SettingsPatch, issued_ms: int) -> None:
         """Apply the configuration file's settings. A setting that was removed from the file returns to its default."""

@@ -19,7 +19,7 @@ def guard(
     earlier = ctx.waiting[ctx.name, row.blanking] if row.blanking else None
     if earlier is not None and earlier.fields != list(blanked):
         # A field that is newly blank must wait its own delay, and no finding has counted it.
-        waiting.call_off(ctx, row)
+        waiting.call_off(ctx, row, "replaced" if blanked else "came_back")
         earlier = None
     if not blanked:
         return data

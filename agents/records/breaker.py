@@ -4,10 +4,10 @@ from itertools import islice
 from typing import Any
 
 from ..context import Work
-from . import counts, emitter, growth, sample, stops, waiting, withdrawals
-from .jobs import EndIfKept, EvaluateBreaker, Hold, KeepThrough, ReleaseIds, WithdrawDue
+from . import counts, emitter, growth, holds, sample, selection, stops, waiting, withdrawals
+from .jobs import EndIfEmpty, EvaluateBreaker, Hold, KeepThrough, KeepWhere, ReleaseIds, ReleaseWhere, WithdrawDue
 from .rule_context import DELAY_TIMER, RuleContext
-from .state import Deletion, Row
+from .state import Approval, Deletion, Row
 
 _SAMPLE_IDS = 20
 _PACE_MS = 100
@@ -30,6 +30,8 @@ def evaluate(ctx: RuleContext, job: EvaluateBreaker) -> Work:
         return
     if "breaker" in rule.stops:
         ctx.start(Hold(ctx.name))
+        if rule.stops["breaker"].releasing is not None:
+            ctx.start(ReleaseWhere(ctx.name))
     elif figures := counts.excess(rule, ctx.now):
         _trip(ctx, figures)
     else:
@@ -39,15 +41,18 @@ def evaluate(ctx: RuleContext, job: EvaluateBreaker) -> Work:
 
 def hold(ctx: RuleContext, job: Hold) -> Work:
     rule = ctx.rule
-    for number, deletion in waiting.scan(ctx, rule.held_through):
-        if number > job.through and not _is_due(ctx, number, deletion):
-            return
-        rule.held_through = number
-        rule.held += 1
-        ctx.emit_record_outcome(
-            "held", deletion.id, stop_id=rule.stops["breaker"].stop_id, **waiting.blanked_fields(deletion)
-        )
+    for number, deletion in waiting.scan(ctx, rule.grouped_through):
+        if number > rule.held_through:
+            if number > job.through and not _is_due(ctx, number, deletion):
+                break
+            rule.held_through = number
+            rule.held += 1
+            stop_id = rule.stops["breaker"].stop_id
+            ctx.emit_record_outcome("held", deletion.id, stop_id=stop_id, **waiting.blanked_fields(deletion))
+        rule.grouped_through = number
+        holds.group(ctx, deletion, +1)
         yield
+    rule.grouped_through = rule.held_through
 
 
 def withdraw_due(ctx: RuleContext, job: WithdrawDue) -> Work:
@@ -57,11 +62,15 @@ def withdraw_due(ctx: RuleContext, job: WithdrawDue) -> Work:
     for number, deletion in waiting.scan(ctx):
         if not _is_due(ctx, number, deletion) or not _take_turn(ctx):
             break
-        row = ctx.row(deletion.id)
-        released_from = rule.release.stop_id if rule.release and number <= rule.release.through else None
-        if released_from is None:
+        row, approval = ctx.row(deletion.id), rule.approval
+        if approval is not None and number > approval.through:
+            approval = None
+        if rule.release is not None and number <= rule.release.through:
+            _release(ctx, row, approval or Approval(rule.release.stop_id))
+        else:
             counts.count_withdrawal(rule, ctx.now, row, deletion)
-        _withdraw(ctx, row, released_from)
+            growth.note_peak(rule, ctx.now)
+            _withdraw(ctx, row, approval)
         yield
     if peak := growth.halved_from(rule):
         rule.peaks = []
@@ -69,19 +78,43 @@ def withdraw_due(ctx: RuleContext, job: WithdrawDue) -> Work:
 
 
 def release(ctx: RuleContext, actor: str) -> None:
-    rule = ctx.rule
-    counted = stops.end_stop(ctx, "breaker", "released", actor).counted
-    rule.release = counted if counted and counted.waiting else None
-    if rule.release is not None:
-        rule.release.total = rule.release.waiting
-    counts.start_afresh(rule, ctx.now)
+    counted = ctx.rule.stops["breaker"].counted
+    assert counted is not None
+    ctx.rule.approval = holds.approve(ctx, counted.through)
+    stops.end_stop(ctx, "breaker", "released", actor)
+    counts.release(ctx.rule, counted, ctx.now)
+    ctx.start(EvaluateBreaker(ctx.name))
+
+
+def discard(ctx: RuleContext, actor: str) -> None:
+    """What then passes the limit counts against it, but goes in this person's name."""
+    ctx.rule.approval = holds.approve(ctx, ctx.rule.held_through)
+    stops.end_stop(ctx, "breaker", "discarded", actor)
     ctx.start(EvaluateBreaker(ctx.name))
 
 
 def release_ids(ctx: RuleContext, job: ReleaseIds) -> Work:
     while job.ids and "manual" not in ctx.rule.stops:
-        _withdraw(ctx, ctx.row(job.ids.pop()), job.stop_id)
+        _release(ctx, ctx.row(job.ids.pop()), job.approval or Approval(job.stop_id))
         yield
+
+
+def release_where(ctx: RuleContext, job: ReleaseWhere) -> Work:
+    rule, stop = ctx.rule, ctx.rule.stops.get("breaker")
+    if "manual" in rule.stops or stop is None or (chosen := stop.releasing) is None:
+        return
+    for number, deletion in waiting.scan(ctx, chosen.after):
+        if number > chosen.approval.through or not chosen.left:
+            break
+        if selection.matches(ctx, ctx.name, deletion, chosen.where):
+            if not _take_turn(ctx):
+                return
+            _release(ctx, ctx.row(deletion.id), chosen.approval)
+            chosen.left -= 1
+        chosen.after = number
+        yield
+    stop.releasing = None
+    ctx.start(EndIfEmpty(ctx.name, chosen.approval.actor or "", "released"))
 
 
 def keep_through(ctx: RuleContext, job: KeepThrough) -> Work:
@@ -92,14 +125,20 @@ def keep_through(ctx: RuleContext, job: KeepThrough) -> Work:
         yield
 
 
-def keep_if_waiting(ctx: RuleContext, record_id: str, row: Row) -> None:
-    if row.waiting or row.blanking:
-        waiting.keep(ctx, record_id, row)
+def keep_where(ctx: RuleContext, job: KeepWhere) -> Work:
+    for job.after, deletion in waiting.scan(ctx, job.after):
+        if job.after > ctx.rule.held_through:
+            return
+        if selection.matches(ctx, ctx.name, deletion, job.where):
+            waiting.keep(ctx, deletion.id, ctx.row(deletion.id))
+        yield
 
 
-def end_if_kept(ctx: RuleContext, job: EndIfKept) -> Work:
-    if "breaker" in ctx.rule.stops and not ctx.rule.waiting:
-        stops.end_stop(ctx, "breaker", "kept", job.actor)
+def end_if_empty(ctx: RuleContext, job: EndIfEmpty) -> Work:
+    rule = ctx.rule
+    has_acted = not job.only_if_kept_any or (rule.running is not None and "kept" in rule.running.counts)
+    if "breaker" in rule.stops and not rule.waiting and has_acted:
+        stops.end_stop(ctx, "breaker", job.reason, job.actor)
     yield from ()
 
 
@@ -115,22 +154,28 @@ def _trip(ctx: RuleContext, figures: dict[str, Any]) -> None:
     }
     if rule.respelled:
         finding |= {"respelled": rule.respelled, "respelled_sample": rule.respelled_sample}
-    rule.release = None
+    rule.release = rule.approval = None
     stops.open_stop(ctx, "breaker", finding=finding)
     ctx.start(Hold(ctx.name, through=rule.deletions))
     sample.renew_if_thin(ctx)
 
 
-def _withdraw(ctx: RuleContext, row: Row, released_from: int | None) -> None:
-    deletion = waiting.remove(ctx, row)
+def _release(ctx: RuleContext, row: Row, approval: Approval) -> None:
+    if row.waiting:
+        ctx.rule.peaks = []
+    _withdraw(ctx, row, approval)
+
+
+def _withdraw(ctx: RuleContext, row: Row, approval: Approval | None) -> None:
+    deletion = waiting.remove(ctx, row, "withdrawn", approval)
+    if ctx.rule.running is not None:
+        ctx.count_effect("blanked" if deletion.fields else "withdrawn")
+        if approval is None:
+            ctx.count_effect("unapproved")
     if deletion.fields:
         emitter.upsert(ctx, deletion.id, row, deletion.version, deletion.data, deletion.payload)
-        return
-    if released_from is None:
-        growth.note_peak(ctx.rule, ctx.now)
     else:
-        ctx.rule.peaks = []
-    withdrawals.withdraw(ctx, row, deletion, released_from)
+        withdrawals.withdraw(ctx, row, deletion, approval)
 
 
 def _is_due(ctx: RuleContext, number: int, deletion: Deletion) -> bool:

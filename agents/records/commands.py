@@ -8,14 +8,14 @@ from pydantic import ValidationError
 from ...schemas import commands
 from ...schemas.fields import explain
 from ...schemas.rule_outcomes import RefusalReason, StopKind
-from . import age, breaker, delivery, jobs, merges, receipts, repair, stops, versions
+from . import age, breaker, delivery, holds, jobs, marks, merges, receipts, repair, selection, stops, versions
 from .policy import Policy
 from .rule_context import DELAY_TIMER, RuleContext
+from .state import Forecast, Releasing
 
-Effect = Callable[[], object]
+Action = Callable[[], object]
 
 _DETAIL_ITEMS = 20
-_MARK_SETTINGS = ("least_grace_ms", "flap_grace_ms", "checks", "reversible")
 
 
 class Refusal(Exception):
@@ -24,8 +24,10 @@ class Refusal(Exception):
         self.reason = reason
 
 
-def validate(ctx: RuleContext, command: commands.Command, issued_ms: int) -> Effect:
+def validate(ctx: RuleContext, command: commands.Command, issued_ms: int) -> Action:
     """Returns the function that carries the command out, or raises `Refusal`."""
+    if ctx.rule.refused_only and isinstance(command, commands.Keep | commands.Retry | commands.Restore):
+        raise Refusal("no_rule", f"there is no rule {ctx.name!r}")
     match command:
         case commands.RulePut():
             return _put(ctx, command.settings.model_dump(exclude_unset=True), command.actor)
@@ -33,14 +35,14 @@ def validate(ctx: RuleContext, command: commands.Command, issued_ms: int) -> Eff
             return _release(ctx, command)
         case commands.Discard():
             _require_stop(ctx, command.stop_id, "breaker")
-            return lambda: _end_and_evaluate(ctx, "breaker", command.actor)
+            return lambda: breaker.discard(ctx, command.actor)
         case commands.Keep():
             return _keep(ctx, command)
         case commands.Stop():
             return lambda: _stop(ctx, command, issued_ms)
         case commands.Resume():
             kind = _require_stop(ctx, command.stop_id, "manual", "clear_burst")
-            return lambda: _end_and_evaluate(ctx, kind, command.actor)
+            return lambda: _resume(ctx, kind, command.actor)
         case commands.Retry(ids=None):
             return lambda: receipts.begin_retry(ctx)
         case commands.Retry(ids=list(ids)):
@@ -48,7 +50,7 @@ def validate(ctx: RuleContext, command: commands.Command, issued_ms: int) -> Eff
         case commands.Repair():
             if not ctx.rule.listings:
                 raise Refusal("no_listings", "this rule has never had a listing to check against: use restore")
-            return lambda: repair.begin(ctx, command)
+            return lambda: repair.start(ctx, command)
         case commands.Restore(ids=list(ids)):
             return lambda: ctx.start(jobs.RestoreIds(ctx.name, _id_stack(ids)))
         case commands.Restore():
@@ -67,13 +69,33 @@ def validate(ctx: RuleContext, command: commands.Command, issued_ms: int) -> Eff
     raise TypeError(command)
 
 
+def states_figures(command: commands.Command) -> bool:
+    """Whether it can be checked only against a forecast."""
+    if isinstance(command, commands.Keep):
+        return command.count is not None
+    if isinstance(command, commands.Release) and command.where is not None:
+        return True
+    may_destroy = commands.Release | commands.Discard | commands.Resume | commands.RulePut
+    return command.at_most is not None and isinstance(command, may_destroy)
+
+
+def check_figures(command: commands.Command, seen: Forecast) -> None:
+    if isinstance(command, commands.Keep) or (isinstance(command, commands.Release) and command.where is not None):
+        chosen = sum(seen.counts.get(name, 0) for name in ("kept", "withdrawn", "blanked"))
+        if command.count != chosen:
+            raise Refusal("count_mismatch", f"it would now apply to {chosen} records, not {command.count}")
+    for name, most in command.at_most or ():
+        if most is not None and (count := seen.counts.get(name, 0)) > most:
+            raise Refusal("exceeds_at_most", f"{count} records would now be {name}, and at_most allows {most}")
+
+
 def details(command: commands.Command) -> dict[str, Any]:
     """What was asked, for the audit trail."""
     fields = command.model_dump(exclude_unset=True, exclude=set(commands.Command.model_fields))
     return {name: value[:_DETAIL_ITEMS] if isinstance(value, list) else value for name, value in fields.items()}
 
 
-def _put(ctx: RuleContext, changes: dict[str, Any], actor: str) -> Effect:
+def _put(ctx: RuleContext, changes: dict[str, Any], actor: str) -> Action:
     try:
         policy = ctx.rule.policy.patched(changes)
     except ValidationError as error:
@@ -86,7 +108,9 @@ def _adopt_policy(ctx: RuleContext, new: Policy, actor: str) -> None:
     rule = ctx.rule
     old, rule.policy = rule.policy, new
     if new.delete_policy == "ignore" and old.delete_policy != "ignore":
-        ctx.start(jobs.VoidMarks(ctx.name), jobs.KeepThrough(ctx.name, rule.deletions), jobs.EndIfKept(ctx.name, actor))
+        ctx.start(
+            jobs.VoidMarks(ctx.name), jobs.KeepThrough(ctx.name, rule.deletions), jobs.EndIfEmpty(ctx.name, actor)
+        )
     if new.deletion_delay_ms != old.deletion_delay_ms:
         ctx.schedule(DELAY_TIMER, ctx.now)
     if new.withdraw_rate != old.withdraw_rate and "pace" in rule.timers:
@@ -99,15 +123,21 @@ def _adopt_policy(ctx: RuleContext, new: Policy, actor: str) -> None:
         ctx.cancel("decay")
     if (new.max_age_ms, new.refresh_ms) != (old.max_age_ms, old.refresh_ms):
         age.on_new_settings(ctx)
-    if any(getattr(new, name) != getattr(old, name) for name in _MARK_SETTINGS):
+    if marks.settings(new) != marks.settings(old):
         ctx.start(jobs.ReviewMarks(ctx.name))
     if new.natural_key != old.natural_key:
         ctx.start(jobs.Reindex(ctx.name))
 
 
-def _release(ctx: RuleContext, command: commands.Release) -> Effect:
+def _release(ctx: RuleContext, command: commands.Release) -> Action:
     rule = ctx.rule
     _require_stop(ctx, command.stop_id, "breaker")
+    if command.where is not None:
+        _require_running(ctx, "releasing chosen records")
+        if rule.stops["breaker"].releasing is not None:
+            raise Refusal("release_under_way", "the records that were last chosen are still going, at withdraw_rate")
+        where = command.where.as_stored()
+        return lambda: _release_where(ctx, where, command.count)
     if command.ids is None:
         counted = (rule.stops["breaker"].finding or {})["waiting"]
         if command.count != counted:
@@ -121,33 +151,47 @@ def _release(ctx: RuleContext, command: commands.Release) -> Effect:
         row = ctx.find(record_id)
         if row is None or not 0 < (row.waiting or row.blanking) <= rule.held_through:
             raise Refusal("count_mismatch", f"record {record_id!r} is not held")
-    return lambda: ctx.start(jobs.ReleaseIds(ctx.name, ids, command.stop_id))
+    return lambda: ctx.start(
+        jobs.ReleaseIds(ctx.name, ids, command.stop_id, holds.approve(ctx, rule.held_through)),
+        jobs.EndIfEmpty(ctx.name, command.actor, "released"),
+    )
 
 
-def _keep(ctx: RuleContext, command: commands.Keep) -> Effect:
+def _release_where(ctx: RuleContext, where: dict[str, Any], count: int) -> None:
+    if count:
+        ctx.rule.stops["breaker"].releasing = Releasing(where, holds.approve(ctx, ctx.rule.held_through), count)
+        ctx.start(jobs.ReleaseWhere(ctx.name))
+
+
+def _keep(ctx: RuleContext, command: commands.Keep) -> Action:
     if command.stop_id is not None:
         _require_stop(ctx, command.stop_id, "breaker")
     job: jobs.RuleJob
     if command.ids is not None:
         job = jobs.KeepIds(ctx.name, _id_stack(command.ids))
+    elif command.where is not None:
+        job = jobs.KeepWhere(ctx.name, command.where.as_stored())
     else:
         counted = ctx.rule.stops["breaker"].counted
         assert counted is not None
         job = jobs.KeepThrough(ctx.name, counted.through)
-    return lambda: ctx.start(job, jobs.EndIfKept(ctx.name, command.actor), jobs.EvaluateBreaker(ctx.name))
+    return lambda: ctx.start(job, jobs.EndIfEmpty(ctx.name, command.actor), jobs.EvaluateBreaker(ctx.name))
 
 
 def _restore_matching(ctx: RuleContext, command: commands.Restore) -> None:
     """What a release approved and has not yet withdrawn is called off first."""
-    if (release := ctx.rule.release) is not None:
-        if command.stop_id == release.stop_id:
-            ctx.start(jobs.KeepThrough(ctx.name, release.through))
-        elif command.batches:
-            ctx.start(jobs.KeepSuspects(ctx.name, [], command.batches, through=release.through))
+    if through := selection.still_approved(ctx.rule, command.stop_id):
+        if command.batches:
+            ctx.start(jobs.KeepSuspects(ctx.name, [], command.batches, through=through))
+        else:
+            ctx.start(jobs.KeepThrough(ctx.name, through))
+    hold = ctx.rule.stops.get("breaker")
+    if hold is not None and command.stop_id in (None, hold.stop_id):
+        hold.releasing = None
     ctx.start(jobs.RestoreMatching(ctx.name, command.batches or [], command.stop_id))
 
 
-def _verify(ctx: RuleContext) -> Effect:
+def _verify(ctx: RuleContext) -> Action:
     rule = ctx.rule
     _require_running(ctx, "verifying its target")
     if rule.target is None or rule.target.kind != "sql":
@@ -165,16 +209,16 @@ def _stop(ctx: RuleContext, command: commands.Stop, issued_ms: int) -> None:
         stops.open_stop(ctx, "manual", actor=command.actor, note=command.note, issued_ms=issued_ms)
 
 
-def _end_and_evaluate(ctx: RuleContext, kind: StopKind, actor: str) -> None:
-    stops.end_stop(ctx, kind, "discarded" if kind == "breaker" else "resumed", actor)
+def _resume(ctx: RuleContext, kind: StopKind, actor: str) -> None:
+    stops.end_stop(ctx, kind, "resumed", actor)
     if kind == "manual":
         ctx.start(jobs.Flush(ctx.name))
-    elif kind == "clear_burst":
+    else:
         ctx.start(jobs.ReviewMarks(ctx.name))
     ctx.start(jobs.EvaluateBreaker(ctx.name))
 
 
-def _merge(ctx: RuleContext, command: commands.Merge) -> Effect:
+def _merge(ctx: RuleContext, command: commands.Merge) -> Action:
     survivor, duplicate = ctx.find(command.survivor), ctx.find(command.duplicate)
     if not ctx.rule.policy.natural_key:
         raise Refusal("no_natural_key", "this rule has no natural_key")

@@ -5,7 +5,7 @@ from typing import Any
 
 from ...schemas.times import format_time
 from . import growth, listing_warnings
-from .state import Buckets, Burst, Deletion, Observation, Row, Rule, Tally, TargetReport
+from .state import Buckets, Burst, Deletion, DeletionRange, Observation, Row, Rule, Tally, TargetReport
 
 _BUCKETS_PER_WINDOW = 24
 _MAX_FIELDS = 100
@@ -54,8 +54,11 @@ def drop_idle_tallies(rule: Rule, now_ms: int) -> None:
             del fields[name]
 
 
-def start_afresh(rule: Rule, now_ms: int) -> None:
-    """After a release, nothing that came before it counts against any limit."""
+def release(rule: Rule, counted: DeletionRange | None, now_ms: int) -> None:
+    """What the finding counted may go, and nothing that came before counts against any limit."""
+    rule.release = counted if counted and counted.waiting else None
+    if rule.release is not None:
+        rule.release.total = rule.release.waiting
     rule.recent = []
     for tally in rule.fields.values():
         tally.recent = []
@@ -137,7 +140,7 @@ def rule_state(rule: Rule, now_ms: int) -> dict[str, Any]:
     bursts = growth.bursts(rule, now_ms)
     return {
         "type": "rule.state",
-        "at": format_time(now_ms),
+        "at": format_time(max([now_ms, *(stop.opened_ms for stop in rule.stops.values())])),
         "rule": rule.name,
         "seq": rule.state_seq,
         "state": rule.state,

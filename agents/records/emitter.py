@@ -77,7 +77,7 @@ def flush(ctx: RuleContext, job: Flush) -> Work:
         return
     for (_, rule.flushed_through), deferred in ctx.deferred.scan(ctx.name, after=(ctx.name, rule.flushed_through)):
         _undefer(ctx, rule.flushed_through)
-        row = ctx.row(deferred.id)
+        row, seq_before = ctx.row(deferred.id), rule.record_seq
         if deferred.outcome is not None:
             fields = dict(deferred.outcome)
             send(ctx, deferred.id, row, fields.pop("kind"), fields)
@@ -87,6 +87,8 @@ def flush(ctx: RuleContext, job: Flush) -> Work:
             # A record that is waiting to be deleted gets its update only if the deletion is called off.
             if not row.waiting or row.pending.retry_of:
                 _send_upsert(ctx, deferred.id, row)
+        if rule.record_seq > seq_before:
+            ctx.count_effect("published")
         yield
 
 

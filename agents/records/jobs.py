@@ -8,8 +8,9 @@ from typing import Any
 
 from msgspec import Raw
 
+from ...schemas.rule_outcomes import StopReason
 from ..context import Job
-from .state import Listing
+from .state import Approval, Forecast, Listing
 
 
 class RuleJob(Job):
@@ -56,6 +57,24 @@ class WithdrawDue(RuleJob, tag="withdraw"):
 
 class ReleaseIds(OnIds, tag="release-ids"):
     stop_id: int
+    approval: Approval | None = None
+
+
+class ReleaseWhere(RuleJob, tag="release-where"):
+    """Goes on with the open hold's `releasing`."""
+
+
+class KeepWhere(ByNumber, tag="keep-where"):
+    where: dict[str, Any]
+
+
+class Foresee(RuleJob, tag="foresee"):
+    """Counts what a command would do, and then answers it."""
+
+    command: str
+    issued_ms: int
+    forecast: Forecast
+    overtaken: bool = False
 
 
 class KeepThrough(RuleJob, tag="keep"):
@@ -66,8 +85,10 @@ class KeepIds(OnIds, tag="keep-ids"):
     pass
 
 
-class EndIfKept(RuleJob, tag="end-if-kept"):
+class EndIfEmpty(RuleJob, tag="end-if-kept"):
     actor: str
+    reason: StopReason = "kept"
+    only_if_kept_any: bool = False
 
 
 class Flush(RuleJob, tag="flush"):
@@ -146,6 +167,12 @@ class KeepSuspects(ByNumber, tag="keep-suspects"):
     listings: list[str]
     batches: list[str]
     through: int | None = None
+
+
+class BeginRepair(ByNumber, tag="begin-repair"):
+    listings: list[str]
+    batches: list[str]
+    expected_count: int | None
 
 
 class FindCandidates(ByNumber, tag="find-candidates"):

@@ -53,7 +53,7 @@ def show_live(
     if row.marked:
         marks.clear(ctx, record_id, row, reason)
     elif row.waiting:
-        marks.note_return(ctx, row, waiting.call_off(ctx, row))
+        marks.note_return(ctx, row, waiting.call_off(ctx, row, "came_back"))
     elif row.withdrawal:
         withdrawal = withdrawals.take_back(ctx, row)
         marks.note_return(ctx, row, withdrawal.deletion)

@@ -4,8 +4,9 @@ from typing import Literal
 
 from ...schemas.record_events import CheckResult
 from ..context import Work
-from . import counts, stops, waiting
+from . import counts, selection, stops, waiting
 from .jobs import ReviewMarks, VoidMarks
+from .policy import Policy
 from .rule_context import RuleContext
 from .state import Deletion, Mark, Observation, Row
 from .withdrawals import describe_observation
@@ -81,7 +82,7 @@ def advance(ctx: RuleContext, record_id: str, mark: Mark) -> bool:
     grace_end_ms = mark.observation.at_ms + mark.grace_ms(policy)
     if ctx.now < grace_end_ms:
         _set_timer(ctx, record_id, mark, grace_end_ms)
-    elif _is_confirmed(ctx, mark) and "clear_burst" not in ctx.rule.stops:
+    elif _is_confirmed(policy, mark) and "clear_burst" not in ctx.rule.stops:
         row = ctx.row(record_id)
         drop(ctx, record_id, row)
         evidence = [seen for seen in (mark.observation, mark.confirmation, mark.absent) if seen is not None]
@@ -142,16 +143,24 @@ def review(ctx: RuleContext, job: ReviewMarks) -> Work:
 
 def void_all(ctx: RuleContext, job: VoidMarks) -> Work:
     for (_, job.after), mark in ctx.marks.scan(ctx.name, after=(ctx.name, job.after)):
-        cited = (seen.listing for seen in (mark.observation, mark.confirmation) if seen is not None)
-        if job.citing is None or any(listing in job.citing for listing in cited):
+        if job.citing is None or selection.rests_on(mark, job.citing):
+            ctx.count_effect("voided")
             void(ctx, job.after, ctx.row(job.after))
             if mark.spike and job.citing is not None:
                 counts.distrust(ctx.rule, mark.observation)
         yield
 
 
-def _is_confirmed(ctx: RuleContext, mark: Mark) -> bool:
-    policy = ctx.rule.policy
+def settings(policy: Policy) -> tuple[object, ...]:
+    """Those that decide when a mark becomes a deletion."""
+    return policy.least_grace_ms, policy.flap_grace_ms, policy.checks, policy.reversible
+
+
+def is_due(policy: Policy, mark: Mark, now_ms: int) -> bool:
+    return now_ms >= mark.observation.at_ms + mark.grace_ms(policy) and _is_confirmed(policy, mark)
+
+
+def _is_confirmed(policy: Policy, mark: Mark) -> bool:
     if not policy.reversible:
         return mark.confirmation is not None and mark.absent is not None
     return mark.absent is not None or (mark.confirmation is not None and (mark.answered or not policy.checks))

@@ -13,7 +13,7 @@ def merge(ctx: RuleContext, survivor_id: str, duplicate_id: str) -> None:
         marks.drop(ctx, duplicate_id, row)
     waiting.drop_blanking(ctx, row)
     if row.waiting:
-        waiting.remove(ctx, row)
+        waiting.remove(ctx, row, "replaced")
     row.merged_into = survivor_id
     emitter.leave_target(ctx, duplicate_id, row, "merged")
     emitter.send(ctx, duplicate_id, row, "merged", describe(ctx, row))

@@ -88,16 +88,12 @@ def _schedule_retry(ctx: RuleContext, retries: Retries) -> None:
 
 def retry_all(ctx: RuleContext, job: RetryAll) -> Work:
     for (_, job.after), _ in ctx.failures.scan(ctx.name, after=(ctx.name, job.after)):
-        retry(ctx, job.after, ctx.row(job.after))
+        publish_again(ctx, job.after, ctx.row(job.after))
         yield
 
 
-def retry(ctx: RuleContext, record_id: str, row: Row) -> None:
-    if row.failed:
-        publish_again(ctx, record_id, row)
-
-
 def publish_again(ctx: RuleContext, record_id: str, row: Row) -> None:
+    ctx.count_effect("published")
     emitter.clear_failure(ctx, record_id, row)
     if row.withdrawal:
         fields = withdrawals.describe(row, ctx.withdrawals[ctx.name, row.withdrawal])

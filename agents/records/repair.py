@@ -3,22 +3,35 @@
 from ...schemas.commands import Repair
 from ...schemas.record_events import CheckResult
 from ..context import Work
-from . import jobs, marks, presence, waiting, withdrawals
+from . import jobs, marks, presence, selection, waiting, withdrawals
 from .rule_context import RuleContext
 from .state import Deletion, Listing, OpenRepair, Row, Withdrawal
 
 
-def begin(ctx: RuleContext, command: Repair) -> None:
-    rule = ctx.rule
-    rule.repairs += 1
-    rule.repair = OpenRepair(rule.repairs, ctx.now, rule.listings, command.expected_count)
-    ctx.cancel("recheck")
+def start(ctx: RuleContext, command: Repair) -> None:
     ctx.start(
-        jobs.ForgetWatermarks(ctx.name),
         jobs.VoidMarks(ctx.name, command.listings),
         jobs.KeepSuspects(ctx.name, command.listings, command.batches),
-        jobs.FindCandidates(ctx.name, command.listings, command.batches),
+        jobs.EndIfEmpty(ctx.name, command.actor, only_if_kept_any=True),
+        jobs.BeginRepair(ctx.name, command.listings, command.batches, command.expected_count),
     )
+
+
+def begin(ctx: RuleContext, job: jobs.BeginRepair) -> Work:
+    """A repair with no candidate has nothing to wait for, so it leaves the open one alone."""
+    rule = ctx.rule
+    for number, withdrawal in withdrawals.scan(ctx, job.after):
+        if selection.is_suspect(withdrawal, job.listings, job.batches):
+            rule.repairs += 1
+            rule.repair = OpenRepair(rule.repairs, ctx.now, rule.listings, job.expected_count)
+            ctx.cancel("recheck")
+            find = jobs.FindCandidates(ctx.name, job.listings, job.batches, after=job.after)
+            ctx.start(jobs.ForgetWatermarks(ctx.name), find)
+            return
+        job.after = number
+        yield
+    if rule.repair is None:
+        ctx.emit_rule_outcome("repair.finished", restored=0, absent=0)
 
 
 def forget_watermarks(ctx: RuleContext, job: jobs.ForgetWatermarks) -> Work:
@@ -31,7 +44,7 @@ def keep_suspects(ctx: RuleContext, job: jobs.KeepSuspects) -> Work:
     for job.after, deletion in waiting.scan(ctx, job.after):
         if job.through is not None and job.after > job.through:
             return
-        if _cites(deletion, job.listings, job.batches):
+        if selection.cites(deletion, job.listings, job.batches):
             waiting.keep(ctx, deletion.id, ctx.row(deletion.id))
         yield
 
@@ -40,11 +53,12 @@ def find_candidates(ctx: RuleContext, job: jobs.FindCandidates) -> Work:
     repair = ctx.rule.repair
     assert repair is not None
     for job.after, withdrawal in withdrawals.scan(ctx, job.after):
-        if not withdrawal.gone and _cites(withdrawal.deletion, job.listings, job.batches):
+        if selection.is_suspect(withdrawal, job.listings, job.batches):
             withdrawal.repair, withdrawal.asked_seq = repair.number, 0
             ctx.withdrawals.put((ctx.name, job.after), withdrawal)
             _record_evidence(ctx, repair, withdrawal.deletion)
             repair.left += 1
+            ctx.count_effect("candidates")
         yield
     if repair.expected_count is None:
         repair.expected_count = max(-(-9 * repair.known_before // 10), repair.known_before - repair.left // 2)
@@ -113,14 +127,9 @@ def answer(ctx: RuleContext, row: Row, event: CheckResult) -> bool:
 def restore_matching(ctx: RuleContext, job: jobs.RestoreMatching) -> Work:
     batches = set(job.batches)
     for job.after, withdrawal in withdrawals.scan(ctx, job.after):
-        if withdrawal.deletion.batch in batches or (job.stop_id is not None and withdrawal.stop_id == job.stop_id):
+        if selection.undoes(withdrawal, job.stop_id, batches):
             withdrawals.restore(ctx, withdrawal.deletion.id, ctx.row(withdrawal.deletion.id))
         yield
-
-
-def _cites(deletion: Deletion, listings: list[str], batches: list[str]) -> bool:
-    cited = (deletion.listing, *(seen.listing for seen in deletion.observations))
-    return deletion.batch in batches or any(listing in listings for listing in cited)
 
 
 def _record_evidence(ctx: RuleContext, repair: OpenRepair, deletion: Deletion) -> None:

@@ -6,10 +6,10 @@ from ...schemas.rule_outcomes import AlertKind
 from ...schemas.topics import Topic
 from ..context import Context
 from . import growth
-from .jobs import RuleJob
+from .jobs import Hold, RuleJob
 from .state import Day, RecordTables, Row, Rule
 
-RuleTimer = Literal["state", "decay", "step", "heal", "purge", "abandon", "recheck", "pace", "retry", "age"]
+RuleTimer = Literal["state", "decay", "step", "heal", "purge", "abandon", "recheck", "pace", "retry", "result", "age"]
 DELAY_TIMER: Final = "step"
 """Fires when the next deletion's delay ends. The value is part of the state format."""
 
@@ -39,6 +39,21 @@ class RuleContext(RecordTables):
             growth.note_size(rule, self.now, rule.state_ms - _STATE_INTERVAL_MS)
             if (today := self.now // growth.DAY_MS) != rule.today.number:
                 self._begin_day(today)
+            rule.refused_only = False
+            if rule.grouped_through < rule.held_through and "breaker" in rule.stops:
+                self.start(Hold(name))  # An older release opened it, and kept no groups.
+
+    def open_if_known(self, name: str) -> None:
+        """`open` for a command, which must not create its rule unless it is applied."""
+        self.name = name
+        self.rule = self.rules.edit((name,), lambda name: Rule(name, refused_only=True))
+        if not self.rule.refused_only:
+            self.open(name)
+
+    def count_effect(self, name: str) -> None:
+        """Add one to the `Effect` of the command that is being carried out, if any is."""
+        if (running := self.rule.running) is not None:
+            running.counts[name] = running.counts.get(name, 0) + 1
 
     def _begin_day(self, today: int) -> None:
         ended, self.rule.today = self.rule.today, Day(today)

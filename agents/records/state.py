@@ -7,7 +7,7 @@ from msgspec import Raw
 
 from ...schemas.jsontext import NULL
 from ...schemas.record_outcomes import Cause
-from ...schemas.rule_outcomes import ListingWarningKind, State, StopKind
+from ...schemas.rule_outcomes import ListingWarningKind, State, StopKind, StopReason
 from ...tables.bitmaps import Bitmaps
 from ...tables.table import Stored, Table, Transaction
 from ...tables.timers import TimerKey
@@ -118,6 +118,10 @@ class Deletion(Stored):
     listing: str | None = None
     """The listing whose entry it was."""
 
+    @property
+    def first_listing(self) -> str | None:
+        return self.observations[0].listing if self.observations else self.listing
+
 
 class Withdrawal(Stored):
     """What a repair or restore needs. The prior data and `remote_id` stay in the row."""
@@ -137,6 +141,9 @@ class Withdrawal(Stored):
     """The target has refused it since its retention began."""
     retained_from_ms: int = 0
     """When its retention began again, because the target lacked it."""
+    approved_by: str | None = None
+    decision: int = 0
+    """With `stop_id`, the key of the `Decision` that approved it."""
 
     def purge_due_ms(self, retention_ms: int) -> int:
         return max(self.at_ms, self.retained_from_ms) + retention_ms
@@ -215,6 +222,80 @@ class Day(Stored):
     """At its end."""
 
 
+class Approval(Stored):
+    """A person's word for a hold's deletions up to the number `through`."""
+
+    stop_id: int
+    decision: int = 0
+    actor: str | None = None
+    through: int = 0
+
+
+class Releasing(Stored):
+    """A release by `where`, which `withdraw_rate` or a manual stop can draw out."""
+
+    where: dict[str, Any]
+    approval: Approval
+    left: int = 0
+    after: int = 0
+
+
+class HoldRecord(Stored):
+    stop_id: int
+    opened_ms: int
+    finding: dict[str, Any]
+    untold: int = 0
+    """Deletions that had left a hold before it had this record. Only a hold opened by an older release has any."""
+    counts: dict[str, int] = {}
+    """The deletions that have left it, by `holds.Fate`. A blanking that went counts as `blanked`."""
+    unapproved: int = 0
+    """Of those withdrawn or blanked: they came after the finding, and passed within the fresh limit."""
+    carried_over: int = 0
+    """Into the next hold."""
+    restorable: int = 0
+    restored: int = 0
+    ended_ms: int = 0
+    reason: StopReason | None = None
+    actor: str | None = None
+    note: str | None = None
+
+
+class Decision(Stored):
+    """A command that settled some or all of a hold."""
+
+    action: str
+    actor: str
+    note: str | None
+    at_ms: int
+    counts: dict[str, int] = {}
+
+
+class Running(Stored):
+    """The command whose jobs are being done, and the counts of its `Effect` so far."""
+
+    answer_seq: int
+    command_id: str | None
+    action: str
+    actor: str
+    note: str | None
+    stop_count: int
+    counts: dict[str, int] = {}
+
+
+class Forecast(Stored):
+    """The counts of a command's `Effect`, were it applied now, and how far the counting has got."""
+
+    counts: dict[str, int] = {}
+    trips: bool = False
+    """A new hold would open, so nothing would go."""
+    step: int = 0
+    after: int = 0
+    after_id: str = ""
+    creates: int = 0
+    due_marks: int = 0
+    due_spiked: int = 0
+
+
 class OpenStop(Stored):
     stop_id: int
     opened_ms: int
@@ -223,6 +304,7 @@ class OpenStop(Stored):
     finding: dict[str, Any] | None = None
     counted: DeletionRange | None = None
     """The deletions that the finding counted."""
+    releasing: Releasing | None = None
 
 
 class Listing(Stored):
@@ -363,6 +445,15 @@ class Rule(msgspec.Struct, omit_defaults=True):
     purged_through: int = 0
     withdrawn: int = 0
 
+    running: Running | None = None
+    refused_only: bool = False
+    """Every command that named it was refused, so it does not exist. This row keeps the `seq` of their answers."""
+    last_hold: int = 0
+    approval: Approval | None = None
+    """The last release or discard of a whole hold, until the breaker trips again."""
+    grouped_through: int = 0
+    """The held deletions up to this number are counted in `held_groups`."""
+
     stop_count: int = 0
     stops: dict[StopKind, OpenStop] = {}
     deferrals: int = 0
@@ -443,6 +534,7 @@ class RecordTables:
     """Every key begins with the rule."""
 
     def __init__(self, txn: Transaction) -> None:
+        self.txn = txn
         by_id, by_number = (str, str), (str, int)
         self.rules: Table[tuple[str], Rule] = Table(txn, b"R", (str,), Rule, resident=10_000)
         self.rows: Table[tuple[str, str], Row] = Table(txn, b"r", by_id, Row)
@@ -467,5 +559,13 @@ class RecordTables:
         """For each record reported as a duplicate, the record that it matched."""
         self.days: Table[tuple[str, int], Day] = Table(txn, b"y", by_number, Day)
         """The last 30 before `Rule.today`, except those on which nothing happened."""
+        self.holds: Table[tuple[str, int], HoldRecord] = Table(txn, b"h", by_number, HoldRecord)
+        self.decisions: Table[tuple[str, int, int], Decision] = Table(txn, b"e", (str, int, int), Decision)
+        """By hold, and then by the `seq` of the command's answer."""
+        self.held_groups: Table[tuple[str, str, str, str], int] = Table(txn, b"g", (str, str, str, str), int)
+        """How many deletions are held, by cause, batch and listing."""
+        self.largest_groups: Table[tuple[str, int, str, str, str], bool]
+        self.largest_groups = Table(txn, b"G", (str, int, str, str, str), bool)
+        """The same keys, the largest groups first, to within a factor of two."""
         self.answers: Table[tuple[str, str], dict[str, Any]] = Table(txn, b"c", by_id, dict[str, Any])
         """By command id."""

@@ -3,6 +3,8 @@
 from typing import Any
 
 from ...schemas.rule_outcomes import StopKind, StopReason
+from ...schemas.times import format_time
+from . import holds
 from .rule_context import RuleContext
 from .state import DeletionRange, OpenStop
 
@@ -20,15 +22,18 @@ def open_stop(
     rule.stop_count += 1
     # A `stop` does not move the clock, which may be hours behind on an idle partition, so use the command's time.
     stop = rule.stops[kind] = OpenStop(rule.stop_count, max(ctx.now, issued_ms), actor, note, finding)
-    fields: dict[str, Any] = {}
+    fields: dict[str, Any] = {"at": format_time(stop.opened_ms)}
     if finding is not None:
         stop.counted = DeletionRange(stop.stop_id, rule.deletions, rule.waiting, rule.spiked, blankings=rule.blankings)
         stop.counted.fields = {name: tally.waiting for name, tally in rule.fields.items()}
         fields["finding"] = finding
+        holds.opened(ctx)
     ctx.emit_rule_outcome("stop.opened", stop_id=stop.stop_id, kind=kind, state=rule.state, actor=actor, **fields)
 
 
 def end_stop(ctx: RuleContext, kind: StopKind, reason: StopReason, actor: str | None = None) -> OpenStop:
+    if kind == "breaker":
+        holds.ending(ctx, reason, actor)
     stop = ctx.rule.stops.pop(kind)
     ctx.emit_rule_outcome(
         "stop.ended", stop_id=stop.stop_id, kind=kind, state=ctx.rule.state, actor=actor, reason=reason

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from . import counts, emitter, stops, withdrawals
+from . import counts, emitter, holds, stops, withdrawals
 from .rule_context import DELAY_TIMER, RuleContext
-from .state import Deletion, Row, Rule
+from .state import Approval, Deletion, Row, Rule
 
 _LOOKUPS = 4
 
@@ -30,14 +30,16 @@ def add(ctx: RuleContext, row: Row, deletion: Deletion) -> None:
         stops.watch_for_healing(ctx)
 
 
-def remove(ctx: RuleContext, row: Row) -> Deletion:
+def remove(ctx: RuleContext, row: Row, fate: holds.Fate, approval: Approval | None = None) -> Deletion:
     rule, number = ctx.rule, row.waiting or row.blanking
     deletion = ctx.waiting[ctx.name, number]
     ctx.waiting.delete((ctx.name, number))
     _count(rule, row, deletion, -1)
     row.waiting = row.blanking = 0
     ctx.save(deletion.id, row)
-    rule.held -= number <= rule.held_through
+    if number <= rule.held_through:
+        rule.held -= 1
+        holds.settled(ctx, number, deletion, fate, approval)
     hold = rule.stops.get("breaker")
     for counted in (rule.release, hold.counted if hold else None):
         if counted is not None and number <= counted.through:
@@ -56,15 +58,16 @@ def remove(ctx: RuleContext, row: Row) -> Deletion:
     return deletion
 
 
-def call_off(ctx: RuleContext, row: Row) -> Deletion:
-    deletion = remove(ctx, row)
+def call_off(ctx: RuleContext, row: Row, fate: holds.Fate) -> Deletion:
+    deletion = remove(ctx, row, fate)
     ctx.emit_record_outcome("kept", deletion.id, **blanked_fields(deletion))
     return deletion
 
 
 def keep(ctx: RuleContext, record_id: str, row: Row) -> None:
     """Call off a record's deletion or blanking, though the source has not taken it back."""
-    deletion = call_off(ctx, row)
+    deletion = call_off(ctx, row, "kept")
+    ctx.count_effect("kept")
     if deletion.fields:
         return
     if deletion.spike:
@@ -77,7 +80,7 @@ def keep(ctx: RuleContext, record_id: str, row: Row) -> None:
 def drop_blanking(ctx: RuleContext, row: Row) -> None:
     """The whole record is leaving, so it keeps its values."""
     if row.blanking:
-        call_off(ctx, row)
+        call_off(ctx, row, "replaced")
 
 
 def blanked_fields(deletion: Deletion) -> dict[str, list[str]]:

@@ -5,18 +5,21 @@ from typing import Any
 
 from ...schemas.times import format_time
 from ..context import Work
-from . import emitter, stops
+from . import emitter, holds, stops
 from .jobs import ForgetWatermarks, Purge
 from .rule_context import RuleContext
-from .state import Deletion, Observation, Row, Withdrawal
+from .state import Approval, Deletion, Observation, Row, Withdrawal
 
 _LEAST_RETAINED_AGAIN_MS = 60_000
 
 
-def withdraw(ctx: RuleContext, row: Row, deletion: Deletion, stop_id: int | None = None) -> None:
+def withdraw(ctx: RuleContext, row: Row, deletion: Deletion, approval: Approval | None = None) -> None:
     """No outcome is emitted if the target lacks the record, as when a manual stop deferred its `created`."""
     rule, held_by_target = ctx.rule, row.in_target
-    withdrawal = Withdrawal(deletion, ctx.now, stop_id, silent=not held_by_target and not row.sent)
+    withdrawal = Withdrawal(deletion, ctx.now, silent=not held_by_target and not row.sent)
+    if approval is not None:
+        withdrawal.stop_id, withdrawal.approved_by = approval.stop_id, approval.actor
+        withdrawal.decision = approval.decision
     rule.withdrawals += 1
     rule.withdrawn += 1
     row.withdrawal, row.called_off = rule.withdrawals, not held_by_target
@@ -37,6 +40,7 @@ def describe(row: Row, withdrawal: Withdrawal) -> dict[str, Any]:
         "batch": deletion.batch,
         "observations": [describe_observation(observation) for observation in deletion.observations],
         "stop_id": withdrawal.stop_id,
+        "approved_by": withdrawal.approved_by,
     }
     if deletion.payload is not None:
         fields["payload"] = deletion.payload
@@ -61,10 +65,12 @@ def scan(ctx: RuleContext, after: int = 0) -> Iterator[tuple[int, Withdrawal]]:
         yield number, withdrawal
 
 
-def take_back(ctx: RuleContext, row: Row) -> Withdrawal:
+def take_back(ctx: RuleContext, row: Row, *, purged: bool = False) -> Withdrawal:
     """Make a withdrawn record live. The caller sends it, and then calls `settle_candidate`."""
     withdrawal = ctx.withdrawals[ctx.name, row.withdrawal]
     ctx.withdrawals.delete((ctx.name, row.withdrawal))
+    holds.taken_back(ctx, withdrawal, purged=purged)
+    ctx.count_effect("purged" if purged else "restored")
     ctx.rule.withdrawn -= 1
     row.withdrawal = 0
     return withdrawal
@@ -123,7 +129,7 @@ def purge(ctx: RuleContext, job: Purge) -> Work:
             return
         if is_unapplied:
             return  # The target's next status resumes the purge.
-        take_back(ctx, row)
+        take_back(ctx, row, purged=True)
         ctx.rows.delete((ctx.name, record_id))
         rule.purged_through = number
         if not withdrawal.silent:

@@ -164,7 +164,7 @@ channels:
               type: {const: rule.put}
       release:
         name: release
-        summary: Confirms the deletions that a hold's finding counted, or withdraws just the held records in `ids`.
+        summary: Confirms the deletions that a hold's finding counted, or just the held ones that `ids` or `where` chooses.
         bindings:
           kafka:
             key: {type: string, description: The rule.}
@@ -188,7 +188,7 @@ channels:
               type: {const: discard}
       keep:
         name: keep
-        summary: Calls off the deletions that a hold's finding counted, or those of `ids`.
+        summary: Calls off the deletions that a hold's finding counted, those of `ids`, or the held ones that match `where`.
         bindings:
           kafka:
             key: {type: string, description: The rule.}
@@ -720,6 +720,18 @@ channels:
           - required: [type]
             properties:
               type: {const: refused}
+      result:
+        name: result
+        summary: What a command did, once its work is done.
+        bindings:
+          kafka:
+            key: {type: string, description: The rule.}
+        payload:
+          allOf:
+          - {$ref: '#/components/schemas/Result'}
+          - required: [type]
+            properties:
+              type: {const: result}
   rule-states:
     address: '{prefix}.rule-states'
     description: Each rule's latest state. Compacted.
@@ -1147,8 +1159,37 @@ components:
         repeated: {default: false, description: 'This command id was answered before. The answer is the first one''s, and
             nothing was done again.', type: boolean}
         type: {const: applied, type: string}
+        result_follows: {default: false, description: 'It may affect any number of records, so a `result` will say how many.',
+          type: boolean}
+        result:
+          anyOf:
+          - {$ref: '#/components/schemas/Consequence'}
+          - {type: 'null'}
+          default: null
+          description: On the topic, only a repeated answer has it.
       required: [at, seq, rule, command_id, action, actor, note, issued_at, type]
       title: Applied
+      type: object
+    AtMost:
+      additionalProperties: false
+      description: The most that a command may destroy. A figure that is left out is not checked.
+      properties:
+        withdrawn:
+          anyOf:
+          - {exclusiveMaximum: 9223372036854775808, minimum: 0, type: integer}
+          - {type: 'null'}
+          default: null
+        blanked:
+          anyOf:
+          - {exclusiveMaximum: 9223372036854775808, minimum: 0, type: integer}
+          - {type: 'null'}
+          default: null
+        purged:
+          anyOf:
+          - {exclusiveMaximum: 9223372036854775808, minimum: 0, type: integer}
+          - {type: 'null'}
+          default: null
+      title: AtMost
       type: object
     Burst:
       description: The rule doubled within a window, so the records that it had before have a limit of their own.
@@ -1354,6 +1395,21 @@ components:
           default: null
       required: [rule, connector]
       title: ConnectorStatus
+      type: object
+    Consequence:
+      properties:
+        effect: {$ref: '#/components/schemas/Effect'}
+        state:
+          enum: [active, withdrawals_held, stopped]
+          type: string
+        new_hold:
+          anyOf:
+          - {type: integer}
+          - {type: 'null'}
+          default: null
+          description: The breaker tripped again, and this hold has all that waits.
+      required: [effect, state]
+      title: Consequence
       type: object
     Counts:
       properties:
@@ -1580,6 +1636,12 @@ components:
           - {type: 'null'}
           default: null
           description: Repeated in the answer. The same id acts once.
+        at_most:
+          anyOf:
+          - {$ref: '#/components/schemas/AtMost'}
+          - {type: 'null'}
+          default: null
+          description: The figures that the sender saw. The command is refused if it would now destroy more.
         stop_id: {exclusiveMaximum: 9223372036854775808, minimum: 0, type: integer}
       required: [rule, actor, stop_id]
       title: Discard
@@ -1595,6 +1657,26 @@ components:
         of: {type: string}
       required: [at, seq, rule, id, type, of]
       title: Duplicate
+      type: object
+    Effect:
+      description: How many records a command affected, or would affect, in each way.
+      properties:
+        withdrawn: {default: 0, type: integer}
+        blanked: {default: 0, description: 'Changes that blank a guarded field, and were sent to the target.', type: integer}
+        unapproved: {default: 0, description: 'Of `withdrawn` and `blanked`: those that no approval covered, and that passed
+            within the limit.', type: integer}
+        still_to_go: {default: 0, description: 'Deletions that go once their delay, `withdraw_rate` or a manual stop lets
+            them, unless the breaker trips.', type: integer}
+        kept: {default: 0, type: integer}
+        restored: {default: 0, type: integer}
+        purged: {default: 0, type: integer}
+        voided: {default: 0, description: Marks., type: integer}
+        candidates: {default: 0, description: Withdrawn records that a repair will examine., type: integer}
+        published: {default: 0, description: 'Records that were sent to the target again, or that a manual stop had deferred.',
+          type: integer}
+        already_withdrawn: {default: 0, description: Of a `keep`'s `ids`. Only `restore` brings these back., type: integer}
+        unaffected: {default: 0, description: The other `ids` to which the command did not apply., type: integer}
+      title: Effect
       type: object
     Entry:
       properties:
@@ -1697,7 +1779,7 @@ components:
       type: object
     Keep:
       additionalProperties: false
-      description: Calls off the deletions that a hold's finding counted, or those of `ids`.
+      description: Calls off the deletions that a hold's finding counted, those of `ids`, or the held ones that match `where`.
       properties:
         type: {const: keep, default: keep, type: string}
         rule: {maxLength: 512, minLength: 1, type: string}
@@ -1714,6 +1796,12 @@ components:
           - {type: 'null'}
           default: null
           description: Repeated in the answer. The same id acts once.
+        at_most:
+          anyOf:
+          - {$ref: '#/components/schemas/AtMost'}
+          - {type: 'null'}
+          default: null
+          description: The figures that the sender saw. The command is refused if it would now destroy more.
         stop_id:
           anyOf:
           - {exclusiveMaximum: 9223372036854775808, minimum: 0, type: integer}
@@ -1729,6 +1817,17 @@ components:
             type: array
           - {type: 'null'}
           default: null
+        where:
+          anyOf:
+          - {$ref: '#/components/schemas/Where'}
+          - {type: 'null'}
+          default: null
+        count:
+          anyOf:
+          - {exclusiveMaximum: 9223372036854775808, minimum: 0, type: integer}
+          - {type: 'null'}
+          default: null
+          description: If given, it must be the number of records that would be kept.
       required: [rule, actor]
       title: Keep
       type: object
@@ -1895,6 +1994,12 @@ components:
           - {type: 'null'}
           default: null
           description: Repeated in the answer. The same id acts once.
+        at_most:
+          anyOf:
+          - {$ref: '#/components/schemas/AtMost'}
+          - {type: 'null'}
+          default: null
+          description: The figures that the sender saw. The command is refused if it would now destroy more.
         survivor:
           anyOf:
           - {maxLength: 512, minLength: 1, type: string}
@@ -2178,6 +2283,12 @@ components:
           - {type: 'null'}
           default: null
           description: Repeated in the answer. The same id acts once.
+        at_most:
+          anyOf:
+          - {$ref: '#/components/schemas/AtMost'}
+          - {type: 'null'}
+          default: null
+          description: The figures that the sender saw. The command is refused if it would now destroy more.
         adopt: {default: false, description: 'An SQL table''s live rows that the ledger does not know enter it, so that they
             can leave through the breaker.', type: boolean}
       required: [rule, actor]
@@ -2343,7 +2454,8 @@ components:
             nothing was done again.', type: boolean}
         type: {const: refused, type: string}
         reason:
-          enum: [invalid, stale_stop, count_mismatch, stopped, no_listings, no_natural_key, survivor_leaving, no_table]
+          enum: [invalid, stale_stop, count_mismatch, stopped, no_listings, no_natural_key, survivor_leaving, no_table, no_rule,
+            exceeds_at_most, release_under_way]
           type: string
         message: {type: string}
       required: [at, seq, rule, command_id, action, actor, note, issued_at, type, reason, message]
@@ -2392,7 +2504,7 @@ components:
       type: object
     Release:
       additionalProperties: false
-      description: Confirms the deletions that a hold's finding counted, or withdraws just the held records in `ids`.
+      description: Confirms the deletions that a hold's finding counted, or just the held ones that `ids` or `where` chooses.
       properties:
         type: {const: release, default: release, type: string}
         rule: {maxLength: 512, minLength: 1, type: string}
@@ -2409,9 +2521,15 @@ components:
           - {type: 'null'}
           default: null
           description: Repeated in the answer. The same id acts once.
+        at_most:
+          anyOf:
+          - {$ref: '#/components/schemas/AtMost'}
+          - {type: 'null'}
+          default: null
+          description: The figures that the sender saw. The command is refused if it would now destroy more.
         stop_id: {exclusiveMaximum: 9223372036854775808, minimum: 0, type: integer}
-        count: {description: 'The finding''s `waiting`, or the number of `ids`.', exclusiveMaximum: 9223372036854775808, minimum: 0,
-          type: integer}
+        count: {description: 'The finding''s `waiting`, or the number of records chosen.', exclusiveMaximum: 9223372036854775808,
+          minimum: 0, type: integer}
         ids:
           anyOf:
           - items:
@@ -2420,6 +2538,11 @@ components:
               - {type: integer}
             minItems: 1
             type: array
+          - {type: 'null'}
+          default: null
+        where:
+          anyOf:
+          - {$ref: '#/components/schemas/Where'}
           - {type: 'null'}
           default: null
       required: [rule, actor, stop_id, count]
@@ -2458,6 +2581,12 @@ components:
           - {type: 'null'}
           default: null
           description: Repeated in the answer. The same id acts once.
+        at_most:
+          anyOf:
+          - {$ref: '#/components/schemas/AtMost'}
+          - {type: 'null'}
+          default: null
+          description: The figures that the sender saw. The command is refused if it would now destroy more.
         listings:
           default: []
           items:
@@ -2527,6 +2656,12 @@ components:
           - {type: 'null'}
           default: null
           description: Repeated in the answer. The same id acts once.
+        at_most:
+          anyOf:
+          - {$ref: '#/components/schemas/AtMost'}
+          - {type: 'null'}
+          default: null
+          description: The figures that the sender saw. The command is refused if it would now destroy more.
       required: [rule, actor]
       title: ResetVersions
       type: object
@@ -2549,6 +2684,12 @@ components:
           - {type: 'null'}
           default: null
           description: Repeated in the answer. The same id acts once.
+        at_most:
+          anyOf:
+          - {$ref: '#/components/schemas/AtMost'}
+          - {type: 'null'}
+          default: null
+          description: The figures that the sender saw. The command is refused if it would now destroy more.
         ids:
           anyOf:
           - items:
@@ -2577,6 +2718,33 @@ components:
       required: [rule, actor]
       title: Restore
       type: object
+    Result:
+      description: What a command did, once its work is done.
+      properties:
+        effect: {$ref: '#/components/schemas/Effect'}
+        state:
+          enum: [active, withdrawals_held, stopped]
+          type: string
+        new_hold:
+          anyOf:
+          - {type: integer}
+          - {type: 'null'}
+          default: null
+          description: The breaker tripped again, and this hold has all that waits.
+        at: {description: The partition's clock when it happened., format: date-time, type: string}
+        seq: {description: Counts up from 1 for each key on each topic., type: integer}
+        rule: {type: string}
+        type: {const: result, type: string}
+        answer_seq: {description: The `seq` of its `applied`., type: integer}
+        of_command:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          description: Its `command_id`.
+        action: {type: string}
+      required: [effect, state, at, seq, rule, type, answer_seq, of_command, action]
+      title: Result
+      type: object
     Resume:
       additionalProperties: false
       description: Ends a stop of kind `manual` or `clear_burst`.
@@ -2596,6 +2764,12 @@ components:
           - {type: 'null'}
           default: null
           description: Repeated in the answer. The same id acts once.
+        at_most:
+          anyOf:
+          - {$ref: '#/components/schemas/AtMost'}
+          - {type: 'null'}
+          default: null
+          description: The figures that the sender saw. The command is refused if it would now destroy more.
         stop_id: {exclusiveMaximum: 9223372036854775808, minimum: 0, type: integer}
       required: [rule, actor, stop_id]
       title: Resume
@@ -2628,6 +2802,12 @@ components:
           - {type: 'null'}
           default: null
           description: Repeated in the answer. The same id acts once.
+        at_most:
+          anyOf:
+          - {$ref: '#/components/schemas/AtMost'}
+          - {type: 'null'}
+          default: null
+          description: The figures that the sender saw. The command is refused if it would now destroy more.
         ids:
           anyOf:
           - items:
@@ -2660,6 +2840,12 @@ components:
           - {type: 'null'}
           default: null
           description: Repeated in the answer. The same id acts once.
+        at_most:
+          anyOf:
+          - {$ref: '#/components/schemas/AtMost'}
+          - {type: 'null'}
+          default: null
+          description: The figures that the sender saw. The command is refused if it would now destroy more.
         settings: {$ref: '#/components/schemas/SettingsPatch'}
       required: [rule, actor, settings]
       title: RulePut
@@ -2928,6 +3114,12 @@ components:
           - {type: 'null'}
           default: null
           description: Repeated in the answer. The same id acts once.
+        at_most:
+          anyOf:
+          - {$ref: '#/components/schemas/AtMost'}
+          - {type: 'null'}
+          default: null
+          description: The figures that the sender saw. The command is refused if it would now destroy more.
       required: [rule, actor]
       title: Stop
       type: object
@@ -3167,8 +3359,49 @@ components:
           - {type: 'null'}
           default: null
           description: Repeated in the answer. The same id acts once.
+        at_most:
+          anyOf:
+          - {$ref: '#/components/schemas/AtMost'}
+          - {type: 'null'}
+          default: null
+          description: The figures that the sender saw. The command is refused if it would now destroy more.
       required: [rule, actor]
       title: Verify
+      type: object
+    Where:
+      additionalProperties: false
+      description: 'Some of a hold''s records: those that match all that is given.'
+      properties:
+        cause:
+          anyOf:
+          - enum: [deletion, absence, move, blanking]
+            type: string
+          - {type: 'null'}
+          default: null
+        batch:
+          anyOf:
+          - {maxLength: 512, minLength: 1, type: string}
+          - {type: integer}
+          - {const: '', type: string}
+          - {type: 'null'}
+          default: null
+          description: Empty for the deletions that name no batch.
+        listing:
+          anyOf:
+          - {maxLength: 512, minLength: 1, type: string}
+          - {type: integer}
+          - {const: '', type: string}
+          - {type: 'null'}
+          default: null
+          description: The listing that first lacked the record, or that blanked its field. Empty for none.
+        field:
+          anyOf:
+          - {maxLength: 512, minLength: 1, type: string}
+          - {type: 'null'}
+          default: null
+          description: A top-level field of the record's data, which must equal `value`.
+        value: {default: null, description: Null also matches a record without the field.}
+      title: Where
       type: object
     Withdrawn:
       description: The target should soft-delete this record.
@@ -3196,7 +3429,13 @@ components:
           anyOf:
           - {type: integer}
           - {type: 'null'}
-          description: The hold that it was released from.
+          description: The hold that it was released from, or whose discard let it pass.
+        approved_by:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          description: Who released or discarded that hold.
         payload:
           anyOf:
           - {type: string}

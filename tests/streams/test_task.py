@@ -99,7 +99,7 @@ def test_a_command_comes_before_a_timer_that_was_due_after_it():
     partition.events(1, "deletion", ["a"])
     partition.command(50, "keep", ids=["a"])
     partition.tick(70)
-    assert partition.run().types == ["applied", "kept"]
+    assert partition.run().types == ["applied", "kept", "result"]
 
 
 def test_time_never_runs_backwards(held):
@@ -112,7 +112,8 @@ def test_a_stop_goes_ahead_of_a_backlog_without_moving_the_clock(held):
     held.command(500, "stop")
     outcomes = held.run()
     assert outcomes.types == ["applied", "stop.opened"]
-    assert (outcomes[0]["at"], outcomes[0]["issued_at"]) == ("1970-01-01T00:01:40Z", "1970-01-01T00:08:20Z")
+    assert (outcomes[0]["at"], outcomes[0]["issued_at"]) == ("1970-01-01T00:08:20Z",) * 2
+    assert held.task.clock_ms == 101_000
 
 
 def test_a_resume_that_a_stop_overtakes_is_refused(held):
@@ -124,6 +125,19 @@ def test_a_resume_that_a_stop_overtakes_is_refused(held):
     assert [(o["rule"], o["reason"]) for o in held.run()] == [("r", "stopped"), ("other", "stale_stop")]
 
 
+def test_a_stop_overtakes_a_resume_whose_figures_are_being_checked(held):
+    held.command(101, "stop")
+    held.events(102, "change", ids(300, 400))
+    held.command(102, "release", stop_id=1, count=150)
+    held.tick(103)
+    held.run()
+    held.command(104, "resume", stop_id=2, at_most={"withdrawn": 150})
+    held.tick(104)
+    assert not held.commit()
+    held.command(105, "stop")
+    assert held.run().one("refused")["reason"] == "stopped"
+
+
 @pytest.mark.parametrize("chosen", [None, ids(150)])
 def test_a_stop_ends_a_withdrawing_job_between_slices(held, chosen):
     held.command(101, "release", stop_id=1, count=150, ids=chosen)
@@ -132,7 +146,9 @@ def test_a_stop_ends_a_withdrawing_job_between_slices(held, chosen):
     assert 0 < len(gone) < 150
     held.restart()
     held.command(102, "stop")
-    assert held.run().types == ["applied", "stop.opened"]
+    stopped = held.run()
+    assert stopped.types == ["applied", "stop.opened", "result"]
+    assert stopped[-1]["effect"]["withdrawn"] == len(gone)
     held.command(103, "resume", stop_id=2)
     held.tick(103)
     assert gone + held.run().ids("withdrawn") == (gone if chosen else ids(150))
@@ -153,7 +169,7 @@ def test_any_other_job_goes_on_with_its_sends_put_off():
     partition.tick(3)
     sent += partition.commit().ids("created")
     partition.command(4, "stop")
-    assert partition.run().types == ["applied", "stop.opened"]
+    assert partition.run().types == ["applied", "stop.opened", "result"]
     partition.command(5, "resume", stop_id=2)
     partition.tick(5)
     assert sent + partition.run().ids("created") == ids(99)
@@ -165,7 +181,7 @@ def test_every_commit_of_a_large_job_is_bounded(held):
     sizes = []
     while held.task.busy:
         sizes.append(len(held.commit()))
-    assert sum(sizes) == 152
+    assert sum(sizes) == 153
     assert max(sizes) <= 30
 
 

@@ -30,6 +30,9 @@ class CrashingLog(ManualLog):
 
 
 class Outcomes(list):
+    result = None
+    """The last command's `result`, which is left out of the list."""
+
     def of(self, *types):
         return Outcomes(outcome for outcome in self if outcome["type"] in types)
 
@@ -75,6 +78,9 @@ class Rig:
                 if topic is not Topic.REJECTED:
                     self._seqs[topic, outcome["rule"]] += 1
                     assert outcome["seq"] == self._seqs[topic, outcome["rule"]]
+                if outcome["type"] == "result":
+                    outcomes.result = outcome
+                    continue
                 (self.states if topic is Topic.RULE_STATES else outcomes).append(outcome)
         return outcomes
 
@@ -161,6 +167,15 @@ class Rig:
         assert rule.unvouched == sum(r.in_target and r.listed and r.number >= rule.vouched_rows for r in rows.values())
         assert (rule.waiting, rule.withdrawn) == (len(waiting), len(withdrawn))
         assert rule.held == sum(number <= rule.held_through for number in waiting)
+        groups = Counter(
+            (each.cause, each.batch or "", each.first_listing or "")
+            for number, each in waiting.items()
+            if number <= rule.held_through
+        )
+        assert {key[1:]: count for key, count in tables.held_groups.scan("r")} == groups
+        assert sorted(key[2:] for key, _ in tables.largest_groups.scan("r")) == sorted(groups)
+        restorable = Counter(each.stop_id for _, each in tables.withdrawals.scan("r") if each.stop_id)
+        assert Counter({hold.stop_id: hold.restorable for _, hold in tables.holds.scan("r")}) == restorable
         assert rule.spiked == sum(deletion.spike for deletion in waiting.values())
         assert rule.absences == sum(deletion.cause == "absence" for deletion in waiting.values())
         assert rule.respelled == sum(d.cause == "absence" and bool(rows[d.id].twin) for d in waiting.values())

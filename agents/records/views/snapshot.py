@@ -24,7 +24,7 @@ class RuleSnapshot:
         self.txn = Transaction(store)
         self.tables = RecordTables(self.txn)
         rule = self.tables.rules.get((name,))
-        if rule is None:
+        if rule is None or rule.refused_only:
             raise Missing(f"there is no rule {name!r}")
         self.rule = rule
 

@@ -119,6 +119,7 @@ class RuleModel:
         if self._releases.get(stop_id) == len(held):
             self._expect_rule_outcome("applied", action="release")
             self._expect_rule_outcome("stop.ended", stop_id=stop_id, reason="released")
+            self._expect_rule_outcome("result", action="release", effect={"withdrawn": len(held)})
             self._recent = 0
             self._withdrawn |= held.keys()
             for record_id, (_, cause) in held.items():

@@ -193,7 +193,7 @@ class TestDiscard:
     def test_lets_through_what_now_fits(self, held):
         held.change(*ids(12))
         assert [(o["id"], o["stop_id"]) for o in held.command("discard", stop_id=1).of("withdrawn")] == [
-            (record_id, None) for record_id in ids(12, 20)
+            (record_id, 1) for record_id in ids(12, 20)
         ]
 
 

@@ -82,8 +82,8 @@ def test_suspect_marks_are_voided_and_suspect_deletions_kept(listed):
 
 def test_a_newer_repair_replaces_the_open_one(damaged):
     damaged.command("repair", listings=["L2"])
-    damaged.command("repair", batches=["other"])
-    assert damaged.listing(ids(100)).of("repair.finished") == []
+    damaged.command("repair", listings=["L2"], expected_count=101)
+    assert (damaged.rule().repair.number, damaged.rule().repair.expected_count) == (2, 101)
 
 
 def test_nothing_is_purged_while_a_repair_is_open(damaged):

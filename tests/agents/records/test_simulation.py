@@ -24,6 +24,7 @@ class Judge:
         self.unreleased = []
         self.latest = {}
         self.still_to_count = 0
+        self.discarded = None
 
     def see(self, outcomes, command=None):
         for outcome in outcomes:
@@ -44,7 +45,8 @@ class Judge:
             return
         self.target.pop(outcome["id"], None)
         deletion = self.in_hold.pop(outcome["id"], None)
-        if outcome["stop_id"] is not None:
+        assert (outcome["stop_id"] is None) == (outcome["approved_by"] is None)
+        if outcome["stop_id"] not in (None, self.discarded):
             released, deletions = self.counted[outcome["stop_id"]]
             assert released or outcome["id"] in command["ids"]
             assert deletion in deletions or not released
@@ -74,7 +76,9 @@ class Judge:
 
     def stop_ended(self, outcome, command):
         assert self.stops.pop(outcome["kind"])["stop_id"] == outcome["stop_id"]
-        if outcome["reason"] == "released":
+        if outcome["reason"] == "discarded":
+            self.discarded = outcome["stop_id"]
+        if outcome["reason"] == "released" and "ids" not in command:
             self.counted[outcome["stop_id"]][0] = True
             self.unreleased = []
 
@@ -103,7 +107,13 @@ class World:
         return outcomes
 
     def command(self, kind, **fields):
-        return self.send({"type": kind, "actor": "support", **fields})
+        """What its result counts must be what its outcomes show."""
+        outcomes = self.send({"type": kind, "actor": "support", **fields})
+        if outcomes.result is not None:
+            for name in ("withdrawn", "kept"):
+                shown = [each for each in outcomes.of(name) if "retry_of" not in each]
+                assert outcomes.result["effect"].get(name, 0) == len(shown)
+        return outcomes
 
     def some(self, most):
         return self.random.sample(ids(40), self.random.randint(1, most))

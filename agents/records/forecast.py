@@ -1,0 +1,166 @@
+"""What a command would do if it were applied now. The agent checks a sender's figures by it, and previews show it.
+
+It changes nothing, and like a job it keeps its cursor in the `Forecast`, so it can be dropped at any yield.
+"""
+
+from collections.abc import Callable, Iterator
+from copy import deepcopy
+from typing import Any
+
+from ...schemas import commands
+from ..context import Work
+from . import counts, growth, marks, selection
+from .state import Deletion, Forecast, Mark, RecordTables, Rule, Withdrawal
+
+
+def make(tables: RecordTables, rule: Rule, command: commands.Command, now_ms: int, seen: Forecast) -> Work:
+    """The command must be one that the rule would accept."""
+    count = _Count(tables, rule, now_ms, seen)
+    steps = count.steps(command)
+    while seen.step < len(steps):
+        yield from steps[seen.step]() or ()
+        seen.step, seen.after, seen.after_id = seen.step + 1, 0, ""
+
+
+class _Count:
+    def __init__(self, tables: RecordTables, rule: Rule, now_ms: int, seen: Forecast) -> None:
+        self._tables, self._rule, self._now_ms, self._seen = tables, rule, now_ms, seen
+
+    def steps(self, command: commands.Command) -> list[Callable[[], Work | None]]:
+        rule, hold = self._rule, self._rule.stops.get("breaker")
+        match command:
+            case commands.Release(ids=list(ids)) | commands.Keep(ids=list(ids)) | commands.Restore(ids=list(ids)):
+                return [lambda: self._ids(command.type, list(dict.fromkeys(ids)))]
+            case commands.Release(where=commands.Where() as where) | commands.Keep(where=commands.Where() as where):
+                return [lambda: self._selected(command.type, where.as_stored())]
+            case commands.Release():
+                return [self._release]
+            case commands.Keep() if hold and hold.counted:
+                return [lambda: self._add("kept", hold.counted.waiting if hold.counted else 0)]
+            case commands.Discard():
+                return [lambda: self._evaluate(rule)]
+            case commands.Resume() if not hold:
+                return [self._deferred_creates, self._resume]
+            case commands.Restore():
+                return self._restore(command.stop_id, command.batches or [])
+            case commands.Repair():
+                return self._repair(command.listings, command.batches)
+            case commands.RulePut():
+                after = deepcopy(rule)
+                after.policy = rule.policy.patched(command.settings.model_dump(exclude_unset=True))
+                return [lambda: self._purges(after), lambda: self._due_marks(after), lambda: self._put(after)]
+        return []
+
+    def _add(self, name: str, count: int = 1) -> None:
+        if count:
+            self._seen.counts[name] = self._seen.counts.get(name, 0) + count
+
+    def _waiting(self, through: int) -> Iterator[Deletion]:
+        name, seen = self._rule.name, self._seen
+        for (_, seen.after), each in self._tables.waiting.scan(
+            name, after=(name, max(seen.after, self._rule.waiting_after))
+        ):
+            if seen.after > through:
+                return
+            yield each
+
+    def _withdrawals(self) -> Iterator[Withdrawal]:
+        name, seen = self._rule.name, self._seen
+        start = name, max(seen.after, self._rule.purged_through)
+        for (_, seen.after), each in self._tables.withdrawals.scan(name, after=start):
+            yield each
+
+    def _tally(self, name: str, found: Iterator[Any], counts_if: Callable[[Any], object]) -> Work:
+        for each in found:
+            self._add(name, bool(counts_if(each)))
+            yield
+
+    def _marks(self) -> Iterator[Mark]:
+        name, seen = self._rule.name, self._seen
+        for (_, seen.after_id), mark in self._tables.marks.scan(name, after=(name, seen.after_id)):
+            yield mark
+
+    def _ids(self, action: str, ids: list[str]) -> Work:
+        while self._seen.after < len(ids):
+            self._add(selection.effect_on(action, self._tables.rows.get((self._rule.name, ids[self._seen.after]))))
+            self._seen.after += 1
+            self._tables.txn.touched += 1
+            yield
+
+    def _selected(self, action: str, where: dict[str, Any]) -> Work:
+        for deletion in self._waiting(self._rule.held_through):
+            if selection.matches(self._tables, self._rule.name, deletion, where):
+                self._add("kept" if action == "keep" else "blanked" if deletion.fields else "withdrawn")
+            yield
+
+    def _release(self) -> None:
+        after = deepcopy(self._rule)
+        counts.release(after, after.stops["breaker"].counted, self._now_ms)
+        self._evaluate(after)
+        if not self._seen.trips:
+            self._add("unapproved", after.waiting - (after.release.waiting if after.release else 0))
+
+    def _evaluate(self, after: Rule) -> None:
+        """All that waits goes, each when its delay ends, or else none of it does."""
+        self._seen.trips = counts.excess(after, self._now_ms) is not None
+        if not self._seen.trips:
+            self._add("withdrawn", after.waiting - after.blankings)
+            self._add("blanked", after.blankings)
+
+    def _deferred_creates(self) -> Work:
+        name, seen = self._rule.name, self._seen
+        start = name, max(seen.after, self._rule.flushed_through)
+        for (_, seen.after), deferred in self._tables.deferred.scan(name, after=start) if self._rule.waiting else ():
+            seen.creates += deferred.outcome is None and not self._tables.rows[name, deferred.id].in_target
+            yield
+
+    def _resume(self) -> None:
+        after = deepcopy(self._rule)
+        after.known += self._seen.creates
+        if 0 < after.doubles_at <= after.known:
+            growth.begin_burst(after, self._now_ms)
+        self._evaluate(after)
+
+    def _restore(self, stop_id: int | None, batches: list[str]) -> list[Callable[[], Work | None]]:
+        through = selection.still_approved(self._rule, stop_id)
+        return [
+            lambda: self._tally("kept", self._waiting(through), lambda each: stop_id or each.batch in batches),
+            lambda: self._tally("restored", self._withdrawals(), lambda each: selection.undoes(each, stop_id, batches)),
+        ]
+
+    def _repair(self, listings: list[str], batches: list[str]) -> list[Callable[[], Work | None]]:
+        waiting, gone = self._waiting(self._rule.deletions), self._withdrawals()
+        return [
+            lambda: self._tally("voided", self._marks(), lambda mark: selection.rests_on(mark, listings)),
+            lambda: self._tally("kept", waiting, lambda each: selection.cites(each, listings, batches)),
+            lambda: self._tally("candidates", gone, lambda each: selection.is_suspect(each, listings, batches)),
+        ]
+
+    def _purges(self, after: Rule) -> Work:
+        retention_ms = after.policy.retention_ms
+        for withdrawal in self._withdrawals() if retention_ms < self._rule.policy.retention_ms else ():
+            if withdrawal.purge_due_ms(retention_ms) > self._now_ms:
+                return
+            self._add("purged")
+            yield
+
+    def _due_marks(self, after: Rule) -> Work:
+        """Marks that the new settings turn into deletions at once."""
+        old, new, now_ms, seen = self._rule.policy, after.policy, self._now_ms, self._seen
+        for mark in self._marks() if marks.settings(old) != marks.settings(new) else ():
+            if marks.is_due(new, mark, now_ms) and not marks.is_due(old, mark, now_ms):
+                seen.due_marks += 1
+                seen.due_spiked += mark.spike
+            yield
+
+    def _put(self, after: Rule) -> None:
+        rule, seen = self._rule, self._seen
+        if after.policy.delete_policy == "ignore" and rule.policy.delete_policy != "ignore":
+            self._add("kept", rule.waiting)
+            self._add("voided", rule.marked)
+            return
+        if "clear_burst" not in rule.stops:
+            after.waiting, after.spiked = after.waiting + seen.due_marks, after.spiked + seen.due_spiked
+        sooner = after.policy.deletion_delay_ms < rule.policy.deletion_delay_ms or after.waiting > rule.waiting
+        if "breaker" not in rule.stops and (sooner or counts.excess(rule, self._now_ms)):
+            self._evaluate(after)
