@@ -10,6 +10,7 @@ import msgspec
 from ..schemas.codec import AnyCommand
 from ..schemas.fast_decoder import FastEvent
 from ..schemas.jsontext import dumps
+from ..schemas.limits import MAX_AHEAD_MS
 from ..schemas.settings import SettingsPatch
 from ..schemas.times import format_time
 from ..schemas.topics import Topic
@@ -58,6 +59,14 @@ class Context:
             self.now = self.header.clock_ms = time_ms
             self.at = format_time(time_ms)
 
+    def is_ahead_of(self, time_ms: int) -> bool:
+        """Whether the clock has jumped ahead, if `time_ms` is the present."""
+        return self.now > time_ms + MAX_AHEAD_MS
+
+    def set_clock_back(self, time_ms: int) -> None:
+        self.now, self.header.resumed_ms = 0, min(self.header.resumed_ms, time_ms)
+        self.move_clock(time_ms)
+
     def outbox_may_cancel(self, due_ms: int) -> bool:
         """Whether the outbox may still hold an event from before `due_ms`. If so, no timer of that time fires yet."""
         wait = self.header.outbox
@@ -102,6 +111,9 @@ class Agent(Protocol):
 
     def work(self, job: Any) -> bool:
         """Advance a job by at least one row, and stop when the commit is full. True once it is done."""
+
+    def alert_clock_ahead(self, true_ms: int) -> None:
+        """The clock is far ahead of the log's time, so no timer will fire."""
 
     def needs_configuring(self, name: str, settings: SettingsPatch) -> bool:
         return False

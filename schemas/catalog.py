@@ -24,6 +24,8 @@ class Tick(Model):
     """The commands before this offset take effect now."""
     late: bool = False
     """No worker was running when the timers fell due, so `withdraw_rate` does not make up for that time."""
+    clock_ahead: bool = False
+    """The worker finds the partition's clock far ahead of its own. If the log agrees, every rule is alerted."""
     waiting: bool = False
     """On `notices`: something is due, and waits until a relay has published what the outbox now holds."""
     relayed: Time | None = None

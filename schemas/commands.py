@@ -192,6 +192,12 @@ class ResetVersions(Command):
     type: Literal["reset_versions"] = "reset_versions"
 
 
+class ResetClock(Command):
+    """Sets a clock that has jumped ahead back to the present, for every rule of this rule's partition."""
+
+    type: Literal["reset_clock"] = "reset_clock"
+
+
 COMMANDS = (
     RulePut,
     Release,
@@ -206,4 +212,5 @@ COMMANDS = (
     Verify,
     Rebuild,
     ResetVersions,
+    ResetClock,
 )

@@ -19,6 +19,7 @@ AlertKind = Literal[
     "not_converging",
     "truncate_partial",
     "target_shrunk",
+    "clock_ahead",
     ListingAlertKind,
     DeliveryAlertKind,
 ]
@@ -33,6 +34,7 @@ RefusalReason = Literal[
     "survivor_leaving",
     "no_table",
     "no_rule",
+    "clock_is_right",
     "exceeds_at_most",
     "release_under_way",
 ]

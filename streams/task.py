@@ -66,6 +66,7 @@ class Task:
         self._agent = agent = _AGENTS[side](context)
         self._key_of = attrgetter(agent.key_field)
         self._own_keys: set[str] = set()
+        self._has_doubted_clock = False
         self._unconfigured = deque(
             (key, settings)
             for key, settings in sorted((configured or {}).items())
@@ -105,6 +106,9 @@ class Task:
 
     def wanted_tick(self, wall_ms: int, *, real_time: bool = False) -> bytes | None:
         """The tick that the task's owner should append to its input, if something is waiting for one."""
+        if real_time and not self._has_doubted_clock and self._context.is_ahead_of(wall_ms):
+            self._has_doubted_clock = True
+            return encode(Tick(clock_ahead=True))
         if self.waits_for_outbox:
             return encode(Tick(waiting=True)) if self._is_due(max(wall_ms, self.clock_ms)) else None
         fields: dict[str, Any] = {"late": True} if real_time and self._is_due(wall_ms - _LATE_MS) else {}
@@ -181,6 +185,11 @@ class Task:
                 self._reject(message, error)
                 return True
             if isinstance(event, Tick):
+                if event.clock_ahead and context.is_ahead_of(time_ms):
+                    if not self._catch_up(0):
+                        return False
+                    self._agent.alert_clock_ahead(time_ms)
+                    return True
                 if event.late:
                     context.header.resumed_ms = time_ms
                 if self.side is Side.NOTICES:

@@ -198,3 +198,11 @@ def repair(api: Api, rule: str, **fields: Any) -> Answer:
 def reset_versions(api: Api, rule: str, **fields: Any) -> Answer:
     """Apply the next listing even where its versions are lower, as after the source was restored from a backup."""
     return api.command(rule, "reset_versions", **fields)
+
+
+@rule.command("reset-clock")
+@click.argument("rule")
+@audited_command
+def reset_clock(api: Api, rule: str, **fields: Any) -> Answer:
+    """Set a clock that has jumped ahead back to the present, for all the rules that share it."""
+    return api.command(rule, "reset_clock", **fields)

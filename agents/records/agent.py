@@ -17,6 +17,7 @@ from . import (
     age,
     answers,
     breaker,
+    clock,
     counts,
     delivery,
     duplicates,
@@ -122,6 +123,8 @@ _JOBS: dict[type[jobs.RuleJob], Callable[[RuleContext, Any], Work]] = {
     jobs.Examine: repair.examine,
     jobs.RestoreIds: _for_each_id("restore", withdrawals.restore),
     jobs.RestoreMatching: repair.restore_matching,
+    jobs.AlertClock: clock.alert,
+    jobs.ResetClock: clock.reset,
     jobs.Reindex: duplicates.reindex,
     jobs.Resample: sample.resample,
 }
@@ -180,6 +183,10 @@ class RecordsAgent(Agent):
         if acted and isinstance(command, Resume):
             self._publish_state_early()
         return acted
+
+    def alert_clock_ahead(self, true_ms: int) -> None:
+        if name := next((name for (name,), rule in self._ctx.rules.scan() if not rule.refused_only), None):
+            self._ctx.start(jobs.AlertClock(name, true_ms))
 
     def needs_configuring(self, name: str, settings: SettingsPatch) -> bool:
         rule = self._ctx.rules.get((name,))

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...schemas.codec import AnyCommand, MalformedCommand, decode, encode
-from ...schemas.commands import Command, Merge, ResetVersions, Resume, RulePut, Stop, Verify
+from ...schemas.commands import Command, Merge, ResetClock, ResetVersions, Resume, RulePut, Stop, Verify
 from ...schemas.times import format_time
 from ...schemas.topics import Topic
 from ..context import Work
@@ -108,10 +108,10 @@ def _overtake_resume(ctx: RuleContext) -> None:
 def _reaches_records(ctx: RuleContext, command: Command) -> bool:
     if isinstance(command, RulePut):
         return bool(ctx.rule.waiting or ctx.rule.marked or ctx.rule.withdrawn)
-    return not isinstance(command, Stop | Verify | Merge | ResetVersions)
+    return not isinstance(command, Stop | Verify | Merge | ResetClock | ResetVersions)
 
 
 def _emit(ctx: RuleContext, fields: dict[str, Any], issued_ms: int) -> None:
     # A `stop` does not move the clock, which may be days behind on a quiet partition.
-    at = format_time(max(ctx.now, issued_ms)) if fields["action"] == "stop" else ctx.task.at
-    ctx.emit_rule_outcome("refused" if "reason" in fields else "applied", at=at, **fields)
+    at_ms = {"stop": max(ctx.now, issued_ms), "reset_clock": issued_ms}.get(fields["action"], ctx.now)
+    ctx.emit_rule_outcome("refused" if "reason" in fields else "applied", at=format_time(at_ms), **fields)

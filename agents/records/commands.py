@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from ...schemas import commands
 from ...schemas.fields import explain
 from ...schemas.rule_outcomes import RefusalReason, StopKind
-from . import age, breaker, delivery, holds, jobs, marks, merges, receipts, repair, selection, stops, versions
+from . import age, breaker, clock, delivery, holds, jobs, marks, merges, receipts, repair, selection, stops, versions
 from .policy import Policy
 from .rule_context import DELAY_TIMER, RuleContext
 from .state import Forecast, Releasing
@@ -16,6 +16,7 @@ from .state import Forecast, Releasing
 Action = Callable[[], object]
 
 _DETAIL_ITEMS = 20
+_NEED_A_RULE = (commands.Keep, commands.Retry, commands.Restore, commands.ResetClock)
 
 
 class Refusal(Exception):
@@ -26,7 +27,7 @@ class Refusal(Exception):
 
 def validate(ctx: RuleContext, command: commands.Command, issued_ms: int) -> Action:
     """Returns the function that carries the command out, or raises `Refusal`."""
-    if ctx.rule.refused_only and isinstance(command, commands.Keep | commands.Retry | commands.Restore):
+    if ctx.rule.refused_only and isinstance(command, _NEED_A_RULE):
         raise Refusal("no_rule", f"there is no rule {ctx.name!r}")
     match command:
         case commands.RulePut():
@@ -64,6 +65,10 @@ def validate(ctx: RuleContext, command: commands.Command, issued_ms: int) -> Act
             if not ctx.rule.listings:
                 raise Refusal("no_listings", "this rule has never had a listing to take versions from")
             return lambda: versions.reset(ctx)
+        case commands.ResetClock():
+            if not ctx.task.is_ahead_of(issued_ms):
+                raise Refusal("clock_is_right", "the rule's clock is not more than an hour ahead of the log's")
+            return lambda: clock.begin_reset(ctx, issued_ms)
         case commands.Merge():
             return _merge(ctx, command)
     raise TypeError(command)

@@ -204,3 +204,17 @@ class Reindex(ById, tag="reindex"):
 
 class Resample(ById, tag="resample"):
     bits: int
+
+
+class AlertClock(ById, tag="alert-clock"):
+    """Goes through every rule of the partition."""
+
+    true_ms: int
+
+
+class ResetClock(RuleJob, tag="reset-clock"):
+    """Goes through every rule of the partition."""
+
+    ahead_ms: int
+    table: int = 0
+    after: list[str | int] = []

@@ -1,6 +1,7 @@
 """Findings, stops and alerts in plain sentences, for alerts, the panel and the CLI. All of it is unescaped text."""
 
 from datetime import timedelta
+from shlex import quote
 from typing import Final, NamedTuple
 
 from ...schemas.rule_outcomes import (
@@ -81,6 +82,13 @@ def _excess(finding: Finding) -> str:
     if finding.allowance:
         terms.append(f"plus {finding.allowance:,} already released")
     return f"{waiting}, more than the {finding.threshold:,} allowed ({', '.join(terms)})."
+
+
+def clock_sentences(rule: str, ahead: timedelta) -> str:
+    return (
+        f"The rule's clock is {span(ahead)} ahead, so no delay or grace ends and no record is withdrawn. "
+        f"If the date is right now, `holdback rule reset-clock {quote(rule)}` sets it back."
+    )
 
 
 def word_outcome(outcome: Reportable) -> Wording:
@@ -166,6 +174,8 @@ def _alert(alert: Alert) -> tuple[str, str]:
                 f"The table has {counted(alert.count, 'row')} missing or wrong. "
                 "`holdback target rebuild` puts it right from the ledger.",
             )
+        case "clock_ahead":
+            return "its clock has jumped ahead", clock_sentences(alert.rule, timedelta(seconds=alert.count))
         case "target_shrunk":
             return (
                 "the target has lost half its records",

@@ -306,6 +306,18 @@ channels:
           - required: [type]
             properties:
               type: {const: reset_versions}
+      reset_clock:
+        name: reset_clock
+        summary: Sets a clock that has jumped ahead back to the present, for every rule of this rule's partition.
+        bindings:
+          kafka:
+            key: {type: string, description: The rule.}
+        payload:
+          allOf:
+          - {$ref: '#/components/schemas/ResetClock'}
+          - required: [type]
+            properties:
+              type: {const: reset_clock}
   notices:
     address: '{prefix}.notices'
     description: Notifications, cancellations and reads, and senders' claims and results.
@@ -1096,8 +1108,8 @@ components:
         rule: {type: string}
         type: {const: alert, type: string}
         kind:
-          enum: [mark_spike, mark_stale, clear_burst, not_converging, truncate_partial, target_shrunk, export_stale, ids_respelled,
-            fields_missing, listed_but_withdrawn, target_down, target_differs, records_refused, source_failing]
+          enum: [mark_spike, mark_stale, clear_burst, not_converging, truncate_partial, target_shrunk, clock_ahead, export_stale,
+            ids_respelled, fields_missing, listed_but_withdrawn, target_down, target_differs, records_refused, source_failing]
           type: string
         count: {type: integer}
         limit:
@@ -2455,7 +2467,7 @@ components:
         type: {const: refused, type: string}
         reason:
           enum: [invalid, stale_stop, count_mismatch, stopped, no_listings, no_natural_key, survivor_leaving, no_table, no_rule,
-            exceeds_at_most, release_under_way]
+            clock_is_right, exceeds_at_most, release_under_way]
           type: string
         message: {type: string}
       required: [at, seq, rule, command_id, action, actor, note, issued_at, type, reason, message]
@@ -2636,6 +2648,34 @@ components:
         expected_count: {type: integer}
       required: [at, seq, rule, type, listing, count, expected_count]
       title: RepairWaiting
+      type: object
+    ResetClock:
+      additionalProperties: false
+      description: Sets a clock that has jumped ahead back to the present, for every rule of this rule's partition.
+      properties:
+        type: {const: reset_clock, default: reset_clock, type: string}
+        rule: {maxLength: 512, minLength: 1, type: string}
+        actor: {maxLength: 512, minLength: 1, type: string}
+        note:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        command_id:
+          anyOf:
+          - {maxLength: 512, minLength: 1, type: string}
+          - {type: integer}
+          - {type: 'null'}
+          default: null
+          description: Repeated in the answer. The same id acts once.
+        at_most:
+          anyOf:
+          - {$ref: '#/components/schemas/AtMost'}
+          - {type: 'null'}
+          default: null
+          description: The figures that the sender saw. The command is refused if it would now destroy more.
+      required: [rule, actor]
+      title: ResetClock
       type: object
     ResetVersions:
       additionalProperties: false
@@ -3234,6 +3274,8 @@ components:
           description: The commands before this offset take effect now.
         late: {default: false, description: 'No worker was running when the timers fell due, so `withdraw_rate` does not make
             up for that time.', type: boolean}
+        clock_ahead: {default: false, description: 'The worker finds the partition''s clock far ahead of its own. If the log
+            agrees, every rule is alerted.', type: boolean}
         waiting: {default: false, description: 'On `notices`: something is due, and waits until a relay has published what
             the outbox now holds.', type: boolean}
         relayed:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from ...schemas.limits import MAX_AHEAD_MS
 from ...schemas.topics import Topic
 from ...tables.errors import StateError
 from ...tables.header import decode_versioned
@@ -51,7 +52,7 @@ class Log:
             self.store.close()
             raise
         self.spans = {tp: layout.unpack_span(row) if row else Span() for tp, row in zip(tps, stored, strict=True)}
-        self.clock_ms = max(span.time_ms for span in self.spans.values())
+        self.clock_ms = max(_unless_far_ahead(span.time_ms) for span in self.spans.values())
         """The last append time. One clock for all topics keeps a command behind the events that preceded it."""
         self.failure: StateError | None = None
         """Why a write failed. The spans in memory may then be wrong, so no other write is tried."""
@@ -61,7 +62,7 @@ class Log:
     def commit(self, appends: Appends, writes: Sequence[Write] = ()) -> None:
         with self.store.lock:
             self._check_open()
-            time_ms = max(wall_ms(), self.clock_ms)
+            time_ms = max(wall_ms(), _unless_far_ahead(self.clock_ms))
             rows = list(writes)
             spans = {}
             for tp, messages in appends.items():
@@ -113,15 +114,28 @@ class Log:
         with self.store.lock:
             span = self.spans[tp]
             first, expired = span.first, []
+            dated_from = dated_ms = 0
             for key, row in self._scan(tp, first, min(span.end, before_offset), _SCAN_CHUNKS):
                 chunk = layout.unpack_chunk(row)
-                if chunk.time_ms >= before_ms:
+                if chunk.time_ms > span.time_ms and chunk.first >= dated_from:
+                    dated_from, dated_ms = self._next_dated_rightly(tp, chunk.first)
+                if (dated_ms if chunk.first < dated_from else chunk.time_ms) >= before_ms:
                     break
                 first = chunk.first + len(chunk.messages)
                 expired.append((key, None))
             if expired:
                 self._write([*expired], {tp: Span(first, span.end, span.time_ms)})
             return bool(expired)
+
+    def _next_dated_rightly(self, tp: TopicPartition, offset: int) -> tuple[int, int]:
+        """The offset and time of the next chunk that is not dated in the future. Those before it are as old as it."""
+        span = self.spans[tp]
+        while True:
+            for _, row in self._scan(tp, offset, span.end, _SCAN_CHUNKS):
+                chunk = layout.unpack_chunk(row)
+                if chunk.time_ms <= span.time_ms:
+                    return chunk.first, chunk.time_ms
+                offset = chunk.first + len(chunk.messages)
 
     def group_position(self, tp: TopicPartition, group: str) -> int | None:
         with self.store.lock:
@@ -220,3 +234,8 @@ def _rows(tp: TopicPartition, appended: Chunk) -> Iterator[Write]:
             chunk = Chunk(appended.first + start, appended.time_ms, messages[start:end])
             yield layout.chunk_key(tp, appended.first + end - 1), layout.pack(chunk)
             start, size = end, 0
+
+
+def _unless_far_ahead(time_ms: int) -> int:
+    """Time in the log goes back only when the machine's clock had been badly wrong."""
+    return time_ms if time_ms <= wall_ms() + MAX_AHEAD_MS else 0

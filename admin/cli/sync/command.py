@@ -37,6 +37,7 @@ _STEP_TITLES = {
     "resume": "Resume the rule",
     "rebuild": "Put the table right",
     "reset_versions": "Accept the lower versions",
+    "reset_clock": "Set the clock back",
     "retry": "Try the records again",
 }
 

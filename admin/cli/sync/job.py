@@ -12,6 +12,7 @@ from ....agents.records.rule_context import DELAY_TIMER
 from ....agents.records.state import Rule
 from ....agents.records.views.delivery import stored_rule
 from ....agents.records.views.snapshot import RuleSnapshot
+from ....connectors.alerts.wording import clock_sentences
 from ....connectors.runtime.context import open_context
 from ....connectors.runtime.errors import ConnectorError
 from ....connectors.runtime.foreground import run_sink, unread
@@ -25,7 +26,9 @@ from ....connectors.targets.target import Target, rebuild_command
 from ....connectors.text import counted
 from ....schemas.commands import Retry, RulePut
 from ....schemas.jsontext import loads
+from ....schemas.limits import MAX_AHEAD_MS
 from ....schemas.settings import SettingsPatch
+from ....schemas.times import to_ms
 from ....schemas.topics import Side, Topic, partition_for
 from ....streams.clock import wall_ms
 from ....streams.embedded.runtime import EmbeddedRuntime
@@ -213,7 +216,11 @@ class Sync:
         )
         report.counts, report.stops = view.counts, view.stops
         report.target, report.release = view.target, view.release
-        report.note(view.warnings)
+        if (ahead_ms := to_ms(view.at) - wall_ms()) > MAX_AHEAD_MS:
+            report.clock_is_ahead = True
+            report.problems.append(clock_sentences(self._rule, timedelta(milliseconds=ahead_ms)))
+        # Every export looks old by such a clock.
+        report.note([each for each in view.warnings if not (report.clock_is_ahead and each.kind.startswith("export_"))])
         if report.comparison and (unknown := report.comparison.counts.get("unknown")):
             ids = ", ".join(report.comparison.samples.get("unknown", ()))
             report.warnings.append(

@@ -18,7 +18,7 @@ from ....schemas.rule_outcomes import (
     TargetStatus,
 )
 
-STANDING_ALERTS: Final = (*get_args(DeliveryAlertKind), *get_args(ListingAlertKind))
+STANDING_ALERTS: Final = (*get_args(DeliveryAlertKind), *get_args(ListingAlertKind), "clock_ahead")
 """The report says how the cause of such an alert stands now, since it may have been put right."""
 
 
@@ -62,6 +62,7 @@ class Report:
     stops: list[OpenStop] = field(default_factory=list)
     target: TargetStatus | None = None
     release: ReleaseProgress | None = None
+    clock_is_ahead: bool = False
     spike_stands: bool = False
     """Some record is still marked from a spike, be that this run's or an earlier one's."""
     listing_warnings: list[ListingWarning] = field(default_factory=list)

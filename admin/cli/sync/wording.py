@@ -85,6 +85,8 @@ def next_steps(report: Report) -> dict[str, list[Any]]:
             steps["resume"] = ["rule", "resume", *which]
     if any(each.kind in ("listed_but_withdrawn", "versions_lower") for each in report.listing_warnings):
         steps["reset_versions"] = ["rule", "reset-versions", report.rule]
+    if report.clock_is_ahead:
+        steps["reset_clock"] = ["rule", "reset-clock", report.rule]
     if report.failures:
         steps["retry"] = ["record", "retry", report.rule]
     if report.comparison and report.comparison.faults:

@@ -71,7 +71,12 @@ def test_every_kind_of_outcome_has_words_of_its_own():
     assert all(headline.startswith("books: ") and text.endswith(".") for headline, text in wordings)
     for alert in alerts:
         # A failing source's count is in minutes, and an export's age in seconds.
-        count = {"source_failing": "20 hours", "export_stale": "20 minutes", "fields_missing": "1,198 more"}
+        count = {
+            "source_failing": "20 hours",
+            "export_stale": "20 minutes",
+            "clock_ahead": "20 minutes",
+            "fields_missing": "1,198 more",
+        }
         assert count.get(alert.kind, "1,200") in word_outcome(alert).text
     assert word_outcome(ended[0]) == (
         "books: hold 3 has ended",

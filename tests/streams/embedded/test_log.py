@@ -1,10 +1,12 @@
 import random
+import time
 from contextlib import closing
 
 import pytest
 
 from holdback.schemas.topics import Side, Topic
 from holdback.streams.bus import DeliveryError, PositionLost
+from holdback.streams.clock import wall_ms
 from holdback.streams.embedded import layout
 from holdback.streams.embedded import log as log_module
 from holdback.streams.embedded.bus import EmbeddedBus
@@ -76,6 +78,18 @@ def test_a_reader_that_retention_has_passed_is_told(log):
     assert [message.value for message in bus.read(Topic.RECORDS).poll(0)] == [b"new", b"new"]
     with pytest.raises(PositionLost, match="holds offsets 2 to 4, and a reader asked for 0"):
         behind.poll(0)
+
+
+def test_what_a_wrong_clock_dated_does_not_hold_back_time_or_retention(log, monkeypatch):
+    now_ms = wall_ms()
+    for offset_ms in [10**10] * 40 + [1000, 0, 5000]:
+        monkeypatch.setattr(time, "time_ns", lambda at_ms=now_ms + offset_ms: at_ms * 10**6)
+        log.commit({PLACE: [(None, b"")]})
+    assert [message.time_ms - now_ms for message in log.read(PLACE, 40, 9, 999)] == [1000, 1000, 5000]
+    assert not log.expire(PLACE, before_ms=now_ms + 1000, before_offset=99)
+    while log.expire(PLACE, before_ms=now_ms + 1001, before_offset=99):
+        pass
+    assert log.spans[PLACE].first == 42
 
 
 def test_a_busy_partition_starves_no_other(log):

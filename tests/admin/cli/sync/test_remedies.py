@@ -87,3 +87,17 @@ def test_adoption_that_was_turned_on_too_late(cron):
     assert report["code"] == 1
     carry_out(cron, report)
     assert_it_follows(cron, ALL)
+
+
+@pytest.mark.parametrize("exported_meanwhile", [False, True])
+def test_one_run_with_the_clock_a_year_ahead(cron, exported_meanwhile):
+    cron.day(ALL)
+    cron.pass_days(365)
+    cron.day(ALL) if exported_meanwhile else cron.sync()
+    cron.pass_days(-365)
+    report = cron.day(ALL[3:])
+    assert (report["code"], "days ahead, so no delay or grace ends" in report["problems"][0]) == (1, True)
+    assert cron.cli(*shlex.split(report["commands"]["reset_clock"])[1:]).exit_code == 0
+    assert cron.day(ALL[3:])["code"] == 0
+    assert cron.database.live() == set(ALL)
+    assert_it_follows(cron, ALL[3:])
