@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from ..schemas.catalog import Event, Tick, route
-from ..schemas.codec import decode, encode
+from ..schemas.codec import decode, encode, refuse_distant_send
 from ..schemas.notice_events import Cancellation, Notification
 from ..schemas.rejections import InputError
 from ..schemas.topics import Topic
@@ -29,7 +29,9 @@ def prepare(event: Sendable) -> Admitted:
         event = event.model_copy(update={"occurred_at": now})
     elif isinstance(event, Mapping) and event.get("type") in ("notification", "cancellation"):
         event = {**event, "occurred_at": event.get("occurred_at") or now}
-    return _validate(encode(event), None, "; a worker appends its own")
+    admitted = _validate(encode(event), None, "; a worker appends its own")
+    refuse_distant_send(admitted.event, wall_ms())
+    return admitted
 
 
 def admit(value: bytes, where: str) -> Admitted:

@@ -10,6 +10,7 @@ from .schemas.notice_outcomes import DeliveryUpdate as DeliveryUpdate
 from .schemas.notice_outcomes import NoticeIgnored as NoticeIgnored
 from .schemas.notice_outcomes import NoticeUpdate as NoticeUpdate
 from .schemas.notice_outcomes import RecallUpdate as RecallUpdate
+from .schemas.notice_outcomes import RecipientsCancelled as RecipientsCancelled
 from .schemas.notice_outcomes import Redacted as Redacted
 from .schemas.notice_outcomes import Settled as Settled
 from .schemas.notice_outcomes import Superseded as Superseded

@@ -11,7 +11,7 @@ from .catalog import MODELS, Event, Tick, route
 from .commands import Command
 from .fields import Model, explain
 from .jsontext import deeper_than, dumps, loads_outcome
-from .limits import MAX_AHEAD_MS, MAX_DEPTH, MAX_EVENT_BYTES, MAX_NAME_BYTES, MAX_PAGE_ENTRIES
+from .limits import MAX_AHEAD_MS, MAX_DEPTH, MAX_EVENT_BYTES, MAX_NAME_BYTES, MAX_PAGE_ENTRIES, MAX_SEND_AT_MS
 from .notice_events import Cancellation, Notification
 from .record_events import ListingStart
 from .rejections import InputError, Reason
@@ -174,7 +174,13 @@ def _short_text(value: object) -> str | None:
     return str(value)[:MAX_NAME_BYTES] if type(value) in (str, int) else None
 
 
+def refuse_distant_send(event: Model, now_ms: int) -> None:
+    if isinstance(event, Notification) and event.send_at is not None and to_ms(event.send_at) > now_ms + MAX_SEND_AT_MS:
+        raise InputError("invalid", f"send_at: is more than a year ahead of the clock, {format_time(now_ms)}")
+
+
 def _refuse_future(event: Model, now_ms: int) -> None:
+    refuse_distant_send(event, now_ms)
     if isinstance(event, ListingStart):
         field, stated = "as_of", event.as_of
     elif isinstance(event, Notification | Cancellation):

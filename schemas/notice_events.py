@@ -29,9 +29,16 @@ class Recipient(Model):
     """An address for each channel."""
 
 
+def recipient_id(recipient: str | Recipient) -> str:
+    return recipient if isinstance(recipient, str) else recipient.id
+
+
 def _recipient(value: object, _either: object) -> str | Recipient:
     """Left to the union, one mistake would be reported twice, under the names of its members."""
     return Recipient.model_validate(value) if isinstance(value, dict | Recipient) else read_id(value)
+
+
+Recipients = Annotated[list[Annotated[Id | Recipient, WrapValidator(_recipient)]], Field(max_length=MAX_RECIPIENTS)]
 
 
 class Notification(NoticeEvent):
@@ -40,7 +47,7 @@ class Notification(NoticeEvent):
     type: Literal["notification"] = "notification"
     request_id: Id
     definition: Name
-    recipients: list[Annotated[Id | Recipient, WrapValidator(_recipient)]] = Field(max_length=MAX_RECIPIENTS)
+    recipients: Recipients
     title: str
     body: str | None = None
     data: Data | None = None
@@ -49,8 +56,13 @@ class Notification(NoticeEvent):
     fold_key: Id | None = None
     occurred_at: Time | None = None
     delay: Duration = timedelta(0)
+    send_at: Time | None = None
+    """In place of `delay`, and up to a year ahead. A time that has passed means now."""
     send_after: Duration = timedelta(0)
-    ttl: Duration = timedelta(days=30)
+    ttl: Duration | None = None
+    """Counted from acceptance, or from `send_at`. Without it, the request lasts until 30 days after all its waits."""
+    unless_read: bool = False
+    """Deliveries that still wait are cancelled once the notice is read."""
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
@@ -58,8 +70,10 @@ class Notification(NoticeEvent):
         data_bytes = 0 if self.data is None else len(as_raw(self.data))
         if len(self.title.encode()) + len((self.body or "").encode()) + data_bytes > MAX_WORDING_BYTES:
             raise too_large(f"title, body and data: together longer than {MAX_WORDING_BYTES} bytes")
-        if self.ttl > timedelta(days=365):
+        if self.ttl is not None and self.ttl > timedelta(days=365):
             raise ValueError("ttl: must be at most 365d")
+        if self.send_at is not None and self.delay:
+            raise ValueError("send_at: stands in place of delay, so give only one of them")
         if self.supersede_key is not None and self.occurred_at is None:
             raise ValueError("occurred_at: is required with supersede_key")
         return self
@@ -73,9 +87,13 @@ class Cancellation(NoticeEvent):
     supersede_key: Id | None = None
     occurred_at: Time | None = None
     note: Note | None = None
+    recipients: Recipients | None = None
+    """Takes it back from these alone. The request stays open for the others."""
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
+        if self.recipients == []:
+            raise ValueError("recipients: must name someone; leave it out to cancel for everyone")
         if (self.request_id is None) == (self.supersede_key is None):
             raise ValueError("needs exactly one of request_id and supersede_key")
         if self.supersede_key is not None and self.occurred_at is None:

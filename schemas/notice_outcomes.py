@@ -33,6 +33,18 @@ class Cancelled(TenantOutcome):
     """How many recipients had been shown it."""
 
 
+class RecipientsCancelled(TenantOutcome):
+    """A request was taken back from some of its recipients. It stays open."""
+
+    type: Literal["recipients.cancelled"]
+    request_id: str
+    reason: Literal["cancellation", "tombstone"]
+    count: int
+    """From how many, not counting those that it had been taken back from before."""
+    told: int
+    """How many of those had been shown it."""
+
+
 class Superseded(TenantOutcome):
     """A request was replaced by one that occurred later."""
 
@@ -103,7 +115,10 @@ class DeliveryUpdate(DeliveryOutcome):
     sender: str | None = None
     """On `delivery.refused`: whose claim it was."""
     reason: str | None = None
-    """On `delivery.refused`: the delivery's state, or `expired`, `late` or `unknown`."""
+    """On `delivery.refused`: the delivery's state, or `expired`, `late` or `unknown`.
+
+    On `delivery.cancelled`: `read`, if it was because of `unless_read`.
+    """
     error: str | None = None
     """On `delivery.failed`: why the last attempt failed."""
     maybe_sent: bool = False
@@ -152,6 +167,7 @@ NOTICE_OUTCOMES = (
     Accepted,
     Redacted,
     Cancelled,
+    RecipientsCancelled,
     Superseded,
     Settled,
     Tombstoned,

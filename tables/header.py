@@ -48,6 +48,8 @@ class Header(msgspec.Struct):
     """The time of the last tick that was `late`."""
     outbox: OutboxWait | None = None
     """Only for a notices task, and only if there is an outbox."""
+    mentions_since_ms: int | None = None
+    """The clock when a version that records whom each request names first opened the store. 0 if it made it."""
 
 
 class _Versioned(msgspec.Struct):
@@ -68,7 +70,7 @@ def decode_versioned(value: bytes, kind: type[T], newest: int, *, whole: str, pa
 
 def read_header(store: Store) -> Header:
     if (value := store.get(HEADER_KEY)) is None:
-        return Header()
+        return Header(mentions_since_ms=0)
     return decode_versioned(value, Header, FORMAT, whole="this state", part="the state's header")
 
 

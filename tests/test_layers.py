@@ -24,7 +24,7 @@ PURE |= {
     "math",
     "zlib",
 }
-PURE |= {"contextlib", "decimal", "html", "unicodedata"}
+PURE |= {"contextlib", "decimal", "heapq", "html", "operator", "unicodedata"}
 
 
 def imports(layer):

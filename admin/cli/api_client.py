@@ -33,8 +33,8 @@ class Api:
     def get(self, *parts: str | int, **params: Any) -> Answer:
         return self._read(self._request("GET", parts, params))
 
-    def post(self, *parts: str | int) -> Answer:
-        return self._read(self._request("POST", parts, {}))
+    def post(self, *parts: str | int, **fields: Any) -> Answer:
+        return self._read(self._request("POST", parts, {}, dumps(fields) if fields else None))
 
     def pages(self, field: str, *parts: str | int, limit: int, cursor: str | int | None, **params: Any) -> Answer:
         """One answer with up to `limit` of `field`, however many requests a search takes to find them."""

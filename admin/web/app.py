@@ -1,7 +1,7 @@
 """The worker's web application."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from importlib.metadata import version
 
 from fastapi import FastAPI
@@ -22,12 +22,13 @@ def create_app(
     stopping: threading.Event,
     metrics: Callable[[], bytes],
     outbox: OutboxConfig | None = None,
+    senders: Collection[str] | None = None,
 ) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from other sites.
     app = FastAPI(title="Holdback", version=version("holdback"), docs_url=None, redoc_url=None)
     app.include_router(health.routes(runtime, stopping, metrics))
     app.include_router(events.routes(runtime.bus))
     app.include_router(topics.routes(runtime.bus, stopping))
-    api.install(app, runtime, Client(runtime.bus), access, states, outbox)
+    api.install(app, runtime, Client(runtime.bus), access, states, outbox, senders)
     panel.install(app)
     return app

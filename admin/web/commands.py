@@ -1,10 +1,9 @@
-"""The writes made in a caller's name: issuing a command, and marking a notice read."""
+"""Issuing a command in a caller's name."""
 
 import uuid
 from collections.abc import Mapping
 from typing import Any, Final
 
-from ...agents.notices.views import NoticeView
 from ...agents.records.views import RuleView
 from ...client.client import Client
 from ...connectors.runtime.rule_states import RuleStateTable
@@ -12,16 +11,13 @@ from ...schemas.catalog import MODELS
 from ...schemas.codec import decode
 from ...schemas.commands import Command
 from ...schemas.jsontext import dumps
-from ...schemas.notice_events import Read
 from ...schemas.rejections import InputError
 from ...schemas.rule_outcomes import Applied, Refused
-from ...schemas.times import format_time
 from ...schemas.topics import Topic
-from ...streams.clock import wall_ms
 from .access import Caller
 from .problems import Problem, invalid, not_found
 from .queries.router import QueryRouter
-from .queries.state_queries import NoticeQuery, RuleQuery
+from .queries.state_queries import RuleQuery
 
 WAIT_S: Final = 30
 
@@ -45,21 +41,6 @@ class Commands:
             raise Problem(status, answer.reason, answer.message, command_id=answer.command_id)
         self._router.await_effect(caller, RuleQuery(key=rule), lambda view: self._shows(view, answer))
         return answer
-
-    def mark_read(self, caller: Caller, tenant: str, notice_id: str) -> NoticeView:
-        """The notice once it is read, or still unread if the event is waiting behind a backlog."""
-        query = NoticeQuery(key=tenant, notice_id=notice_id)
-        notice = self._router.ask(caller, query)
-        if notice.read:
-            return notice
-        self._client.send(Read(tenant=tenant, notice_id=notice_id))
-        return self._router.await_effect(caller, query, lambda notice: notice.read) or notice
-
-    def audit(self, caller: Caller, tenant: str, action: str, note: str | None = None, **details: Any) -> None:
-        """Enter in the audit trail something that was done to a tenant's notices."""
-        about = {"tenant": tenant, "action": action, "actor": caller.name, "note": note, "details": details}
-        entry = {"type": "tenant.action", "at": format_time(wall_ms()), "rule": None, **about}
-        self._client.bus.append(Topic.RULE_OUTCOMES, [(f"tenant:{tenant}".encode(), dumps(entry))])
 
     def _shows(self, view: RuleView, answer: Applied) -> bool:
         """Whether the store and `rule-states` have caught up with the answer. Until then a settled hold looks open."""

@@ -55,7 +55,13 @@ class Worker(Observer):
             for number in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(number, lambda *_: self.stop())
         app = create_app(
-            self.runtime, self.access, self.states, self.stopping, self._render_metrics, self.config.outbox
+            self.runtime,
+            self.access,
+            self.states,
+            self.stopping,
+            self._render_metrics,
+            self.config.outbox,
+            self.config.senders,
         )
         self._http.start(app)
         lifecycle = threading.Thread(target=self._start_and_stop, name="lifecycle", daemon=True)

@@ -5,27 +5,31 @@ from typing import Any
 
 from ...tables.timers import Timer
 from ..context import Agent, Context, Work
+from . import jobs
 from .deliveries import Deliveries
 from .history import History
 from .inboxes import Inboxes
-from .jobs import AnyJob, CloseNotices, Dispatch, ForgetNotices, QueueDeliveries, RedactNotices, RetireRequests
 from .notice_context import NoticeContext
 from .recalls import Recalls
+from .recipients import Recipients
 from .requests import Requests
 from .tombstones import Tombstones
 
 
 class NoticesAgent(Agent):
-    job_type: Any = AnyJob
+    job_type: Any = jobs.AnyJob
     key_field = "tenant"
 
     def __init__(self, context: Context) -> None:
         self._context = context
+        if context.header.mentions_since_ms is None:
+            context.header.mentions_since_ms = context.now
         ctx = NoticeContext(context)
         tombstones, history, recalls = Tombstones(ctx), History(ctx), Recalls(ctx)
         deliveries = Deliveries(ctx, recalls)
         inboxes = Inboxes(ctx, deliveries, history)
-        requests = Requests(ctx, tombstones, inboxes)
+        recipients = Recipients(ctx, tombstones, inboxes)
+        requests = Requests(ctx, tombstones, inboxes, recipients)
         self._events: dict[str, Callable[[Any], None]] = {
             "notification": requests.notify,
             "cancellation": requests.cancel,
@@ -48,12 +52,16 @@ class NoticesAgent(Agent):
             "tombstone": tombstones.expire,
         }
         self._jobs: dict[type, Callable[[Any], Work]] = {
-            Dispatch: inboxes.show_each,
-            QueueDeliveries: deliveries.create_each,
-            CloseNotices: inboxes.close_each,
-            RedactNotices: inboxes.redact_each,
-            ForgetNotices: history.forget_each,
-            RetireRequests: requests.retire_each,
+            jobs.Dispatch: inboxes.show_each,
+            jobs.QueueDeliveries: deliveries.create_each,
+            jobs.CloseNotices: inboxes.close_each,
+            jobs.RedactNotices: inboxes.redact_each,
+            jobs.ForgetNotices: history.forget_each,
+            jobs.RetireRequests: requests.retire_each,
+            jobs.MentionRecipients: recipients.mention_each,
+            jobs.CancelRecipients: recipients.cancel_each,
+            jobs.ForgetRecipients: history.forget_recipients,
+            jobs.ForgetBars: tombstones.forget_each,
         }
 
     def handle(self, event: Any) -> None:
@@ -62,5 +70,5 @@ class NoticesAgent(Agent):
     def fire(self, timer: Timer) -> None:
         self._timers[timer.kind](timer)
 
-    def work(self, job: AnyJob) -> bool:
+    def work(self, job: jobs.AnyJob) -> bool:
         return self._context.within_budget(self._jobs[type(job)](job))

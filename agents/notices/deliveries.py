@@ -39,7 +39,8 @@ class Deliveries:
     def create_each(self, job: QueueDeliveries) -> Work:
         request = self._ctx.requests[job.tenant, job.request_id]
         for notice in self._ctx.notices_of(job.tenant, request.id, job.after):
-            if notice.origin == request.id and notice.is_current(self._ctx.now):
+            is_due = notice.origin == request.id and notice.is_current(self._ctx.now)
+            if is_due and not self._ctx.is_spared(job.tenant, notice):
                 self.create(job.tenant, notice, request.channels)
             job.after = notice.recipient
             yield
@@ -51,6 +52,11 @@ class Deliveries:
                 self._cancel(tenant, notice, delivery)
             elif notice.withdrawn:
                 self._recalls.ask(tenant, notice, delivery, delivery.sends)
+
+    def call_off_waiting(self, tenant: str, notice: Notice) -> None:
+        for delivery in self._ctx.deliveries_of(tenant, notice):
+            if delivery.state in ("queued", "retrying"):
+                self._cancel(tenant, notice, delivery)
 
     def claim(self, event: DeliveryClaim) -> None:
         now = self._ctx.now
@@ -102,7 +108,7 @@ class Deliveries:
         elif not _is_new_result(delivery, event):
             self._late_result(delivery, event)
         elif event.ok:
-            self._succeed(tenant, delivery, Send(event.attempt, event.handle))
+            self._succeed(tenant, delivery, Send(event.attempt, event.handle, reported_ms=self._ctx.now))
         else:
             delivery.reported = event.attempt
             if event.maybe_sent:
@@ -147,14 +153,16 @@ class Deliveries:
         self._ctx.emit(event.tenant, "ignored", reason="duplicate", delivery_id=event.delivery_id)
 
     def _cancel(self, tenant: str, notice: Notice, delivery: Delivery) -> None:
+        delivery.cancelled_by_read = not notice.closer
         self._transition(tenant, delivery, "call_off")
-        self._ctx.emit_delivery(tenant, "delivery.cancelled", notice, delivery, **_doubt(delivery))
+        why = {"reason": "read"} if delivery.cancelled_by_read else {}
+        self._ctx.emit_delivery(tenant, "delivery.cancelled", notice, delivery, **why, **_doubt(delivery))
         if notice.withdrawn:
             self._recalls.ask(tenant, notice, delivery, [])
 
     def _fail(self, tenant: str, delivery: Delivery, wait_ms: int | None, *, permanent: bool) -> None:
         notice = self._ctx.notices[tenant, delivery.notice_id]
-        if notice.closer:
+        if notice.closer or self._ctx.is_spared(tenant, notice):
             self._cancel(tenant, notice, delivery)
         elif permanent or delivery.attempt >= MAX_ATTEMPTS:
             self._transition(tenant, delivery, "give_up")

@@ -13,6 +13,10 @@ def notice_id(request_id: str, recipient: str) -> str:
     return f"{_quote(request_id)}/{_quote(recipient)}"
 
 
+def origin_of(notice: str) -> str:
+    return _unquote(notice.partition("/")[0])
+
+
 def delivery_id(notice: str, channel: str) -> str:
     return f"{notice}/{_quote(channel)}"
 

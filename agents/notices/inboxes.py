@@ -24,38 +24,42 @@ class Inboxes:
         self._ctx.count_unread(tenant, notice, -1)
         notice.read = True
         self._save_and_emit(tenant, "notice.read", notice)
+        if self._ctx.is_spared(tenant, notice):
+            self._deliveries.call_off_waiting(tenant, notice)
 
     def show_each(self, job: Dispatch) -> Work:
-        """The request's `told` is the cursor."""
+        """The request's `told` and `skipped` are the cursor."""
         tenant, ctx = job.tenant, self._ctx
         request = ctx.requests[tenant, job.request_id]
-        while request.told < request.recipients:
-            chunk, index = divmod(request.told, AUDIENCE_CHUNK)
+        while (done := request.told + request.skipped) < request.recipients:
+            chunk, index = divmod(done, AUDIENCE_CHUNK)
             audience = ctx.audiences[tenant, request.id, chunk]
             if index == len(audience) - 1:
                 ctx.audiences.delete((tenant, request.id, chunk))
-            request.told = request.shares = request.told + 1
-            ctx.requests.put((tenant, request.id), request)
             recipient, to = audience[index]
-            if notice := self._foldable(tenant, request, recipient):
+            if ctx.removal(tenant, request, recipient):
+                request.skipped += 1
+            elif notice := self._foldable(tenant, request, recipient):
                 self._join(tenant, request, notice)
             else:
                 self._show(tenant, request, recipient, to)
+            ctx.requests.put((tenant, request.id), request)
             yield
 
     def close_each(self, job: CloseNotices) -> Work:
         tenant = job.tenant
         request = self._ctx.requests[tenant, job.request_id]
         for notice in self._ctx.notices_of(tenant, request.id, job.after):
-            self._stop_waiting_on(tenant, request, notice)
-            if request.state == "settled":
-                self._settle(tenant, request, notice)
-            else:
-                self._withdraw(tenant, request, notice)
-            if notice.closer:
-                self._deliveries.call_off(tenant, notice)
+            if not self._ctx.removal(tenant, request, notice.recipient):
+                self._leave(tenant, request, notice)
             job.after = notice.recipient
             yield
+
+    def take_back(self, tenant: str, request: Request, notice: Notice) -> None:
+        """Withdraw a request that stays open from one notice, which may now be dropped before the request is."""
+        self._leave(tenant, request, notice)
+        if request.id not in (notice.origin, notice.closer):
+            self._history.drop_share(tenant, request.id, notice.recipient)
 
     def redact_each(self, job: RedactNotices) -> Work:
         for notice in self._ctx.notices_of(job.tenant, job.request_id, job.after):
@@ -63,6 +67,15 @@ class Inboxes:
                 self._ctx.emit_notice(job.tenant, "notice.changed", notice)
             job.after = notice.recipient
             yield
+
+    def _leave(self, tenant: str, request: Request, notice: Notice) -> None:
+        self._stop_waiting_on(tenant, request, notice)
+        if request.state == "settled":
+            self._settle(tenant, request, notice)
+        else:
+            self._withdraw(tenant, request, notice)
+        if notice.closer:
+            self._deliveries.call_off(tenant, notice)
 
     def _foldable(self, tenant: str, request: Request, recipient: str) -> Notice | None:
         if request.fold_key is None:
@@ -87,17 +100,19 @@ class Inboxes:
         assert notice.last_expiry is not None
         notice.last_expiry = min(notice.last_expiry, request.expiry_key)
         notice.count += 1
+        self._ctx.mention(tenant, request, notice.recipient)
         self._contribute(tenant, request, notice)
         self._save_and_emit(tenant, "notice.changed", notice)
 
     def _contribute(self, tenant: str, request: Request, notice: Notice) -> None:
+        request.told = request.shares = request.told + 1
         self._ctx.shares.put((tenant, request.id, notice.recipient), notice.id)
         if request.fold_key is not None:
             self._ctx.contributors.put((tenant, notice.number, request.rank), request.id)
             self._ctx.expiries.put((tenant, notice.number, *request.expiry_key), True)
 
     def _stop_waiting_on(self, tenant: str, request: Request, notice: Notice) -> None:
-        """Take a request that has closed out of the notice's open contributors."""
+        """Take a request out of the notice's open contributors."""
         expiries, key = self._ctx.expiries, (tenant, notice.number, *request.expiry_key)
         if request.fold_key is None:
             notice.last_expiry = None
@@ -119,7 +134,8 @@ class Inboxes:
             notice.anchor = request.id
             if anchor:
                 ctx.contributors.delete((tenant, notice.number, anchor.rank))
-                self._history.drop_share(tenant, anchor.id, notice.recipient)
+                if anchor.lapsed:
+                    self._history.drop_share(tenant, anchor.id, notice.recipient)
         ctx.notices.put((tenant, notice.id), notice)
 
     def _withdraw(self, tenant: str, request: Request, notice: Notice) -> None:

@@ -2,7 +2,7 @@
 
 from ...schemas.topics import Topic
 from ..context import Context
-from .state import Delivery, Notice, NoticeTables
+from .state import Delivery, Notice, NoticeTables, Request, descending
 
 
 class NoticeContext(NoticeTables):
@@ -16,6 +16,9 @@ class NoticeContext(NoticeTables):
 
     def next_seq(self, tenant: str) -> int:
         return (self.seqs.get((tenant,)) or 0) + 1
+
+    def mention(self, tenant: str, request: Request, recipient: str) -> None:
+        self.mentions.put((tenant, recipient, descending(request.position)), request.id)
 
     def emit(self, tenant: str, kind: str, **fields: object) -> None:
         seq = self.next_seq(tenant)

@@ -9,20 +9,23 @@ from ...schemas.times import from_ms, to_ms
 from ...tables.timers import Timer
 from ..context import Work
 from .inboxes import Inboxes
-from .jobs import CloseNotices, Dispatch, RedactNotices, RetireRequests
+from .jobs import CloseNotices, Dispatch, MentionRecipients, RedactNotices, RetireRequests
 from .notice_context import NoticeContext
-from .state import AUDIENCE_CHUNK, HISTORY_MS, Addressee, Request, Wording
+from .recipients import Recipients
+from .state import HISTORY_MS, Addressee, Request, Wording, in_chunks
 from .tombstones import Tombstones
 from .transitions import RequestTrigger
 
 SETTLE_AFTER_MS: Final = 3_600_000
+DEFAULT_TTL_MS: Final = 30 * 86_400_000
 
 
 class Requests:
-    def __init__(self, ctx: NoticeContext, tombstones: Tombstones, inboxes: Inboxes) -> None:
+    def __init__(self, ctx: NoticeContext, tombstones: Tombstones, inboxes: Inboxes, recipients: Recipients) -> None:
         self._ctx = ctx
         self._tombstones = tombstones
         self._inboxes = inboxes
+        self._recipients = recipients
 
     def notify(self, event: Notification) -> None:
         tenant, ctx = event.tenant, self._ctx
@@ -31,39 +34,39 @@ class Requests:
             return
         audience = _audience(event)
         request = _request(event, len(audience), self._ctx.now)
+        request.number = ctx.next_seq(tenant)
+        for chunk, addressees in in_chunks(audience):
+            ctx.audiences.put((tenant, request.id, chunk), addressees)
         request.redacted = self._tombstones.redacts(tenant, request.id)
         if not request.redacted:
             ctx.wordings.put((tenant, request.id), Wording(event.title, event.body, as_raw(event.data)))
         later = self._replace(tenant, request)
         if tombstone := self._tombstones.cancelling(tenant, request):
-            request.note = tombstone.note
+            request.note, request.tombstoned_ms = tombstone.note, tombstone.arrived_ms
             self._close(tenant, request, "tombstone")
         elif later:
             request.superseded_by = later.id
             self._close(tenant, request, "outdated")
         else:
-            self._accept(tenant, request, audience)
+            self._accept(tenant, request)
+        if request.state != "dispatched" or self._tombstones.partial(tenant, request):
+            # Ahead of its dispatch, which must pass over those whom a tombstone names.
+            ctx.jobs.appendleft(MentionRecipients(tenant, request.id))
 
     def cancel(self, event: Cancellation) -> None:
-        tenant, occurred_us = event.tenant, _to_us(event.occurred_at)
-        if event.request_id is not None:
-            self._tombstones.add(tenant, "request_id", event.request_id, note=event.note)
-            request = self._ctx.requests.get((tenant, event.request_id))
-            if request is None:
-                self._ctx.emit(tenant, "tombstoned", request_id=event.request_id)
-                return
-            if not request.open:
-                self._ctx.emit(tenant, "ignored", reason="settled", request_id=request.id)
-                return
-        else:
-            assert event.supersede_key is not None
-            self._tombstones.add(tenant, "supersede_key", event.supersede_key, occurred_us, event.note)
-            request = self._latest(tenant, event.supersede_key)
-            if request is None or not request.open or _occurred_after(request, occurred_us):
-                self._ctx.emit(tenant, "tombstoned", supersede_key=event.supersede_key)
-                return
-        request.note = event.note
-        self._end(tenant, request, "cancellation")
+        tenant, request = event.tenant, self._affected(event)
+        occurred_us = None if event.supersede_key is None else _to_us(event.occurred_at)
+        name = event.request_id or event.supersede_key
+        assert name is not None
+        if event.recipients is not None:
+            self._recipients.cancel(event, name, occurred_us, request)
+            return
+        self._tombstones.add(
+            tenant, "request_id" if event.request_id else "supersede_key", name, occurred_us, event.note
+        )
+        if request:
+            request.note = event.note
+            self._end(tenant, request, "cancellation")
 
     def redact(self, event: Redact) -> None:
         tenant, request_id = event.tenant, event.request_id
@@ -105,6 +108,25 @@ class Requests:
         request.timer = None
         self._end(timer.owner, request, "expired")
 
+    def _affected(self, event: Cancellation) -> Request | None:
+        """The open request that a cancellation affects. If there is none, this answers the cancellation."""
+        tenant = event.tenant
+        if event.request_id is not None:
+            request = self._ctx.requests.get((tenant, event.request_id))
+            if request is None:
+                self._ctx.emit(tenant, "tombstoned", request_id=event.request_id)
+            elif request.open:
+                return request
+            else:
+                self._ctx.emit(tenant, "ignored", reason="settled", request_id=request.id)
+        else:
+            assert event.supersede_key is not None
+            request = self._latest(tenant, event.supersede_key)
+            if request and request.open and not _occurred_after(request, _to_us(event.occurred_at)):
+                return request
+            self._ctx.emit(tenant, "tombstoned", supersede_key=event.supersede_key)
+        return None
+
     def _latest(self, tenant: str, supersede_key: str) -> Request | None:
         request_id = self._ctx.latest.get((tenant, supersede_key))
         return self._ctx.requests[tenant, request_id] if request_id else None
@@ -122,15 +144,13 @@ class Requests:
             self._end(tenant, latest, "replaced")
         return None
 
-    def _accept(self, tenant: str, request: Request, audience: list[Addressee]) -> None:
+    def _accept(self, tenant: str, request: Request) -> None:
         request.transition("accept")
         self._ctx.open_requests.put((tenant, request.definition, request.id), True)
         self._ctx.emit(tenant, "accepted", request_id=request.id)
         if request.dispatch_ms >= request.expires_ms:
             self._set_timer(tenant, request, "settle", request.expires_ms + SETTLE_AFTER_MS)
             return
-        for chunk, first in enumerate(range(0, len(audience), AUDIENCE_CHUNK)):
-            self._ctx.audiences.put((tenant, request.id, chunk), audience[first : first + AUDIENCE_CHUNK])
         if request.dispatch_ms > self._ctx.now or self._ctx.task.outbox_may_cancel(self._ctx.now):
             self._set_timer(tenant, request, "dispatch", request.dispatch_ms)
         else:
@@ -151,15 +171,16 @@ class Requests:
 
     def _close(self, tenant: str, request: Request, trigger: RequestTrigger) -> None:
         ctx, now = self._ctx, self._ctx.now
-        if request.state == "accepted":
-            for key, _ in ctx.audiences.scan(tenant, request.id):
-                ctx.audiences.delete(key)
+        if request.state != "dispatched":
+            for key, audience in ctx.audiences.scan(tenant, request.id):
+                ctx.audiences.put(key, [(recipient, {}) for recipient, _ in audience])
         if request.open:
             ctx.open_requests.delete((tenant, request.definition, request.id))
         request.transition(trigger)
         request.closed_ms = now
         self._ctx.timers.cancel(request.timer)
-        self._set_timer(tenant, request, "forget", now + HISTORY_MS)
+        # Until it was due, its id must stay taken: published again, it would be shown after all.
+        self._set_timer(tenant, request, "forget", max(now, min(request.dispatch_ms, request.expires_ms)) + HISTORY_MS)
         details: dict[str, dict[str, object]] = {
             "cancelled": {"reason": trigger, "told": request.told},
             "superseded": {"superseded_by": request.superseded_by, "told": request.told},
@@ -173,18 +194,22 @@ class Requests:
 
 
 def _request(event: Notification, recipients: int, now_ms: int) -> Request:
+    start_ms = now_ms if event.send_at is None else max(now_ms, to_ms(event.send_at))
+    dispatch_ms = start_ms + to_ms(event.delay)
+    send_ms = dispatch_ms + to_ms(event.send_after)
     return Request(
         id=event.request_id,
         definition=event.definition,
         recipients=recipients,
         channels=list(dict.fromkeys(event.channels)),
         arrived_ms=now_ms,
-        dispatch_ms=now_ms + to_ms(event.delay),
-        send_ms=now_ms + to_ms(event.delay) + to_ms(event.send_after),
-        expires_ms=now_ms + to_ms(event.ttl),
+        dispatch_ms=dispatch_ms,
+        send_ms=send_ms,
+        expires_ms=send_ms + DEFAULT_TTL_MS if event.ttl is None else start_ms + to_ms(event.ttl),
         fold_key=event.fold_key,
         supersede_key=event.supersede_key,
         occurred_us=_to_us(event.occurred_at),
+        unless_read=event.unless_read,
     )
 
 

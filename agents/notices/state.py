@@ -1,7 +1,7 @@
 """What the notices side stores. The order of each class's fields is part of the state format."""
 
 from collections.abc import Iterator
-from typing import Final, Literal, get_args
+from typing import Final, Literal, TypeVar, get_args
 
 from msgspec import Raw
 
@@ -11,11 +11,18 @@ from ...tables.timers import TimerKey
 from . import ids
 from .transitions import DELIVERY, REQUEST, DeliveryState, DeliveryTrigger, RequestState, RequestTrigger
 
+T = TypeVar("T")
+
 HISTORY_MS: Final = 30 * 86_400_000
 AUDIENCE_CHUNK: Final = 100
 ERROR_CHARS: Final = 1000
 
-TombstoneKind = Literal["request_id", "supersede_key", "redaction"]
+NOTE_CHARS: Final = 200
+"""Of a cancellation's note, where each recipient has a copy."""
+
+PartialKind = Literal["some_of_request", "some_of_key"]
+"""The tombstone of a cancellation that names recipients. Each of them has a row in `barred`."""
+TombstoneKind = Literal["request_id", "supersede_key", "redaction"] | PartialKind
 RecallState = Literal["failed", "pending", "requested", "done"]
 Addressee = tuple[str, dict[str, str]]
 """A recipient, and an address for each channel."""
@@ -26,13 +33,17 @@ def descending(number: int) -> int:
     return 2**63 - 1 - number
 
 
+def in_chunks(items: list[T]) -> Iterator[tuple[int, list[T]]]:
+    return enumerate(items[first : first + AUDIENCE_CHUNK] for first in range(0, len(items), AUDIENCE_CHUNK))
+
+
 class Wording(Stored):
     title: str | None = None
     body: str | None = None
     data: Raw = NULL
 
 
-class Request(Stored):
+class Request(Stored, omit_defaults=True):
     id: str
     definition: str
     recipients: int
@@ -61,6 +72,20 @@ class Request(Stored):
     redacted: bool = False
     lapsed: bool = False
     """Its history has ended. It stays only while a notice bears its id or may show its wording."""
+    number: int = 0
+    """The tenant's `seq` when it arrived. 0 if that was before `mentions` were kept."""
+    unless_read: bool = False
+    removed: int = 0
+    """How many recipients it was taken back from, while it stayed open for the others."""
+    skipped: int = 0
+    """How many of those its dispatch has passed over."""
+    tombstoned_ms: int | None = None
+    """When the cancellation that overtook it had arrived."""
+
+    @property
+    def position(self) -> int:
+        """Its place in a recipient's `mentions`."""
+        return self.number or self.rank
 
     @property
     def open(self) -> bool:
@@ -112,14 +137,15 @@ class Recall(Stored):
     error: str | None = None
 
 
-class Send(Stored):
+class Send(Stored, omit_defaults=True):
     attempt: int
     handle: str | None
     recall: Recall | None = None
     """What a sender last reported of its recall."""
+    reported_ms: int | None = None
 
 
-class Delivery(Stored):
+class Delivery(Stored, omit_defaults=True):
     notice_id: str
     channel: str
     state: DeliveryState = "new"
@@ -138,6 +164,7 @@ class Delivery(Stored):
     """Failed attempts that may have gone out: their sender said so, or had not reported by the next grant."""
     blind_recall: Recall | None = None
     """The recall that was asked for with no handle, because the delivery may have been sent."""
+    cancelled_by_read: bool = False
 
     @property
     def id(self) -> str:
@@ -167,6 +194,31 @@ class Tombstone(Stored):
     timer: TimerKey
     occurred_us: int | None = None
     note: str | None = None
+    first_ms: int | None = None
+    """When the cancellation that it stands for arrived, if a repeat has since moved `at_ms`."""
+
+    @property
+    def arrived_ms(self) -> int:
+        return self.at_ms if self.first_ms is None else self.first_ms
+
+
+class Bar(Stored, omit_defaults=True):
+    """A cancellation that named a recipient."""
+
+    arrived_ms: int
+    occurred_us: int | None = None
+    note: str | None = None
+
+
+class Removal(Stored, omit_defaults=True):
+    """A request was taken back from one recipient."""
+
+    cancelled_ms: int
+    """When the cancellation arrived, which may be before the request did."""
+    note: str | None = None
+    overtook: bool = False
+    notice_id: str | None = None
+    """The notice that the request had shown or joined. It may since have been dropped."""
 
 
 class NoticeTables:
@@ -179,13 +231,24 @@ class NoticeTables:
         self.wordings: Table[tuple[str, str], Wording] = Table(txn, b"w", by_id, Wording)
         """By request id. Nothing else holds a title, body or data, so deleting the row is the whole redaction."""
         self.audiences: Table[tuple[str, str, int], list[Addressee]] = Table(txn, b"a", numbered, list[Addressee])
-        """The recipients of a request that has yet to be dispatched, in numbered chunks."""
+        """The recipients of a request that has not been dispatched, in numbered chunks. Closing erases addresses."""
+        self.mentions: Table[tuple[str, str, int], str] = Table(txn, b"m", numbered, str)
+        """Request ids, by recipient and then descending `position`.
+
+        A request that showed its own notice at once, as most do, needs none: `inboxes` leads to it.
+        """
+        self.removals: Table[tuple[str, str, str], Removal] = Table(txn, b"r", by_pair, Removal)
+        """By request id and then recipient."""
+        self.cancelling: Table[tuple[str, int], list[str]] = Table(txn, b"g", (str, int), list[str])
+        """The recipients of the cancellation that is being worked through, in numbered chunks."""
         self.open_requests: Table[tuple[str, str, str], bool] = Table(txn, b"o", by_pair, bool)
         """By definition and then request id."""
         self.latest: Table[tuple[str, str], str] = Table(txn, b"l", by_id, str)
         """For each supersede key, the request that occurred last. No other under that key is open."""
         self.tombstones: Table[tuple[str, str, str], Tombstone] = Table(txn, b"t", by_pair, Tombstone)
         """By kind and then the thing named."""
+        self.barred: Table[tuple[str, str, str, str], Bar] = Table(txn, b"b", (str, str, str, str), Bar)
+        """By the key of a tombstone of a `PartialKind`, and then recipient."""
         self.shares: Table[tuple[str, str, str], str] = Table(txn, b"s", by_pair, str)
         """By request id and then recipient: the id of the notice that the request showed or joined."""
         self.notices: Table[tuple[str, str], Notice] = Table(txn, b"n", by_id, Notice)
@@ -216,6 +279,10 @@ class NoticeTables:
             "data": None if wording.data == NULL else wording.data,
         }
 
+    def is_spared(self, tenant: str, notice: Notice) -> bool:
+        """Whether `unless_read` keeps anything more from being sent for it."""
+        return notice.read and self.requests[tenant, notice.origin].unless_read
+
     def count_unread(self, tenant: str, notice: Notice, change: int) -> None:
         """Add a notice to its recipient's total or take it out, if it counts."""
         if notice.counts_as_unread:
@@ -226,6 +293,16 @@ class NoticeTables:
         """The notices that a request showed or joined, by recipient."""
         for _, notice_id in self.shares.scan(tenant, request_id, after=(tenant, request_id, after) if after else None):
             yield self.notices[tenant, notice_id]
+
+    def undispatched(self, tenant: str, request_id: str, start: int = 0) -> Iterator[str]:
+        """The recipients in a request's `audiences`, from the one numbered `start`."""
+        chunk, index = divmod(start, AUDIENCE_CHUNK)
+        while audience := self.audiences.get((tenant, request_id, chunk)):
+            yield from (recipient for recipient, _ in audience[index:])
+            chunk, index = chunk + 1, 0
+
+    def removal(self, tenant: str, request: Request, recipient: str) -> Removal | None:
+        return self.removals.get((tenant, request.id, recipient)) if request.removed else None
 
     def deliveries_of(self, tenant: str, notice: Notice) -> Iterator[Delivery]:
         for channel in self.requests[tenant, notice.origin].channels:

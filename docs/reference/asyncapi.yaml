@@ -804,6 +804,18 @@ channels:
           - required: [type]
             properties:
               type: {const: cancelled}
+      recipients.cancelled:
+        name: recipients.cancelled
+        summary: A request was taken back from some of its recipients. It stays open.
+        bindings:
+          kafka:
+            key: {type: string, description: The tenant.}
+        payload:
+          allOf:
+          - {$ref: '#/components/schemas/RecipientsCancelled'}
+          - required: [type]
+            properties:
+              type: {const: recipients.cancelled}
       superseded:
         name: superseded
         summary: A request was replaced by one that occurred later.
@@ -1240,6 +1252,18 @@ components:
           - {type: string}
           - {type: 'null'}
           default: null
+        recipients:
+          anyOf:
+          - items:
+              anyOf:
+              - {maxLength: 512, minLength: 1, type: string}
+              - {type: integer}
+              - {$ref: '#/components/schemas/Recipient'}
+            maxItems: 10000
+            type: array
+          - {type: 'null'}
+          default: null
+          description: Takes it back from these alone. The request stays open for the others.
       required: [tenant]
       title: Cancellation
       type: object
@@ -1617,7 +1641,10 @@ components:
           - {type: string}
           - {type: 'null'}
           default: null
-          description: 'On `delivery.refused`: the delivery''s state, or `expired`, `late` or `unknown`.'
+          description: 'On `delivery.refused`: the delivery''s state, or `expired`, `late` or `unknown`.
+
+
+            On `delivery.cancelled`: `read`, if it was because of `unless_read`.'
         error:
           anyOf:
           - {type: string}
@@ -2169,6 +2196,12 @@ components:
           - {minimum: 0, type: number}
           - {pattern: '^\d+(\.\d+)? ?(ms|s|m|h|d)?$', type: string}
           default: PT0S
+        send_at:
+          anyOf:
+          - {format: date-time, type: string}
+          - {type: 'null'}
+          default: null
+          description: In place of `delay`, and up to a year ahead. A time that has passed means now.
         send_after:
           anyOf:
           - {minimum: 0, type: number}
@@ -2178,7 +2211,11 @@ components:
           anyOf:
           - {minimum: 0, type: number}
           - {pattern: '^\d+(\.\d+)? ?(ms|s|m|h|d)?$', type: string}
-          default: P30D
+          - {type: 'null'}
+          default: null
+          description: Counted from acceptance, or from `send_at`. Without it, the request lasts until 30 days after all its
+            waits.
+        unless_read: {default: false, description: Deliveries that still wait are cancelled once the notice is read., type: boolean}
       required: [tenant, request_id, definition, recipients, title]
       title: Notification
       type: object
@@ -2387,6 +2424,22 @@ components:
           type: object
       required: [id]
       title: Recipient
+      type: object
+    RecipientsCancelled:
+      description: A request was taken back from some of its recipients. It stays open.
+      properties:
+        at: {description: The partition's clock when it happened., format: date-time, type: string}
+        seq: {description: Counts up from 1 for each key on each topic., type: integer}
+        tenant: {type: string}
+        type: {const: recipients.cancelled, type: string}
+        request_id: {type: string}
+        reason:
+          enum: [cancellation, tombstone]
+          type: string
+        count: {description: 'From how many, not counting those that it had been taken back from before.', type: integer}
+        told: {description: How many of those had been shown it., type: integer}
+      required: [at, seq, tenant, type, request_id, reason, count, told]
+      title: RecipientsCancelled
       type: object
     RecordIgnored:
       description: An event had no effect.

@@ -38,7 +38,7 @@ class Desk:
         self.batches = []
         self._budget, self._crashing = budget, crashing
         self._task = Task(Side.NOTICES, self.store, budget=budget)
-        self._seqs = Counter()
+        self._seqs = Counter({key[1:]: int(seq) for key, seq in self.store.scan(b"T", b"U", 100)})
 
     def send(self, kind, **fields):
         value = dumps({"type": kind, "tenant": TENANT, **fields})
@@ -64,6 +64,8 @@ class Desk:
         return self.send("notification", request_id=request_id, recipients=list(recipients), **fields)
 
     def cancel(self, request_id=None, **fields):
+        if isinstance(fields.get("recipients"), range):
+            fields["recipients"] = list(fields["recipients"])
         return self.send("cancellation", request_id=request_id, **fields)
 
     def read(self, notice_id):
@@ -89,6 +91,12 @@ class Desk:
 
     def history(self, request_id, **paging):
         return views.request_history(self.store, TENANT, request_id, **paging)
+
+    def requests_for(self, recipient="ann", **options):
+        return views.recipient_requests(self.store, TENANT, recipient, self.now_ms, **options)
+
+    def recipients_of(self, request_id, **options):
+        return views.request_recipients(self.store, TENANT, request_id, self.now_ms, **options)
 
     def rows(self):
         """Everything stored, the header included."""
@@ -118,5 +126,5 @@ class Desk:
 
 def assert_everything_is_dropped(desk):
     """Once all history has ended, only the header and each tenant's seq are left."""
-    desk.advance("400d")
+    desk.advance("800d")
     assert {key[:1] for key in desk.rows()} <= {b"#", b"T"}

@@ -1,5 +1,7 @@
 """The versioned HTTP API."""
 
+from collections.abc import Collection
+
 from fastapi import FastAPI
 
 from ....client.client import Client
@@ -8,6 +10,7 @@ from ....connectors.runtime.rule_states import RuleStateTable
 from ....streams.runtime import Runtime
 from ..access import Access
 from ..commands import Commands
+from ..notice_commands import NoticeCommands
 from ..paths import KeepEncoded
 from ..queries import Queries
 from . import audit, commands, notices, peers, records, rules
@@ -21,12 +24,14 @@ def install(
     access: Access,
     states: RuleStateTable | None = None,
     outbox: OutboxConfig | None = None,
+    senders: Collection[str] | None = None,
 ) -> None:
     """Add the routes, and what every route of the app relies on: guards, the error shape and names in paths."""
     app.state.access = access
     states = states or RuleStateTable(client.bus)
-    app.state.queries = queries = Queries.over(runtime, client, access, states, outbox)
+    app.state.queries = queries = Queries.over(runtime, client, access, states, outbox, senders)
     app.state.commands = Commands(queries.router, states, client)
+    app.state.notice_commands = NoticeCommands(queries.router, client)
     app.add_middleware(KeepEncoded)
     handle_errors(app)
     for module in (rules, records, commands, audit, notices):

@@ -115,7 +115,8 @@ def asked(answer: Answer | TenantAction) -> str:
         case "rule.put" if given:
             return f"Change {', '.join(given['settings']) or 'no setting'}"
         case "take_back" if given:
-            return f"Take back request {given['request_id']}"
+            whom = f" from {counted(len(given['recipients']), 'chosen recipient')}" if "recipients" in given else ""
+            return f"Take back request {given['request_id']}{whom}"
         case "mark_read" if given:
             return f"Mark notice {given['notice_id']} as read"
     return answer.action or "A command that could not be read"

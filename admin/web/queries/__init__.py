@@ -4,6 +4,7 @@ Every method takes the `Caller` and checks its rights, may block, and reports fa
 `DeliveryError`. Write an answer with `admin.web.wire.to_json`, which leaves record data as it came.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,6 +15,7 @@ from ....streams.runtime import Runtime
 from ..access import Access
 from .audit import AuditQueries
 from .history import HistoryQueries
+from .notices import NoticeQueries
 from .records import RecordQueries
 from .rejected import RejectedQueries
 from .router import QueryRouter
@@ -28,6 +30,7 @@ class Queries:
     history: HistoryQueries
     audit: AuditQueries
     rejected: RejectedQueries
+    notices: NoticeQueries
 
     @classmethod
     def over(
@@ -37,8 +40,11 @@ class Queries:
         access: Access,
         states: RuleStateTable | None = None,
         outbox: OutboxConfig | None = None,
+        senders: Collection[str] | None = None,
     ) -> Self:
         bus, router = client.bus, QueryRouter(runtime, access)
         history = HistoryQueries(bus)
         rules = RuleQueries(router, states or RuleStateTable(bus), history)
-        return cls(router, rules, RecordQueries(router), history, AuditQueries(bus), RejectedQueries(bus, outbox))
+        rejected = RejectedQueries(bus, outbox)
+        notices = NoticeQueries(router, rejected, senders)
+        return cls(router, rules, RecordQueries(router), history, AuditQueries(bus), rejected, notices)

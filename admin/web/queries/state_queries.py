@@ -9,7 +9,14 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 from pydantic import BaseModel, Field, TypeAdapter
 
 from ....agents.notices import views as notice_views
-from ....agents.notices.views import Inbox, NoticeView, RequestHistory
+from ....agents.notices.views.models import (
+    Inbox,
+    NoticeView,
+    RecipientRequests,
+    RequestHistory,
+    RequestRecipients,
+    TakeBackPlan,
+)
 from ....agents.records import views
 from ....agents.records.views import Record, RecordPage, RuleView, Selection, StopView
 from ....schemas.fields import ClosedModel
@@ -114,20 +121,73 @@ class NoticeQuery(_TenantQuery[NoticeView]):
         raise not_found(f"{self.subject} has no notice {self.notice_id!r}")
 
 
-class RequestQuery(_TenantQuery[RequestHistory]):
-    ask: Literal["request"] = "request"
+class RecipientQuery(_TenantQuery[RecipientRequests]):
+    ask: Literal["recipient"] = "recipient"
+    recipient: str
+    senders: list[str] | None
+    cursor: int | None = None
+    limit: PageSize = 50
+
+    def read(self, store: Store, caller: Caller) -> RecipientRequests:
+        return notice_views.recipient_requests(
+            store, self.key, self.recipient, wall_ms(), self.senders, after=self.cursor, limit=self.limit
+        )
+
+
+class _RequestQuery(_TenantQuery[T], Generic[T]):
     request_id: str
+
+    def _found(self, view: T | None) -> T:
+        if view is None:
+            causes = "it has not arrived, was rejected, or closed over 30 days ago"
+            raise not_found(f"{self.subject} has no request {self.request_id!r}: {causes}")
+        return view
+
+
+class RequestQuery(_RequestQuery[RequestHistory]):
+    ask: Literal["request"] = "request"
     cursor: str | None = None
     limit: PageSize = 50
 
     def read(self, store: Store, caller: Caller) -> RequestHistory:
-        if found := notice_views.request_history(store, self.key, self.request_id, after=self.cursor, limit=self.limit):
-            return found
-        raise not_found(f"{self.subject} has no request {self.request_id!r}: it never came, or closed over 30 days ago")
+        return self._found(
+            notice_views.request_history(store, self.key, self.request_id, after=self.cursor, limit=self.limit)
+        )
+
+
+class RequestRecipientsQuery(_RequestQuery[RequestRecipients]):
+    ask: Literal["request_recipients"] = "request_recipients"
+    senders: list[str] | None
+    search: str = ""
+    cursor: str | None = None
+    limit: PageSize = 50
+
+    def read(self, store: Store, caller: Caller) -> RequestRecipients:
+        about = store, self.key, self.request_id, wall_ms(), self.senders
+        return self._found(
+            notice_views.request_recipients(*about, search=self.search, after=self.cursor, limit=self.limit)
+        )
+
+
+class TakeBackQuery(_RequestQuery[TakeBackPlan]):
+    ask: Literal["take_back"] = "take_back"
+    recipients: list[str] | None
+
+    def read(self, store: Store, caller: Caller) -> TakeBackPlan:
+        return self._found(notice_views.take_back_plan(store, self.key, self.request_id, wall_ms(), self.recipients))
 
 
 _AnyQuery = Annotated[
-    RuleQuery | StopQuery | RecordsQuery | RecordQuery | InboxQuery | NoticeQuery | RequestQuery,
+    RuleQuery
+    | StopQuery
+    | RecordsQuery
+    | RecordQuery
+    | InboxQuery
+    | NoticeQuery
+    | RecipientQuery
+    | RequestQuery
+    | RequestRecipientsQuery
+    | TakeBackQuery,
     Field(discriminator="ask"),
 ]
 read_query = TypeAdapter[StateQuery[Any]](_AnyQuery).validate_json

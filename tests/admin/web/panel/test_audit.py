@@ -34,7 +34,7 @@ def test_the_trail_is_filtered_and_newest_first_over_partitions(api, tab):
         api.send(*hold_events(rule, deleted=0))
     api.command("north", "stop", note="Upgrading")
     api.command("west", "rule.put", caller="ben", settings={"retention": "7d"})
-    api.app.state.commands.audit(Caller("ben", "support"), "acme", "take_back", "Sent in error", request_id="r1")
+    api.app.state.notice_commands.audit(Caller("ben", "support"), "acme", "take_back", "Sent in error", request_id="r1")
     api.command("north", "resume", caller="ben", stop_id=1)
     page = tab("/audit")
     everything = ["Resume the rule after stop 1", "Take back request r1", "Change retention", "Stop the rule"]
