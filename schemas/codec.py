@@ -1,7 +1,7 @@
 """Between bytes on a topic and validated models."""
 
 from collections.abc import Mapping
-from typing import Any, TypedDict, cast
+from typing import Any, Literal, TypedDict, cast
 
 import msgspec
 from msgspec import Raw
@@ -58,7 +58,9 @@ def encode(event: Model | Mapping[str, Any] | bytes) -> bytes:
     if isinstance(event, bytes):
         return event
     if isinstance(event, Model):
-        return dumps(event.model_dump(include={"type"}) | event.model_dump(exclude_unset=True))
+        # An unknown field goes as null: its name is counted, and its value may be anything.
+        unknown = dict.fromkeys(event.model_extra or ())
+        return dumps(event.model_dump(include={"type"}) | event.model_dump(exclude_unset=True) | unknown)
     return dumps(event)
 
 
@@ -84,8 +86,9 @@ def decode(value: bytes, topic: Topic | None = None, now_ms: int | None = None) 
     elif name in ("listing.page", "adopt") and "records" in fields:
         fields["records"] = _entries(fields["records"])
     assert model is not None
+    extra: Literal["forbid", "ignore"] = "forbid" if home is Topic.COMMANDS else "ignore"
     try:
-        event = model.__pydantic_validator__.validate_python(_without_nulls(fields))
+        event = model.__pydantic_validator__.validate_python(_without_nulls(fields), extra=extra)
     except ValidationError as error:
         past_limit = any(mistake["type"] in ("too_large", "too_long") for mistake in error.errors(include_input=False))
         raise _fault("too_large" if past_limit else "invalid", explain(error), fields, home) from None

@@ -15,10 +15,13 @@ from .limits import MAX_DATA_BYTES, MAX_DEPTH, MAX_NAME_BYTES
 _Name = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_NAME_BYTES // 4)]
 
 
-class _FastEvent(msgspec.Struct, gc=False):
+class _FastEvent(msgspec.Struct, gc=False, forbid_unknown_fields=True, kw_only=True):
     type: ClassVar[str]
+    has_unknown_fields: ClassVar[bool] = False
     rule: _Name
     id: _Name
+    at: Raw = NULL
+    """Only `holdback run` heeds it."""
 
 
 class FastChange(_FastEvent, tag="change"):
@@ -48,7 +51,21 @@ class FastReceipt(_FastEvent, tag="receipt"):
 
 FastEvent = FastChange | FastDeletion | FastReceipt
 
+
+class _ChangeWithMore(FastChange, forbid_unknown_fields=False):
+    has_unknown_fields = True
+
+
+class _DeletionWithMore(FastDeletion, forbid_unknown_fields=False):
+    has_unknown_fields = True
+
+
+class _ReceiptWithMore(FastReceipt, forbid_unknown_fields=False):
+    has_unknown_fields = True
+
+
 _read = msgspec.json.Decoder(FastEvent).decode
+_read_with_more = msgspec.json.Decoder(_ChangeWithMore | _DeletionWithMore | _ReceiptWithMore).decode
 _IGNORED_BYTES = bytes(set(range(128)) - set(b"{[\r\n"))
 _OPEN_BRACE = ord("{")
 
@@ -60,10 +77,15 @@ def fast_decode(value: bytes) -> FastEvent | None:
     if notable != b"{{" and not _is_plain(value, notable):
         return None
     try:
-        event: FastEvent = _read(value)
+        try:
+            event: FastEvent = _read(value)
+        except msgspec.ValidationError as error:
+            if "unknown field" not in str(error):
+                raise
+            event = _read_with_more(value)
     except msgspec.DecodeError:
         return None
-    if type(event) is FastChange and memoryview(event.data)[0] != _OPEN_BRACE and event.data != NULL:
+    if isinstance(event, FastChange) and memoryview(event.data)[0] != _OPEN_BRACE and event.data != NULL:
         return None
     return event
 

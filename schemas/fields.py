@@ -127,6 +127,12 @@ class Model(BaseModel):
     )
 
 
+class EventModel(Model):
+    """Keeps the fields that it does not know, so that their names reach a worker, which counts them."""
+
+    model_config = ConfigDict(extra="allow")
+
+
 class ClosedModel(Model):
     """Refuses fields that it does not know, for input in which a typo is dangerous."""
 

@@ -5,14 +5,14 @@ from typing import Annotated, Final, Literal, Self
 
 from pydantic import BeforeValidator, Field, WrapValidator, model_validator
 
-from .fields import Count, Data, Duration, Id, Model, Name, Note, Time, read_id, too_large
+from .fields import Count, Data, Duration, EventModel, Id, Model, Name, Note, Time, read_id, too_large
 from .jsontext import as_raw
 from .limits import MAX_RECIPIENTS, MAX_WORDING_BYTES
 
 MAX_CHANNELS: Final = 32
 
 
-class NoticeEvent(Model):
+class NoticeEvent(EventModel):
     tenant: Name
 
 

@@ -4,13 +4,13 @@ from typing import Annotated, Any, Final, Literal
 
 from pydantic import Field
 
-from .fields import Count, Data, Id, Model, Name, Note, Time
+from .fields import Count, Data, EventModel, Id, Model, Name, Note, Time
 from .limits import MAX_PAGE_ENTRIES
 
 SAMPLE_IDS: Final = 5
 
 
-class RecordEvent(Model):
+class RecordEvent(EventModel):
     rule: Name
 
 

@@ -1,6 +1,7 @@
 """What goes into a task, and what comes out of it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..agents.context import Published
@@ -29,3 +30,5 @@ class Batch:
     writes: list[Write]
     """Changed rows. The last is the header, which holds the clock and the positions."""
     positions: dict[Topic, int]
+    unknown_fields: Mapping[tuple[str, str, str], int] = field(default_factory=dict)
+    """How many of its events had each unknown field, by producer, type and name."""

@@ -11,10 +11,9 @@ import msgspec
 from ..agents.context import Agent, Budget, Context
 from ..agents.notices.agent import NoticesAgent
 from ..agents.records.agent import RecordsAgent
-from ..schemas.catalog import Event, Tick
+from ..schemas.catalog import Tick
 from ..schemas.codec import AnyCommand, MalformedCommand, decode, encode
 from ..schemas.commands import Command
-from ..schemas.fast_decoder import FastEvent
 from ..schemas.jsontext import dumps
 from ..schemas.rejections import InputError, rejection
 from ..schemas.settings import SettingsPatch
@@ -24,6 +23,7 @@ from ..tables.store import Store
 from . import outbox_wait
 from .command_queue import CommandQueue, Queued
 from .messages import Batch, Message
+from .unknown_fields import UnknownFieldCounts
 
 _LATE_MS = 2000
 _MAX_KEY_BYTES = 4096
@@ -59,6 +59,7 @@ class Task:
         self.commands: deque[Message] = deque()
         self._context = context = Context(store, budget)
         self._queue = CommandQueue(context)
+        self._unknown = UnknownFieldCounts(context.txn)
         self._forwards: list[tuple[int, Message]] = []
         self._taken = write_header(context.header)
         if side is Side.NOTICES:
@@ -146,7 +147,9 @@ class Task:
         writes, header = context.txn.drain(), write_header(context.header)
         if not writes and not context.published and header == self._taken:
             return None
-        batch = Batch(context.published, self._forwards, [*writes, header], self.positions)
+        batch = Batch(
+            context.published, self._forwards, [*writes, header], self.positions, self._unknown.take_counted()
+        )
         context.published, context.published_bytes, self._forwards, self._taken = [], 0, [], header
         return batch
 
@@ -175,9 +178,13 @@ class Task:
             if context.is_full():
                 return False
 
-    def _consume(self, message: Message, event: Event | Tick | FastEvent | None) -> bool:
-        """Apply a message after all that precedes it. False if a commit must come first: it is then offered again."""
+    def _consume(self, message: Message, event: Any) -> bool:
+        """Apply a message after all that precedes it. False if a commit must come first: it is then offered again.
+
+        `event` is its `FastEvent`, if it has one.
+        """
         context, time_ms = self._context, message.time_ms
+        may_have_unknown = event is None or event.has_unknown_fields
         if event is None:
             try:
                 event = decode(message.value, message.topic, max(time_ms, context.now))
@@ -204,6 +211,8 @@ class Task:
         moves = time_ms > context.now or context.jobs or (first is not None and first[0] <= context.now)
         if moves and not self._catch_up(time_ms):
             return False
+        if may_have_unknown:
+            self._unknown.count(key, event.type, message.value, context.now)
         self._agent.handle(event)
         return True
 

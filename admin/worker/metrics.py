@@ -41,6 +41,12 @@ DEFINITIONS: Final = {
     "holdback_clears_total": Definition("counter", ("rule",), "Marks cleared."),
     "holdback_rejected_total": Definition("counter", ("reason",), "Input that could not be used."),
     "holdback_forwarded_total": Definition("counter", ("topic",), "Events that landed on the wrong partition."),
+    "holdback_unknown_fields_total": Definition(
+        "counter",
+        ("side", "producer", "type", "field"),
+        "Accepted events with a field that was ignored. The producer is the rule or tenant. "
+        "Empty labels stand for those past the limit.",
+    ),
     "holdback_open_stops": Definition("gauge", ("rule", "kind"), "Open stops. A hold is of kind breaker."),
     "holdback_stop_age_seconds": Definition("gauge", ("rule", "kind"), "How long the oldest such stop has been open."),
     "holdback_records": Definition(
@@ -112,12 +118,13 @@ class Metrics:
         self._outcomes = self._counter("holdback_outcomes_total")
         self._rejected = self._counter("holdback_rejected_total")
         self._forwarded = self._counter("holdback_forwarded_total")
+        self._unknown_fields = self._counter("holdback_unknown_fields_total")
         self._by_rule = {outcome: self._counter(name) for outcome, name in _BY_RULE.items()}
         # A series that first appears at 1 shows Prometheus no increase, so those that are known begin at 0.
         for reason in ("invalid", "too_large", "forbidden"):
             self._rejected.labels(reason)
 
-    def count(self, batch: Batch) -> None:
+    def count(self, side: Side, batch: Batch) -> None:
         for (topic, outcome), times in Counter((topic, _read_kind(value)) for topic, _, value in batch.outputs).items():
             reason = outcome.reason or outcome.cause or outcome.kind or ""
             if topic is Topic.REJECTED:
@@ -128,6 +135,8 @@ class Metrics:
                 self._by_rule[outcome.type].labels(outcome.rule).inc(times)
         for _, message in batch.forwards:
             self._forwarded.labels(message.topic).inc()
+        for (producer, kind, name), events in batch.unknown_fields.items():
+            self._unknown_fields.labels(side, producer, kind, name).inc(events)
 
     def render(self, runtime: Runtime, states: RuleStateTable, connector_failures: Mapping[str, int]) -> bytes:
         statuses = runtime.statuses()

@@ -95,7 +95,7 @@ class Worker(Observer):
             self.supervisor.stop(partition)
 
     def committed(self, side: Side, partition: int, batch: Batch) -> None:
-        self.metrics.count(batch)
+        self.metrics.count(side, batch)
 
     def _render_metrics(self) -> bytes:
         return self.metrics.render(self.runtime, self.states, self.supervisor.failures())

@@ -1101,6 +1101,7 @@ components:
       title: Accepted
       type: object
     Adopt:
+      additionalProperties: true
       description: The target holds these records. Those that the ledger does not know enter it, with no outcome.
       properties:
         rule: {maxLength: 512, minLength: 1, type: string}
@@ -1226,6 +1227,7 @@ components:
       title: Burst
       type: object
     Cancellation:
+      additionalProperties: true
       description: Withdraws a request, whether or not it has arrived.
       properties:
         tenant: {maxLength: 512, minLength: 1, type: string}
@@ -1283,6 +1285,7 @@ components:
       title: Cancelled
       type: object
     Change:
+      additionalProperties: true
       description: A record is live. Gives `created`, `updated` or `restored`, or nothing if it alters no data.
       properties:
         rule: {maxLength: 512, minLength: 1, type: string}
@@ -1331,6 +1334,7 @@ components:
       title: CheckRequested
       type: object
     CheckResult:
+      additionalProperties: true
       description: The source's answer to `check.requested`.
       properties:
         rule: {maxLength: 512, minLength: 1, type: string}
@@ -1397,6 +1401,7 @@ components:
       title: Comparison
       type: object
     ConnectorStatus:
+      additionalProperties: true
       description: A rule's source or target says how it is doing. The built-in ones send this themselves.
       properties:
         rule: {maxLength: 512, minLength: 1, type: string}
@@ -1466,6 +1471,7 @@ components:
       title: Counts
       type: object
     Deletion:
+      additionalProperties: true
       description: A record is gone from the source. It waits, is counted, and must pass the breaker.
       properties:
         rule: {maxLength: 512, minLength: 1, type: string}
@@ -1499,6 +1505,7 @@ components:
       title: Deletion
       type: object
     DeliveryClaim:
+      additionalProperties: true
       description: A sender asks for leave to send a queued delivery.
       properties:
         tenant: {maxLength: 512, minLength: 1, type: string}
@@ -1587,6 +1594,7 @@ components:
       title: DeliveryRecall
       type: object
     DeliveryResult:
+      additionalProperties: true
       description: A sender's report on a granted attempt.
       properties:
         tenant: {maxLength: 512, minLength: 1, type: string}
@@ -1902,6 +1910,7 @@ components:
       title: ListingAccepted
       type: object
     ListingEnd:
+      additionalProperties: true
       description: Closes a listing. It proves absence only if it is complete and its count is right.
       properties:
         rule: {maxLength: 512, minLength: 1, type: string}
@@ -1922,6 +1931,7 @@ components:
       title: ListingEnd
       type: object
     ListingPage:
+      additionalProperties: true
       description: Some entries of the open listing.
       properties:
         rule: {maxLength: 512, minLength: 1, type: string}
@@ -1958,6 +1968,7 @@ components:
       title: ListingRejected
       type: object
     ListingStart:
+      additionalProperties: true
       description: 'Opens a listing: everything that the source holds under a predicate.'
       properties:
         rule: {maxLength: 512, minLength: 1, type: string}
@@ -2141,6 +2152,7 @@ components:
       title: NoticeUpdate
       type: object
     Notification:
+      additionalProperties: true
       description: Asks that recipients be told something.
       properties:
         tenant: {maxLength: 512, minLength: 1, type: string}
@@ -2305,6 +2317,7 @@ components:
       title: Purged
       type: object
     Read:
+      additionalProperties: true
       description: A recipient has read a notice.
       properties:
         tenant: {maxLength: 512, minLength: 1, type: string}
@@ -2344,6 +2357,7 @@ components:
       title: Rebuild
       type: object
     RecallResult:
+      additionalProperties: true
       description: A sender's report on one try at a `delivery.recall`.
       properties:
         tenant: {maxLength: 512, minLength: 1, type: string}
@@ -2386,6 +2400,7 @@ components:
       title: RecallUpdate
       type: object
     Receipt:
+      additionalProperties: true
       description: A target's report on one outcome.
       properties:
         rule: {maxLength: 512, minLength: 1, type: string}
@@ -2465,6 +2480,7 @@ components:
       title: RecordIgnored
       type: object
     Redact:
+      additionalProperties: true
       description: Erases a request's wording, even if the request arrives later.
       properties:
         tenant: {maxLength: 512, minLength: 1, type: string}
@@ -2868,6 +2884,7 @@ components:
       title: Resume
       type: object
     Retire:
+      additionalProperties: true
       description: Closes every open request of a definition.
       properties:
         tenant: {maxLength: 512, minLength: 1, type: string}
@@ -3379,6 +3396,7 @@ components:
       title: Trailer
       type: object
     Truncate:
+      additionalProperties: true
       description: Deletes every live record in the ledger, or those of one table.
       properties:
         rule: {maxLength: 512, minLength: 1, type: string}

@@ -5,8 +5,9 @@ import msgspec
 
 from holdback.schemas.codec import decode
 from holdback.schemas.fast_decoder import fast_decode
-from holdback.schemas.jsontext import as_raw
+from holdback.schemas.jsontext import NULL, as_raw
 from holdback.schemas.topics import Topic
+from holdback.schemas.unknown_fields import unknown_fields
 
 EVENTS = [
     {"type": "change", "rule": "r", "id": "a", "version": 1, "data": {"é": [1]}, "payload": "p"},
@@ -29,7 +30,8 @@ def test_whatever_the_shortcut_accepts_the_models_accept_and_read_alike():
         if (fast := fast_decode(bytes(value))) is None:
             continue
         accepted += 1
-        model = dict(decode(bytes(value), Topic.RECORDS))
+        assert fast.has_unknown_fields == bool(unknown_fields(fast.type, bytes(value)))
+        model = dict(decode(bytes(value), Topic.RECORDS)) | {"at": NULL}
         if "data" in model:
             model["data"] = as_raw(model["data"])
         assert msgspec.structs.asdict(fast) | {"type": fast.type} == model

@@ -147,6 +147,7 @@ def furnish(api, text=str):
         notification(tenant, text("order-1"), [reader, text("customer-8")], channels=[text("email")], **words),
         notification(tenant, text("order-2"), [reader], **words),
         {"type": "cancellation", "tenant": tenant, "request_id": text("order-2"), "note": text("Sent in error")},
+        {"type": "retire", "tenant": tenant, "definition": "none", text("dry_run"): True},
     )
     api.runtime.bus.append(Topic.RECORDS, [(held.encode(), text('{"type": "change", "rule": "shop"}').encode())])
     api.runtime.drain()
@@ -175,6 +176,8 @@ def furnish(api, text=str):
         "request": path("tenants", tenant, "requests", text("order-1")),
         "cancelled-request": path("tenants", tenant, "requests", text("order-2")),
         "inbox": path("tenants", tenant, "inboxes", reader),
+        "recipient": path("tenants", tenant, "recipients", reader),
+        "unknown-fields": "/unknown-fields",
         "audit": "/audit",
         "rejected": "/rejected",
     }

@@ -13,7 +13,7 @@ from ..commands import Commands
 from ..notice_commands import NoticeCommands
 from ..paths import KeepEncoded
 from ..queries import Queries
-from . import audit, commands, notices, peers, records, rules
+from . import audit, commands, notices, peers, records, rules, unknown_fields
 from .errors import handle_errors
 
 
@@ -34,6 +34,6 @@ def install(
     app.state.notice_commands = NoticeCommands(queries.router, client)
     app.add_middleware(KeepEncoded)
     handle_errors(app)
-    for module in (rules, records, commands, audit, notices):
+    for module in (rules, records, commands, audit, notices, unknown_fields):
         app.include_router(module.router, prefix="/v1", generate_unique_id_function=lambda route: route.name)
     app.include_router(peers.router)

@@ -11,7 +11,6 @@ from pydantic import BaseModel, ValidationError
 
 from ....agents.records.views import BadCursor, Missing
 from ....schemas.fields import explain
-from ....schemas.topics import partition_for
 from ....streams.bus import DeliveryError
 from ....streams.runtime import OwnedElsewhere, Runtime, Unavailable
 from ..access import Access, Caller
@@ -33,6 +32,10 @@ _EFFECT_WAIT_S = 3
 class QueryRouter:
     def __init__(self, runtime: Runtime, access: Access) -> None:
         self._runtime, self._access = runtime, access
+
+    @property
+    def partitions(self) -> int:
+        return self._runtime.bus.partitions
 
     def ask(self, caller: Caller, query: StateQuery[T]) -> T:
         try:
@@ -80,9 +83,8 @@ class QueryRouter:
 
     def _ask_here(self, caller: Caller, query: StateQuery[T]) -> T:
         query.authorize(caller)
-        partition = partition_for(query.key, self._runtime.bus.partitions)
         try:
-            return self._runtime.query(query.side, partition, lambda store: query.read(store, caller))
+            return self._runtime.query(*query.task(self.partitions), lambda store: query.read(store, caller))
         except Missing as missing:
             raise not_found(str(missing)) from None
         except BadCursor as bad:

@@ -19,9 +19,11 @@ from ....agents.notices.views.models import (
 )
 from ....agents.records import views
 from ....agents.records.views import Record, RecordPage, RuleView, Selection, StopView
-from ....schemas.fields import ClosedModel
-from ....schemas.topics import Side
+from ....schemas.fields import ClosedModel, Model, Time
+from ....schemas.times import from_ms
+from ....schemas.topics import Side, partition_for
 from ....streams.clock import wall_ms
+from ....streams.unknown_fields import OTHER, recently_seen
 from ....tables.store import Store
 from ..access import Caller
 from ..problems import not_found
@@ -42,6 +44,9 @@ class StateQuery(ClosedModel, Generic[T]):
     @property
     def subject(self) -> str:
         return f"the {'rule' if self.side is Side.RECORDS else 'tenant'} {self.key!r}"
+
+    def task(self, partitions: int) -> tuple[Side, int]:
+        return self.side, partition_for(self.key, partitions)
 
     def authorize(self, caller: Caller) -> None:
         caller.require_role("support")
@@ -177,6 +182,57 @@ class TakeBackQuery(_RequestQuery[TakeBackPlan]):
         return self._found(notice_views.take_back_plan(store, self.key, self.request_id, wall_ms(), self.recipients))
 
 
+class UnknownField(Model):
+    side: Side
+    producer: str | None
+    """The rule or tenant. Null for those past the limit."""
+    type: str | None
+    field: str | None
+    """With `type`, null for those past the limit."""
+    events: int
+    first_at: Time
+    last_at: Time
+
+
+class UnknownFields(Model):
+    fields: list[UnknownField]
+
+
+class UnknownFieldsQuery(StateQuery[UnknownFields]):
+    """It names a task, and has no `key`."""
+
+    ask: Literal["unknown_fields"] = "unknown_fields"
+    of: Side
+    number: int
+
+    @property
+    def subject(self) -> str:
+        return f"the counts of the task {self.of}-{self.number}"
+
+    def task(self, partitions: int) -> tuple[Side, int]:
+        return self.of, self.number
+
+    def authorize(self, caller: Caller) -> None:
+        """Anyone may ask, and `read` gives only what they may see."""
+
+    def read(self, store: Store, caller: Caller) -> UnknownFields:
+        sees = caller.sees_rule if self.of is Side.RECORDS else caller.sees_tenant
+        fields = [
+            UnknownField(
+                side=self.of,
+                producer=producer or None,
+                type=kind or None,
+                field=None if kind == OTHER else name,
+                events=seen.events,
+                first_at=from_ms(seen.first_ms),
+                last_at=from_ms(seen.last_ms),
+            )
+            for (producer, kind, name), seen in recently_seen(store, wall_ms())
+            if sees(producer)
+        ]
+        return UnknownFields(fields=fields)
+
+
 _AnyQuery = Annotated[
     RuleQuery
     | StopQuery
@@ -187,7 +243,8 @@ _AnyQuery = Annotated[
     | RecipientQuery
     | RequestQuery
     | RequestRecipientsQuery
-    | TakeBackQuery,
+    | TakeBackQuery
+    | UnknownFieldsQuery,
     Field(discriminator="ask"),
 ]
 read_query = TypeAdapter[StateQuery[Any]](_AnyQuery).validate_json

@@ -43,8 +43,8 @@ def test_outcomes_are_counted_by_their_own_fields_and_not_by_their_data():
     ]
     forward = 1, Message(Topic.NOTICES, 0, 0, 0, b"t", b"{}")
     metrics, batch = Metrics(), Batch([(topic, b"", dumps(value)) for topic, value in outputs], [forward], [], {})
-    metrics.count(batch)
-    metrics.count(batch)
+    metrics.count(Side.RECORDS, batch)
+    metrics.count(Side.RECORDS, batch)
     assert {series: value for series, value in scrape(metrics).items() if value} == dict.fromkeys(
         [
             ("outcomes_total", "record-outcomes", "created", ""),

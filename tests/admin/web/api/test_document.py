@@ -14,7 +14,7 @@ from tests.support.workers import serving
 
 OPEN = {"GET /healthz", "GET /readyz"}
 # Whatever is not named here is for support alone. For a producer, the paths name a rule and a tenant that are not its.
-LISTS = {"GET /v1/rules", "GET /v1/stops", "GET /v1/topics/{topic}"}
+LISTS = {"GET /v1/rules", "GET /v1/stops", "GET /v1/topics/{topic}", "GET /v1/unknown-fields"}
 ALLOWED = {
     "wall": LISTS | {"GET /v1/rules/{rule}", "GET /v1/rules/{rule}/listings", "GET /metrics"},
     "shop": LISTS,

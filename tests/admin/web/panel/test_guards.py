@@ -15,8 +15,8 @@ ROUTES = {f"{method} {route.path_format}" for route in router.routes for method 
 GUARDED = sorted(ROUTES - OPEN)
 # Whatever is not named here is for support alone. For a producer, the paths name a rule and a tenant that are not its.
 ALLOWED = {
-    "wall": {"GET /", "GET /rules", "GET /rules/{rule}", "GET /rules/{rule}/stops/{stop_id}"},
-    "shop": {"GET /", "GET /rules", "GET /notices", "GET /notices/requests"},
+    "wall": {"GET /", "GET /unknown-fields", "GET /rules", "GET /rules/{rule}", "GET /rules/{rule}/stops/{stop_id}"},
+    "shop": {"GET /", "GET /unknown-fields", "GET /rules", "GET /notices", "GET /notices/requests"},
 }
 VALUES = {"rule": "invoices", "stop_id": "1", "action": "discard"}
 
