@@ -6,7 +6,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import islice
 from typing import NamedTuple
@@ -14,7 +14,6 @@ from typing import NamedTuple
 import msgspec
 
 from holdback.schemas.limits import MAX_RECIPIENTS
-from holdback.schemas.times import parse_time
 from holdback.schemas.topics import Topic
 
 from .engines import staged
@@ -22,7 +21,7 @@ from .figures import TIMES, Figure, Figures
 from .latency import p99_ms
 from .load import require
 from .peers.ledger import Json
-from .wire import Wire, wait_for
+from .wire import PATIENCE_S, Wire, wait_for
 
 CONCURRENCY = 16
 PER_SECOND = 10
@@ -80,6 +79,14 @@ def _probe(wire: Wire, sent: Iterator[Json], until: Callable[[], bool]) -> list[
     return wire.pace(Topic.NOTICES, events(), PER_SECOND)
 
 
+def _queued_at(wire: Wire, bulk: int) -> float:
+    """When the last of the bulk send's deliveries was published. Its `at` is the time at which the fan-out began."""
+    with closing(wire.client.bus.read(Topic.NOTICE_OUTCOMES)) as reader:
+        messages = (message for batch in iter(lambda: reader.poll(PATIENCE_S), []) for message in batch)
+        queued = (each for each in messages if b'"delivery.queued"' in each.value and b'"bulk-' in each.value)
+        return next(islice(queued, bulk - 1, None)).time_ms / 1000
+
+
 def recalls(brokers: str, size: int) -> Figures:
     bulk, idle_probes = size // 10, max(size // 2000, 100)
     probes = [_notification(f"tenant-{n % TENANTS}", f"probe-{n}") for n in range(idle_probes + max(bulk // 25, 200))]
@@ -100,8 +107,7 @@ def recalls(brokers: str, size: int) -> Figures:
         wire.send(Topic.NOTICES, blasts)
         busy = _probe(wire, unused, lambda: len(arrivals) >= before + bulk)
         wait_for(lambda: len(arrivals) >= before + bulk + len(busy), "the last messages")
-        queued = (outcome for outcome in wire.read(Topic.NOTICE_OUTCOMES) if outcome["type"] == "delivery.queued")
-        queued_at = max(parse_time(each["at"]).timestamp() for each in queued if each["notice_id"].startswith("bulk"))
+        queued_at = _queued_at(wire, bulk)
     require("the most arrivals of one message", max(Counter(arrival[:3] for arrival in arrivals).values()), 1)
     ended = max(arrival.at for arrival in arrivals if arrival.request_id.startswith("bulk"))
     arrived = {arrival[:2]: arrival.at for arrival in arrivals}

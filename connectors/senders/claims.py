@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from ...client.client import Client
 from ...schemas.codec import decode_outcome
 from ...schemas.notice_events import DeliveryClaim
 from ...schemas.notice_outcomes import DeliveryGranted, NoticeUpdate
 from ...schemas.topics import Topic
+from ...streams.bus import Bus
 from ...streams.messages import Message
 from ..transport.deadline import Deadline
 from .envelope import Key, read_envelope
@@ -42,18 +42,16 @@ class Claim:
 class Claims:
     """Reads the end of every partition, apart from the group, so that no backlog or rebalance hides an answer."""
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, bus: Bus) -> None:
         self.name = f"{socket.gethostname()[:64]}-{os.getpid()}-{uuid.uuid4().hex[:12]}"
         self.open: dict[Key, Claim] = {}
-        self._client = client
-        ends = {partition: end for partition, (_, end) in client.bus.watermark_offsets(Topic.NOTICE_OUTCOMES).items()}
-        self._reader = client.bus.read(Topic.NOTICE_OUTCOMES, start=ends)
+        ends = {partition: end for partition, (_, end) in bus.watermark_offsets(Topic.NOTICE_OUTCOMES).items()}
+        self._reader = bus.read(Topic.NOTICE_OUTCOMES, start=ends)
 
-    def make(self, keys: Sequence[Key]) -> None:
+    def make(self, keys: Sequence[Key]) -> list[DeliveryClaim]:
+        """Returns the events, for the caller to publish."""
         self.open |= {key: Claim(time.monotonic()) for key in keys}
-        self._client.send(
-            *(DeliveryClaim(tenant=key.tenant, delivery_id=key.delivery_id, sender=self.name) for key in keys)
-        )
+        return [DeliveryClaim(tenant=key.tenant, delivery_id=key.delivery_id, sender=self.name) for key in keys]
 
     def read(self, timeout_s: float) -> None:
         """Take in all that has arrived, so that a grant is never acted on with its withdrawal lying unread."""

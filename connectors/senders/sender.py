@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from ...schemas.notice_events import DeliveryResult, RecallResult
+from ...schemas.notice_events import DeliveryClaim, DeliveryResult, RecallResult
 from ...schemas.notice_outcomes import DeliveryGranted, DeliveryRecall
 from ..runtime.connector import Connector
 from ..runtime.context import Context
@@ -57,17 +57,20 @@ class Sender(Connector):
 
     def open(self, context: Context) -> None:
         self._client, self._stopping, self._provider = context.client, context.stopping, open_provider(self._config)
-        self._claims = self._held.enter_context(closing(Claims(context.client)))
+        self._claims = self._held.enter_context(closing(Claims(context.bus)))
         self._backlog = self._held.enter_context(closing(Backlog(context.bus, self._channel)))
         self._threads = futures.ThreadPoolExecutor(self._config.concurrency + 1, f"sender-{self._channel}")
         self._held.callback(self._finish)
         self._behind = False
 
     def poll(self) -> float:
+        """Each step may wait for the log, so recalls are looked for between any two."""
         idle = not self._claims.open and not self._attempts
-        self._behind = self._backlog.read(_IDLE_POLL_S if idle and not self._behind else 0)
-        self._advance(0 if idle or self._behind else _BUSY_POLL_S)
-        self._take_on_work()
+        self._start_recalls(_IDLE_POLL_S if idle and not self._behind else 0)
+        self._claims.read(0 if idle or self._behind else _BUSY_POLL_S)
+        self._start_recalls(0)
+        self._start_sends()
+        self._report_and_claim()
         self._backlog.commit()
         return 0
 
@@ -79,7 +82,10 @@ class Sender(Connector):
         until_s = time.monotonic() + _FINISH_WITHIN_S
         try:
             while self._stopping.is_set() and (self._claims.open or self._attempts) and time.monotonic() < until_s:
-                self._advance(_BUSY_POLL_S)
+                self._claims.read(_BUSY_POLL_S)
+                self._collect()
+                self._start_sends()
+                self._report()
         finally:
             self._end_attempts()
         if self._stopping.is_set():
@@ -99,31 +105,33 @@ class Sender(Connector):
         self._collect()
         self._attempts.clear()
 
-    def _advance(self, timeout_s: float) -> None:
-        self._claims.read(timeout_s)
+    def _start_recalls(self, timeout_s: float) -> None:
+        """One may go beyond `concurrency`, so that none waits for slow sends. Claims with no grant yet take no room."""
+        self._behind = self._backlog.read(timeout_s)
         self._collect()
+        granted = sum(claim.grant is not None and claim.deadline is None for claim in self._claims.open.values())
+        while self._pause_left_s() <= 0:
+            spare = not self._probing and not any(key.recall for key in self._attempts)
+            has_room = spare or len(self._attempts) + granted < self._width()
+            if not (has_room and (due := self._backlog.next_recall(self._attempts))):
+                return
+            self._start(*due, self._provider.recall, self._config.timeout_s)
+
+    def _start_sends(self) -> None:
         for key, claim in list(self._claims.open.items()):
             if claim.grant is not None and claim.deadline is None:
                 self._use_grant(key, claim, claim.grant)
-        self._report()
 
-    def _take_on_work(self) -> None:
-        """Only as much as can be sent at once. What waits unclaimed can still be cancelled."""
-        if self._pause_left_s() > 0:
-            return
+    def _report_and_claim(self) -> None:
+        """Only as much is claimed as can be sent at once. What waits unclaimed can still be cancelled."""
         busy = self._claims.open.keys() | self._attempts.keys()
-        free = (1 if self._probing else self._config.concurrency) - len(busy)
-        while (free > 0 or self._spare_is_free()) and (due := self._backlog.next_recall(self._attempts)):
-            self._start(*due, self._provider.recall, self._config.timeout_s)
-            free -= 1
-        if free > 0 and (keys := self._backlog.next_deliveries(free, busy)):
-            self._claims.make(keys)
-            for key in keys:
-                self._backlog.done(key)
+        keys = [] if self._pause_left_s() > 0 else self._backlog.next_deliveries(self._width() - len(busy), busy)
+        self._report(*self._claims.make(keys))
+        for key in keys:
+            self._backlog.done(key)
 
-    def _spare_is_free(self) -> bool:
-        """One recall may go beyond `concurrency`, so that none waits for slow sends, or for claims to be answered."""
-        return not (self._attempts if self._probing else any(key.recall for key in self._attempts))
+    def _width(self) -> int:
+        return 1 if self._probing else self._config.concurrency
 
     def _use_grant(self, key: Key, claim: Claim, grant: DeliveryGranted) -> None:
         timeout_s, left_s = self._config.timeout_s, claim.left_s()
@@ -134,7 +142,7 @@ class Sender(Connector):
         elif left_s < min(timeout_s, _LEAST_LEFT_S):
             cause = "the grant was read too late: the processor is behind, or this machine's clock is ahead"
             self._fail(key, grant, SendError(cause))
-        else:
+        elif len(self._attempts) < self._config.concurrency:
             claim.deadline = self._start(key, grant, self._provider.send, min(timeout_s, left_s))
 
     def _start(
@@ -205,9 +213,10 @@ class Sender(Connector):
         recall: dict[str, Any] = {"delivery_id": key.delivery_id, "attempt": key.attempt, "maybe_sent": key.maybe_sent}
         self._results.append(RecallResult(tenant=key.tenant, **recall, **fields))
 
-    def _report(self) -> None:
-        if self._results:
-            self._client.send(*self._results)
+    def _report(self, *claims: DeliveryClaim) -> None:
+        """Claims go in the same append, since each append is waited for."""
+        if self._results or claims:
+            self._client.send(*self._results, *claims)
             self._results.clear()
 
     def _pause_left_s(self) -> float:

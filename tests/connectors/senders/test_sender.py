@@ -26,7 +26,7 @@ class Intercepted(Client):
         self.type, self.before, self.after = type, before, after
 
     def send(self, *events):
-        if events[0].type != self.type:
+        if all(event.type != self.type for event in events):
             return super().send(*events)
         self.type = None
         self.before()
