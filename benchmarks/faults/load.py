@@ -38,7 +38,9 @@ class Load:
         """How many of the next holds and requests are to be of size `BULK`."""
         self.with_targets: dict[str, str] = {}
         """Further rules, with their sections of holdback.toml. They are judged by what reaches their targets."""
-        self._scripts: list[Script] = []
+        self.with_senders: list[str] = []
+        """Tenants whose events come through an outbox. They are judged by what reaches their sender's receiver."""
+        self._scripts: dict[str, Script] = {}
         for partition in range(partitions):
             for stem, terms, script in (
                 ("streamed", _STREAMED, self._stream),
@@ -47,13 +49,20 @@ class Load:
                 ("tenant", None, self._notify),
             ):
                 name = name_on(partition, partitions, stem)
-                self._scripts.append(script(name, random.Random(f"{seed}/{name}")))
+                self._scripts[name] = script(name, random.Random(f"{seed}/{name}"))
                 if terms is not None:
                     self.rules[name] = terms
 
     def add_with_target(self, rule: str, config: str, script: Script) -> None:
         self.with_targets[rule] = config
-        self._scripts.append(script)
+        self._scripts[rule] = script
+
+    def take_tenants(self) -> list[str]:
+        """Leave the tenants' events to the caller."""
+        self.with_senders = [name for name in self._scripts if name not in {*self.rules, *self.with_targets}]
+        for tenant in self.with_senders:
+            del self._scripts[tenant]
+        return self.with_senders
 
     def config(self) -> str:
         """The rules as holdback.toml has them."""
@@ -69,7 +78,7 @@ class Load:
             ("notices", event["tenant"], event)
             if "tenant" in event
             else ("commands" if "actor" in event else "records", event["rule"], event)
-            for script in self._scripts
+            for script in self._scripts.values()
             for event in next(script)
         ]
 

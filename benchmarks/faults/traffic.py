@@ -34,7 +34,7 @@ def plain_producer(brokers: str, extra: dict[str, Any] | None = None) -> Produce
 class Traffic:
     def __init__(self, load: Load, brokers: str, prefix: str, partitions: int) -> None:
         self.acknowledged = self.outcomes = 0
-        """Both leave out the rules that have targets."""
+        """Both leave out the rules that have targets, and the tenants that have senders."""
         self.for_targets: defaultdict[str, list[Json]] = defaultdict(list)
         """The record outcomes of each of those rules so far."""
         self.kinds: set[str] = set()
@@ -97,7 +97,7 @@ class Traffic:
                 if entry.topic == "record-outcomes":
                     self.for_targets[outcome["rule"]].append(outcome)
                 continue
-            self.outcomes += 1
+            self.outcomes += outcome.get("tenant") not in self._load.with_senders
             self.kinds |= {outcome["type"], outcome.get("cause", "")}
             if outcome["type"] == "stop.ended":
                 self._load.releases[outcome["rule"]] = outcome["stop_id"]

@@ -67,6 +67,8 @@ class Trial:
         self.chance = random.Random(f"{seed}/{row.name}")
         self.prefix = f"faults-{uuid.uuid4().hex[:10]}"
         self.workers: list[Worker] = []
+        self.mix = set(_MIX)
+        """The kinds of outcome that the load must have caused."""
         self.load = Load(self.chance.getrandbits(32), row.partitions)
         self.held, self._folder = held, folder
         if row.nodes:
@@ -82,11 +84,11 @@ class Trial:
         held.callback(self.traffic.close)
         held.callback(self._kill_workers)
 
-    def add_worker(self) -> Worker:
+    def add_worker(self, more_config: str = "") -> Worker:
         """It is not launched yet."""
         folder = self._folder / f"worker-{len(self.workers)}"
         self.workers.append(
-            Worker(folder, "--brokers", self.brokers, "--prefix", self.prefix, config=self.load.config())
+            Worker(folder, "--brokers", self.brokers, "--prefix", self.prefix, config=self.load.config() + more_config)
         )
         return self.workers[-1]
 
@@ -151,9 +153,9 @@ class Trial:
         return took_s
 
     def read(self, *topics: str, committed: bool = True) -> list[Entry]:
-        """Without the rules that have targets."""
+        """Without the rules that have targets, and the tenants that have senders."""
         entries = read(self.brokers, self.prefix, topics, self.partitions, committed=committed)
-        left_out = {rule.encode() for rule in self.load.with_targets}
+        left_out = {name.encode() for name in (*self.load.with_targets, *self.load.with_senders)}
         return [entry for entry in entries if entry.key not in left_out]
 
     def aborted(self, *topics: str) -> int:
@@ -176,7 +178,7 @@ class Trial:
     def conclude(self) -> None:
         self.await_sharing()
         self.await_progress()
-        self.until(lambda: self.traffic.kinds >= _MIX, "each kind of outcome")
+        self.until(lambda: self.traffic.kinds >= self.mix, "each kind of outcome")
         checker, result = self.drain(), self.result
         for worker in self.workers:
             if worker.meant_to_run:

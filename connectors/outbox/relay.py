@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 _LISTEN_S = 0.2
 _ANNOUNCE_EVERY_S = 1
-_OTHERS_TURN_S = 0.02
+_OTHERS_TURN_S = 0.1
 
 
 class _Round(NamedTuple):

@@ -30,7 +30,7 @@ CREATE TRIGGER note AFTER INSERT OR UPDATE ON "{0}" FOR EACH ROW EXECUTE FUNCTIO
 
 class Database:
     def __init__(self, held: ExitStack) -> None:
-        self._url = held.enter_context(local_postgres("-c fsync=off")).replace("+psycopg", "")
+        self.url = held.enter_context(local_postgres("-c fsync=off")).replace("+psycopg", "")
         self._folder = Path(self._run("SHOW data_directory")[0][0])
         self._locks: dict[str, psycopg.Connection[Any]] = {}
         self._away = False
@@ -40,7 +40,7 @@ class Database:
     def add(self, rule: str) -> str:
         """Returns the keys of the rule's target."""
         self._run(_TABLE.format(rule))
-        return f'kind = "sql"\nurl = "{self._url}"\ntable = "{rule}"\n'
+        return f'kind = "sql"\nurl = "{self.url}"\ntable = "{rule}"\n'
 
     def go_away(self) -> None:
         """As in a crash: open transactions are lost."""
@@ -57,7 +57,7 @@ class Database:
 
     def stall(self, rule: str) -> None:
         """The next batch stays in flight."""
-        self._locks[rule] = psycopg.connect(self._url)
+        self._locks[rule] = psycopg.connect(self.url)
         self._locks[rule].execute(f'LOCK "{rule}" IN SHARE MODE')
 
     def is_stalled(self, rule: str) -> bool:
@@ -80,7 +80,7 @@ class Database:
         return check_table(outcomes, self.arrivals(rule), rows, promises)
 
     def _run(self, statement: str, *values: str) -> list[Any]:
-        with psycopg.connect(self._url, options="-c statement_timeout=60s") as connection:
+        with psycopg.connect(self.url, options="-c statement_timeout=60s") as connection:
             cursor = connection.execute(statement, values or None)
             return cursor.fetchall() if cursor.description else []
 
