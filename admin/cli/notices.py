@@ -112,7 +112,10 @@ def show_request(api: Api, tenant: str, request_id: str, **query: Any) -> Answer
     address = "tenants", tenant, "requests", request_id
     history = api.pages("notices", *address, **query)
     by_recipient = api.pages("recipients", *address, "recipients", **query)
-    return history | {"by_recipient": by_recipient, "next": by_recipient["next"]}
+    # Both lists go on from one cursor, and that of recipients also has those who were not told.
+    last = by_recipient["next"]
+    notices = [notice for notice in history["notices"] if last is None or notice["recipient"] <= last]
+    return history | {"notices": notices, "by_recipient": by_recipient, "next": last}
 
 
 def _show_requests(answer: Answer) -> None:

@@ -40,7 +40,7 @@ DELIVERIES: Final[dict[Progress, tuple[str, str]]] = {
 }
 RECALLS: Final[dict[RecallState, tuple[str, str]]] = {
     "requested": ("Requested", "no sender has reported"),
-    "pending": ("Pending", "being tried again"),
+    "pending": ("Pending", "to be tried again"),
     "done": ("Done", "taken by the provider"),
     "failed": ("Failed", "given up on"),
 }
@@ -75,7 +75,7 @@ _STOPS: Final[dict[Stop, str]] = {
 }
 _RECALL_LINES: Final[dict[RecallState, Line]] = {
     "requested": Line("busy", "Recall requested", "No sender has reported on it."),
-    "pending": Line("retrying", "Recall pending", "Its sender is trying again."),
+    "pending": Line("retrying", "Recall pending", "Its sender said that it would try again."),
     "done": Line("good", "Recalled", "The provider took the recall."),
     "failed": Line("bad", "Recall failed", "Its sender gave up."),
 }

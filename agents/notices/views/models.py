@@ -77,11 +77,11 @@ class DeliveryView(View):
     attempts: int
     """How many have been granted."""
     error: str | None
-    maybe_sent: bool
+    maybe_sent: bool = False
     """An attempt that was not reported as sent may have gone out."""
-    sent_at: Time | None
+    sent_at: Time | None = None
     """When its sender reported that it was sent."""
-    recall: RecallView | None
+    recall: RecallView | None = None
 
 
 class Told(NoticeView):

@@ -115,11 +115,13 @@ def test_odd_names_are_listed_and_taken_back(api, cli):
 
 
 def test_show_pages_through_recipients_who_were_not_told(api, cli):
-    api.send(notification("c", "r", list(range(100, 350)), delay="1h"))
+    api.send(Cancellation(tenant="c", request_id="r", recipients=list(range(100, 130))))
+    api.send(notification("c", "r", list(range(100, 350))))
     first = cli("request", "show", "c", "r", "--limit", "210", "--json")
     rest = cli("request", "show", "c", "r", "--cursor", first["next"], "--json")
     listed = first["by_recipient"]["recipients"] + rest["by_recipient"]["recipients"]
     assert [int(one["recipient"]) for one in listed] == list(range(100, 350)) and rest["next"] is None
+    assert [int(one["recipient"]) for one in first["notices"] + rest["notices"]] == list(range(130, 350))
 
 
 def test_the_clients_models_carry_the_times_and_recipients(api):

@@ -24,6 +24,16 @@ def test_every_step_for_10_000_recipients_is_sliced_and_the_wording_is_stored_on
     assert max(len(value or b"") for batch in desk.batches for _, value in batch.writes) < 2000
 
 
+def test_taking_back_from_many_recipients_is_sliced():
+    desk = Desk(Budget(rows=200))
+    desk.notify("a", range(2000), delay=1)
+    assert desk.cancel("a", recipients=range(2000), note="x" * 16_000)[0]["count"] == 2000
+    assert desk.advance(1) == [] and desk.history("a").why_untold == "cancelled_for_each"
+    assert max(len(value or b"") for batch in desk.batches for _, value in batch.writes) < 2000
+    assert_everything_is_dropped(desk)
+    assert max(len(batch.writes) for batch in desk.batches) < 240
+
+
 def test_retiring_many_requests_that_share_a_notice_is_sliced():
     desk = Desk(Budget(rows=50))
     for number in range(300):
@@ -35,10 +45,13 @@ def test_retiring_many_requests_that_share_a_notice_is_sliced():
 
 def test_outcomes_and_rows_do_not_depend_on_where_a_slice_or_crash_falls(tmp_path):
     def run(desk):
+        desk.cancel("a", recipients=range(0, 220, 2))
         desk.notify("a", range(201), fold_key="f", channels=["email"], delay=1, send_after=1, ttl="1h")
+        desk.cancel("a", recipients=range(0, 201, 5))
         desk.notify("b", range(150, 250), fold_key="f", channels=["slack"], delay=2)
         desk.notify("c", range(100), fold_key="f", delay=3)
         desk.advance(3)
+        desk.cancel("c", recipients=range(50, 160))
         desk.redact("b")
         desk.advance("3h")
         desk.cancel("c")

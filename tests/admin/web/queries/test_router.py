@@ -7,7 +7,8 @@ from holdback.admin.config.tokens import TokenConfig
 from holdback.admin.web.access import Access, Caller
 from holdback.admin.web.problems import Problem
 from holdback.admin.web.queries import Queries
-from holdback.admin.web.queries.state_queries import InboxQuery, RecordQuery, RecordsQuery, RequestQuery
+from holdback.admin.web.queries.state_queries import InboxQuery, RecordQuery, RecordsQuery, RequestQuery, TakeBackQuery
+from holdback.admin.web.queries.unknown_fields import unknown_fields
 from holdback.streams.runtime import OwnedElsewhere, Unavailable
 from tests.support.api import ODD_NAMES, ROLES, listening, notification, token, tokens
 from tests.support.local import free_port
@@ -58,6 +59,19 @@ def test_data_crosses_unaltered(owner):
     assert bytes(forwarder(owner).router.ask(ANA, RecordQuery(key="exact", id="1")).data) == DATA
     assert bytes(forwarder(owner).router.ask(ANA, InboxQuery(key="t", recipient="u")).notices[0].data) == DATA
     assert forwarder(owner).router.ask(ANA, RequestQuery(key="t", request_id="n")).told == 1
+
+
+def test_the_queries_for_support_are_forwarded_too(owner):
+    here, there = forwarder(owner), owner.app.state.queries
+    owner.send(notification("s", "n", ["u", "v"], channels=["email"], data=Raw(DATA), guess=1))
+    for ask in (
+        lambda queries: queries.notices.recipients(ANA, "s", "n", "U"),
+        lambda queries: queries.notices.of_recipient(ANA, "s", "u"),
+        lambda queries: queries.router.ask(ANA, TakeBackQuery(key="s", request_id="n", recipients=["u"])),
+        lambda queries: unknown_fields(queries.router, ANA),
+    ):
+        assert ask(here) == ask(there)
+    assert [field.field for field in unknown_fields(here.router, ANA).fields] == ["guess"]
 
 
 def test_the_owner_grants_only_the_rights_that_it_knows_the_token_to_have(owner):
