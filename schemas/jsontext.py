@@ -54,6 +54,11 @@ def same_data(left: Raw, right: Raw) -> bool:
     return left == right or canonical(left) == canonical(right)
 
 
+def is_blank(value: Any) -> bool:
+    """Null, nothing but spaces, or an empty list or object."""
+    return value is None or (not value.strip() if isinstance(value, str) else value in ([], {}))
+
+
 def deeper_than(text: bytes, limit: int) -> bool:
     """Whether arrays and objects nest past `limit`, found without recursion."""
     if text.count(b"{") + text.count(b"[") <= limit:

@@ -9,7 +9,7 @@ import msgspec
 from ...schemas.settings import Settings
 from ...schemas.times import to_ms, to_seconds
 
-_DURATIONS = ("window", "deletion_delay", "refresh", "grace", "flap_grace", "max_age", "retention")
+DURATIONS = ("window", "deletion_delay", "refresh", "grace", "flap_grace", "max_age", "retention")
 
 
 class Policy(msgspec.Struct, omit_defaults=True, frozen=True):
@@ -41,7 +41,7 @@ class Policy(msgspec.Struct, omit_defaults=True, frozen=True):
     def as_settings(self) -> dict[str, Any]:
         """As `rule.put` would write them."""
         values = msgspec.structs.asdict(self)
-        for name in _DURATIONS:
+        for name in DURATIONS:
             duration_ms = values.pop(f"{name}_ms")
             values[name] = None if duration_ms is None else to_seconds(duration_ms)
         return values | {"natural_key": list(self.natural_key), "guard_fields": list(self.guard_fields)}
@@ -49,7 +49,7 @@ class Policy(msgspec.Struct, omit_defaults=True, frozen=True):
     def patched(self, changes: dict[str, Any]) -> Self:
         """Raises pydantic's `ValidationError` if the settings would then disagree."""
         values = dict(Settings.model_validate(self.as_settings() | changes))
-        for name in _DURATIONS:
+        for name in DURATIONS:
             duration = values.pop(name)
             values[f"{name}_ms"] = None if duration is None else to_ms(duration)
         return msgspec.convert(values, type(self))

@@ -50,6 +50,8 @@ def lookup_keys(record_id: str) -> list[str]:
 
 def _parts(record_id: str) -> list[str]:
     """The fields of a composite id, each decoded, unwrapped and in lower case."""
+    if record_id.isascii() and record_id.isalnum():
+        return [record_id.lower()]
     if "%" in record_id or "&" in record_id:
         record_id = html.unescape(unquote(record_id))
     if not record_id.isascii():
@@ -70,6 +72,8 @@ def _join(parts: list[str]) -> str:
 
 
 def _plain(part: str) -> str:
+    if part.isdigit():
+        return part.lstrip("0") or "0"
     if _NUMBER.fullmatch(part):
         return f"{Context(prec=100).normalize(Decimal(part.replace(',', '.'))):f}"
     return _LEADING_ZEROS.sub("", _BREAKS.sub(".", _LOOSE_BREAKS.sub("", part))) or part
@@ -77,6 +81,8 @@ def _plain(part: str) -> str:
 
 def _readings(parts: list[str]) -> list[str]:
     """Each part is read in another way alone, and then all that can be together."""
+    if all(map(str.isalnum, parts)):
+        return []
     others = [list(_other_readings(part)) for part in parts]
     alone = ([*parts[:at], other, *parts[at + 1 :]] for at in range(len(parts)) for other in others[at])
     together = [each[0] if each else part for part, each in zip(parts, others, strict=True)]

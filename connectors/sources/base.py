@@ -32,6 +32,8 @@ class Export:
     fraction: Callable[[], float] | None = None
     is_listing: bool = True
     """False if the rows are only those that changed."""
+    is_grid: bool = False
+    """Every value is text, and the rows have their fields in one order. That spares each row some work."""
     is_deletion: Callable[[Row], bool] | None = None
     """Set if the rows are a changelog, in which a later row can update or delete a record."""
     acknowledge: Callable[[], None] | None = None

@@ -21,8 +21,8 @@ class SeenFields:
         self._tree: dict[str, Any] = {}
         self._size_bytes = len(dumps(self._stated()))
 
-    def add(self, data: Mapping[str, Any]) -> None:
-        if self._size_bytes <= MAX_STATED_BYTES:
+    def add(self, data: Mapping[str, Any], *, may_nest: bool) -> None:
+        if self._size_bytes <= MAX_STATED_BYTES and (may_nest or not data.keys() <= self._tree.keys()):
             self._add(self._tree, data, 1)
 
     def stated(self) -> dict[str, Any]:

@@ -62,7 +62,15 @@ class FileOrigin(Origin):
                 size = raw.opened.st_size
                 watermark, as_of = self._identify(file, raw.opened)
                 unit, rows = self._rows(file)
-                yield Export(rows, watermark, as_of, self.shape, unit, fraction=lambda: raw.tell() / max(size, 1))
+                yield Export(
+                    rows,
+                    watermark,
+                    as_of,
+                    self.shape,
+                    unit,
+                    fraction=lambda: raw.tell() / max(size, 1),
+                    is_grid=unit == "row",
+                )
         except OSError as error:
             raise SourceError(f"it cannot be read: {error.strerror or error}") from None
 

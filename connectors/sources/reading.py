@@ -123,7 +123,8 @@ class Reading:
             try:
                 if isinstance(row, SourceError):
                     raise row
-                yield from self._row_events(export, number, row)
+                if events := self._row_events(export, number, row):
+                    yield from events
             except (SourceError, UnicodeEncodeError) as error:
                 cause = error if isinstance(error, SourceError) else "it holds bytes that are not text in its encoding"
                 self._bad_rows += 1
@@ -133,7 +134,8 @@ class Reading:
             raise SourceError(f"it states a total of {export.total}, but gave {len(self._seen)} distinct ids")
         summary.fraction = 1.0
 
-    def _row_events(self, export: Export, number: int, row: Row) -> Iterator[Event]:
+    def _row_events(self, export: Export, number: int, row: Row) -> list[Event]:
+        """Mostly none, since an entry waits for its page to fill."""
         shape, summary = export.shape, self.summary
         record_id = shape.id(row)
         entry: dict[str, Any] = {"id": record_id}
@@ -146,18 +148,14 @@ class Reading:
         if is_deletion:
             summary.deleted += 1
             self._seen[record_id] = 0
-            yield from self._flush()
-            yield self._event("deletion", **entry, batch=summary.listing)
-            return
+            return [*self._flush(), self._event("deletion", **entry, batch=summary.listing)]
         data = {} if deleted else shape.data(row)
-        entry["data"] = text = _encoded(data)
+        entry["data"] = text = _encoded(data, may_nest=not export.is_grid)
         if not listed:
-            yield from self._flush()
             summary.count += not export.is_listing and record_id not in self._seen
             self._seen[record_id] = 0
-            yield self._event("change", **entry)
-            return
-        digest = hash((deleted, dumps_sorted(data)))
+            return [*self._flush(), self._event("change", **entry)]
+        digest = hash((deleted, bytes(text) if export.is_grid else dumps_sorted(data)))
         if (first := self._seen.get(record_id)) is not None:
             if first >> _ROW_BITS != digest:
                 earlier = f"{export.unit} {first % (1 << _ROW_BITS)}"
@@ -165,18 +163,19 @@ class Reading:
                     f"the id {quoted(record_id)} is also on {earlier}, with different data; "
                     'to take one of them, set on_duplicate to "first" or "last"'
                 )
-            return
+            return []
         self._seen[record_id] = digest << _ROW_BITS | number
         if deleted:
             summary.deleted += 1
-            return
+            return []
         size = len(text) + len(dumps(record_id)) + 50
-        if len(self._page) == PAGE_ENTRIES or self._page_bytes + size > PAGE_BYTES - MAX_STATED_BYTES:
-            yield from self._flush()
-        self._fields.add(data)
+        is_full = len(self._page) == PAGE_ENTRIES or self._page_bytes + size > PAGE_BYTES - MAX_STATED_BYTES
+        events = list(self._flush()) if is_full else []
+        self._fields.add(data, may_nest=not export.is_grid)
         self._page.append(entry)
         self._page_bytes += size
         summary.count += 1
+        return events
 
     def _belongs_in_listing(self, export: Export, record_id: str) -> bool:
         """Whether a row belongs in the listing. In a changelog, an id's later rows are changes or deletions."""
@@ -196,13 +195,13 @@ class Reading:
         return {"type": kind, "rule": self._rule, **fields}
 
 
-def _encoded(data: Mapping[str, Any]) -> msgspec.Raw:
+def _encoded(data: Mapping[str, Any], *, may_nest: bool) -> msgspec.Raw:
     try:
         text = dumps(data)
     except RecursionError:
         raise SourceError(f"its data nests deeper than {DATA_DEPTH}") from None
     if len(text) > MAX_DATA_BYTES:
         raise SourceError(f"its data is {len(text)} bytes; the limit is {MAX_DATA_BYTES}")
-    if deeper_than(text, DATA_DEPTH):
+    if may_nest and deeper_than(text, DATA_DEPTH):
         raise SourceError(f"its data nests deeper than {DATA_DEPTH}")
     return msgspec.Raw(text)

@@ -28,6 +28,8 @@ def pick(value: object, path: str) -> Any:
     """The value at a dotted path, or `MISSING`. A key may itself hold dots, as `@odata.nextLink` does."""
     if not isinstance(value, dict):
         return MISSING
+    if path in value:
+        return value[path]
     if (key := match(path, value)) is not None:
         return value[key]
     head = path

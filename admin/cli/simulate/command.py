@@ -15,25 +15,26 @@ from ....schemas.fields import explain
 from ....schemas.jsontext import dumps
 from ....schemas.rejections import InputError
 from ....schemas.settings import Settings, SettingsPatch
-from ....schemas.times import format_duration, to_ms
+from ....streams.loop import tune_interpreter
 from ...config import Config, RuleConfig, load_config
 from ...errors import SetupError
 from ..durations import Duration
 from ..options import Command, as_setup_error, config_option
-from ..progress import progress_bar
-from ..terminal import plain, print_json, print_table, say
+from ..progress import Progress, progress_bar
+from ..terminal import plain, print_json
 from . import history
 from .baselines import usual_guards
-from .score import Result
-from .simulation import Simulation, run_simulation
+from .printing import print_text, recommended_toml
+from .simulation import run_simulation
 
-_UNNAMED_RULE = "simulated"
+_UNNAMED_RULE = "NAME"
+_SHOW_EVERY_EVENTS = 2000
 _SETTING_FLAGS: dict[str, tuple[Any, str]] = {
     "max_fraction": (float, "SHARE"),
     "min_count": (int, "N"),
     "max_count": (int, "N"),
     "assume_known": (int, "N"),
-    **dict.fromkeys(("window", "deletion_delay", "refresh", "grace"), (Duration(), "DURATION")),
+    **dict.fromkeys(("window", "deletion_delay", "refresh", "grace", "flap_grace"), (Duration(), "DURATION")),
 }
 
 
@@ -56,6 +57,9 @@ def _setting_options(command: Command) -> Command:
 @click.option("--brokers", metavar="HOST:PORT", help="Where the topic is, with [kafka] from --config.")
 @_setting_options
 @click.option(
+    "--guard-field", "guard_fields", multiple=True, metavar="NAME", help="One of `guard_fields`. May be repeated."
+)
+@click.option(
     "--count-guard", type=click.IntRange(0), default=500, metavar="N", help="To compare with.  [default: 500]"
 )
 @click.option(
@@ -70,6 +74,7 @@ def simulate(
     fold_case: bool | None,
     topic: str | None,
     brokers: str | None,
+    guard_fields: tuple[str, ...],
     count_guard: int,
     percent_guard: float,
     as_json: bool,
@@ -79,21 +84,23 @@ def simulate(
 
     PATH is a folder of exports, each timed by the date in its name or else by when it was written; or a file of
     events (- for standard input). Without PATH it reads --topic, or the sink's topic of a rule with a Debezium gate.
-    It changes nothing.
+    It then tries other settings, and prints those that it recommends. It changes nothing.
     """
     loaded = load_config(config)
     rule, declared = _rule_config(loaded, config, rule)
-    settings = _settings(declared, flags, from_debezium=path is None)
+    settings = _settings(declared, flags | {"guard_fields": list(guard_fields) or None}, from_debezium=path is None)
     is_folder = path is not None and path.is_dir()
     if path is not None and (topic or brokers):
         raise click.UsageError("give PATH or a topic, not both")
     if not is_folder and (ids or fold_case is not None):
         raise click.UsageError("--id and --fold-case apply only to a folder of exports")
+    tune_interpreter()
     problems = history.Problems()
     guards = usual_guards(count_guard, percent_guard, settings.get("assume_known", 0))
     with progress_bar() as show:
         if path is None:
-            events = _topic_events(loaded, declared, rule or _UNNAMED_RULE, topic, brokers, problems)
+            past = _topic_events(loaded, declared, rule or _UNNAMED_RULE, topic, brokers, problems, show)
+            events = history.timed(past, rule, problems)
         elif is_folder:
             options = {"id": list(ids) or None, "fold_case": fold_case}
             exports = history.find_exports(path, problems)
@@ -101,7 +108,8 @@ def simulate(
             events = history.from_exports(exports, open_source(source, rule or _UNNAMED_RULE), problems, show)
         else:
             file = click.get_current_context().with_resource(click.open_file(str(path), "rb"))
-            events = history.from_file(cast(BufferedIOBase, file))
+            size_bytes = path.stat().st_size if str(path) != "-" and path.is_file() else 0
+            events = history.timed(history.from_file(cast(BufferedIOBase, file), size_bytes, show), rule, problems)
         simulation = run_simulation(events, rule, settings, guards, problems, show, exports=is_folder)
     warnings = problems.warnings
     if problems.count:
@@ -112,10 +120,13 @@ def simulate(
             f"{simulation.strangers:,} deletions were of records that the history never showed, so the target holds "
             "more than was counted: give its size with --assume-known"
         )
+    toml = recommended_toml(settings, simulation)
     if as_json:
-        print_json(asdict(simulation) | {"settings": simulation.settings.model_dump(), "warnings": warnings})
+        print_json(
+            asdict(simulation) | {"settings": simulation.settings.model_dump(), "toml": toml, "warnings": warnings}
+        )
         return
-    _print_text(simulation)
+    print_text(simulation, toml)
     for warning in warnings:
         click.echo(f"Warning: {plain(warning)}", err=True)
 
@@ -144,7 +155,13 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _topic_events(
-    config: Config, declared: RuleConfig, rule: str, topic: str | None, brokers: str | None, problems: history.Problems
+    config: Config,
+    declared: RuleConfig,
+    rule: str,
+    topic: str | None,
+    brokers: str | None,
+    problems: history.Problems,
+    show: Progress,
 ) -> Iterator[history.PastEvent]:
     from ....connectors.debezium.errors import GateError
     from ....connectors.debezium.history import history as read_topic
@@ -155,37 +172,10 @@ def _topic_events(
     if not (brokers := brokers or config.kafka.brokers):
         raise click.UsageError("a topic needs --brokers, or [kafka] in --config")
     with as_setup_error(GateError):
-        for event in read_topic(brokers, topic, rule, settings=gate, options=config.kafka.options()):
+        for count, event in enumerate(read_topic(brokers, topic, rule, settings=gate, options=config.kafka.options())):
+            if count % _SHOW_EVERY_EVENTS == 0:
+                show(f"Reading the topic: {count:,} events")
             if isinstance(event, InputError):
                 problems.add(str(event))
             else:
                 yield event["at"], dumps(event)
-
-
-def _print_text(simulation: Simulation) -> None:
-    what = f"{simulation.listings:,} listings" if simulation.listings else f"{simulation.events:,} events"
-    days = f"from {simulation.first_at[:10]} to {simulation.last_at[:10]}"
-    say(f"{what} {days}, ending with {simulation.records:,} records.")
-    say()
-    results = simulation.results
-    rows = ((row.name, row.withdrawn, row.returned, row.holds, row.held_at_end, _delay(row)) for row in results)
-    print_table(("", "withdrawn", "back in a week", "holds", "still held", "delay (most)"), rows)
-    say()
-    if simulation.alerts:
-        say(f"Holdback's alerts: {', '.join(f'{count:,} {kind}' for kind, count in simulation.alerts.items())}.")
-    suggestion, window = simulation.suggestion, format_duration(to_ms(simulation.settings.window))
-    say(f"Suggested limit: {', '.join(f'{name} = {value}' for name, value in suggestion.settings.items())}")
-    say(f"  The most lasting deletions in an ordinary window of {window}: {suggestion.peak:,}.")
-    if suggestion.incidents:
-        say(f"  Windows left out as incidents, which a limit should hold: {suggestion.incidents:,}.")
-
-
-def _delay(result: Result) -> str | None:
-    if result.median_delay_s is None or result.longest_delay_s is None:
-        return None
-    return f"{_rounded(result.median_delay_s)} ({_rounded(result.longest_delay_s)})"
-
-
-def _rounded(seconds: float) -> str:
-    size_s, unit = next((each for each in ((86_400, "d"), (3600, "h"), (60, "m")) if seconds >= each[0]), (1, "s"))
-    return f"{round(seconds / size_s, 1):g}{unit}"

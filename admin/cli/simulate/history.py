@@ -1,17 +1,27 @@
 """Reads past exports, or a file of events, as the events to replay."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, timezone
 from io import BufferedIOBase
 from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec import Raw
 
 from ....client.event_files import read_lines
 from ....connectors.sources.listing import Source
-from ....schemas.jsontext import dumps
-from ....schemas.times import format_time, to_ms
+from ....schemas.catalog import Tick
+from ....schemas.codec import decode, peek
+from ....schemas.fast_decoder import fast_decode
+from ....schemas.jsontext import as_raw, dumps
+from ....schemas.record_events import ListingPage
+from ....schemas.rejections import InputError
+from ....schemas.times import to_ms
+from ....schemas.topics import Topic
+from ....streams.driver import START_MS
 from ...errors import SetupError
 from ..progress import Progress
 
@@ -40,6 +50,18 @@ class Problems:
 
 PastEvent = tuple[str, bytes]
 """Where an event came from, for error messages, and its JSON."""
+Timed = tuple[Any, bytes, int]
+"""An event, its JSON and its time. An export's page has no JSON, since little of it is replayed."""
+Entry = tuple[str, int | None, Raw]
+
+
+class Page(NamedTuple):
+    """A `listing.page` without a model for each of its entries, which would take most of the time."""
+
+    rule: str
+    listing: str
+    entries: list[Entry]
+    fields: dict[str, Any] | None
 
 
 def time_in_name(name: str) -> datetime | None:
@@ -77,19 +99,51 @@ def find_exports(folder: Path, problems: Problems) -> list[tuple[datetime, Path]
 
 def from_exports(
     exports: list[tuple[datetime, Path]], source: Source, problems: Problems, show: Progress
-) -> Iterator[PastEvent]:
-    """One listing for each export, dated as the export is. Records' data is dropped, as no deletion depends on it."""
+) -> Iterator[Timed]:
+    """One listing for each export, dated as the export is. Versions are dropped, so each export is believed."""
     for number, (time, path) in enumerate(exports):
-        show(f"Replaying export {number + 1:,} of {len(exports):,}", number / len(exports))
-        reading = source.read_file(path, as_of=time)
+        reading, at_ms = source.read_file(path, as_of=time), to_ms(time)
         for event in reading:
-            for entry in event.get("records", ()):
-                entry.pop("data", None)
-            yield path.name, dumps(event | {"at": format_time(to_ms(time))})
+            done = number + (reading.summary.fraction or 0)
+            show(f"Reading export {number + 1:,} of {len(exports):,}", done / len(exports))
+            if event["type"] == "listing.page":
+                entries: list[Entry] = [(entry["id"], None, entry["data"]) for entry in event["records"]]
+                yield Page(event["rule"], event["listing"], entries, event["fields"]), b"", at_ms
+            else:
+                yield decode(value := dumps(event | {"fields": None})), value, at_ms
         if reading.summary.problems:
             problems.add(reading.summary.problems[0])
 
 
-def from_file(file: BufferedIOBase) -> Iterator[PastEvent]:
+def from_file(file: BufferedIOBase, size_bytes: int, show: Progress) -> Iterator[PastEvent]:
+    """`size_bytes` is 0 for a pipe."""
     for lines in read_lines(file):
+        show(f"Reading line {lines[0][0]:,}", file.tell() / size_bytes if size_bytes else None)
         yield from ((f"line {number}", line) for number, line in lines)
+
+
+def timed(history: Iterable[PastEvent], rule: str | None, problems: Problems) -> Iterator[Timed]:
+    """The rule's events and commands, each with its time as `holdback run` would set it."""
+    clock_ms, started, only = START_MS, False, rule
+    for place, value in history:
+        try:
+            topic, clock_ms = peek(value, clock_ms, started=started)
+            event: Any = fast_decode(value) or decode(value)
+        except InputError as error:
+            problems.add(f"{place}: {error}")
+            continue
+        started = True
+        if topic in (Topic.RECORDS, Topic.COMMANDS) and event.rule == (only := only or event.rule):
+            yield _as_page(event) if isinstance(event, ListingPage) else event, value, clock_ms
+        elif rule is None and topic in (Topic.RECORDS, Topic.COMMANDS):
+            raise SetupError(
+                f"{place}: the history has both the rules {only!r} and {event.rule!r}: choose one with --rule"
+            )
+        else:
+            # A line that is skipped still shows how long the history went on.
+            yield Tick(), b"", clock_ms
+
+
+def _as_page(page: ListingPage) -> Page:
+    entries = [(entry.id, entry.version, as_raw(entry.data)) for entry in page.records]
+    return Page(page.rule, page.listing, entries, dict(page.fields) if page.fields else None)

@@ -9,7 +9,7 @@ from typing import Any
 
 from ....schemas.settings import Settings
 from ....schemas.times import to_ms
-from .baselines import Loss
+from .timeline import Gap
 
 _HEADROOM = 2
 _INCIDENT_SHARE = 0.25
@@ -26,16 +26,17 @@ class Suggestion:
     """Windows that were left out of `peak`, because they lost so much that a limit should hold them."""
 
 
-def suggest(losses: Iterable[Loss], settings: Settings) -> Suggestion:
+def suggest(absences: Iterable[Gap], settings: Settings) -> Suggestion:
     window_ms = to_ms(settings.window)
-    windows: list[list[Loss]] = []
-    for loss in sorted(losses, key=lambda loss: (loss.at_ms, -loss.known)):
-        if not windows or loss.at_ms >= windows[-1][0].at_ms + window_ms:
+    losses = (gap for gap in absences if not gap.ends_within_a_week(gap.from_ms))
+    windows: list[list[Gap]] = []
+    for loss in sorted(losses, key=lambda loss: (loss.from_ms, -loss.known)):
+        if not windows or loss.from_ms >= windows[-1][0].from_ms + window_ms:
             windows.append([])
         windows[-1].append(loss)
     usual = median_low(map(len, windows)) if len(windows) >= _WINDOWS_TO_KNOW_USUAL else math.inf
 
-    def known(window: list[Loss]) -> int:
+    def known(window: list[Gap]) -> int:
         return max(window[0].known, settings.assume_known, len(window))
 
     ordinary = [
@@ -43,7 +44,7 @@ def suggest(losses: Iterable[Loss], settings: Settings) -> Suggestion:
         for window in windows
         if len(window) <= max(settings.min_count, min(_INCIDENT_SHARE * known(window), _INCIDENT_TIMES_USUAL * usual))
     ]
-    times = [loss.at_ms for window in ordinary for loss in window]
+    times = [loss.from_ms for window in ordinary for loss in window]
     peak = max((bisect_left(times, at_ms + window_ms) - index for index, at_ms in enumerate(times)), default=0)
     suggested: dict[str, Any] = {"max_count": max(settings.min_count, _HEADROOM * peak, 1)}
     shares = (len(window) / known(window) for window in ordinary if _HEADROOM * len(window) > settings.min_count)

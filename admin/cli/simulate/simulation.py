@@ -1,30 +1,26 @@
-"""A history replayed twice: under the given settings beside the guards, then under the limit that it suggests."""
+"""A history scored under the given settings, beside simpler guards, and then under those that might do better."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import IO, Any
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
 
-from ....schemas.catalog import Tick
-from ....schemas.codec import decode, peek
-from ....schemas.rejections import InputError
 from ....schemas.settings import Settings
-from ....schemas.times import format_time
-from ....schemas.topics import Topic
-from ....streams.driver import START_MS
+from ....schemas.times import format_time, to_ms
 from ...errors import SetupError
 from ..progress import Progress
-from .baselines import Guard, SourceState
-from .history import PastEvent, Problems
+from .baselines import Guard
+from .history import Problems, Timed
 from .limit import Suggestion, suggest
-from .replay import Replay, tick
-from .score import WEEK_MS, Result
-
-_SHOW_EVERY_EVENTS = 2000
+from .replay import Replay
+from .score import Result
+from .script import Script
+from .search import Search, Trial
 
 
 @dataclass(frozen=True)
 class Simulation:
+    rule: str
     first_at: str
     last_at: str
     events: int
@@ -36,11 +32,13 @@ class Simulation:
     settings: Settings
     results: list[Result]
     alerts: dict[str, int]
+    trials: list[Trial]
     suggestion: Suggestion
+    """Its `settings` are those of all the trials that were taken."""
 
 
 def run_simulation(
-    history: Iterable[PastEvent],
+    history: Iterable[Timed],
     rule: str | None,
     settings: dict[str, Any],
     guards: list[Guard],
@@ -49,72 +47,45 @@ def run_simulation(
     *,
     exports: bool,
 ) -> Simulation:
-    """With no `rule`, the history must hold only one. `exports` is whether it was read from a folder of exports."""
-    source, replay = SourceState(guards), None
-    first_ms = at_ms = events = 0
-    # The events are spooled for the second replay, since a topic or a pipe cannot be read twice.
     with tempfile.TemporaryFile() as spool:
-        for event, value, at_ms in _usable(history, rule, problems):
-            if replay is None:
-                if isinstance(event, Tick):
-                    continue
-                rule, first_ms = str(event.rule), at_ms
-                replay = Replay("Holdback", rule, settings, source, exports)
-            replay.feed(event, value, at_ms)
-            spool.write(b"%d %b\n" % (at_ms, value))
-            if (events := events + 1) % _SHOW_EVERY_EVENTS == 0 and not exports:
-                show(f"Replaying: {events:,} events, up to {format_time(at_ms)}")
-        if replay is None or rule is None or not (source.live or source.gone):
-            causes = "".join(f"\n  {problem}" for problem in problems.first)
-            raise SetupError(
-                f"the history holds no record{f' of rule {rule!r}' if rule and not causes else ''}{causes}"
-            )
-        source.advance(at_ms + WEEK_MS)
-        results = [*(guard.result() for guard in guards), replay.finish()]
-        suggestion = suggest(source.lasting_losses(), replay.settings)
-        second = Replay("Holdback, suggested limit", rule, settings | suggestion.settings, SourceState(), exports)
-        results.append(_replay_spool(spool, second, show))
+        script = Script(spool, to_ms(Settings.model_validate(settings).refresh), exports=exports)
+        script.record(history)
+        _require_records(script, rule, problems)
+        source, timeline = script.source, script.source.timeline
+        first = Replay(script, settings)
+        scored = first.run(show, "Replaying")
+        given, alerts = first.settings, dict(first.alerts)
+        del first
+
+        def replay(changes: dict[str, Any]) -> Result:
+            return Replay(script, settings | changes).run(show, f"Trying {', '.join(changes)}")
+
+        search = Search(script, given, scored, replay)
+        search.try_defaults()
+        search.try_graces()
+        search.try_guard_fields()
+        limit = suggest(timeline.absences, search.settings)
+        search.try_limit(limit.settings)
     return Simulation(
-        first_at=format_time(first_ms),
-        last_at=format_time(at_ms),
-        events=events,
+        rule=script.rule,
+        first_at=format_time(script.first_ms),
+        last_at=format_time(timeline.last_ms),
+        events=script.events,
         listings=source.listings,
         records=len(source.live),
         strangers=source.strangers,
-        settings=replay.settings,
-        results=results,
-        alerts=dict(replay.alerts),
-        suggestion=suggestion,
+        settings=given,
+        results=[*(each.run(timeline) for each in guards), scored, replace(search.best, name="Holdback, recommended")],
+        alerts=alerts,
+        trials=search.trials,
+        suggestion=replace(limit, settings=search.changes),
     )
 
 
-def _replay_spool(spool: IO[bytes], replay: Replay, show: Progress) -> Result:
-    size = spool.tell()
-    spool.seek(0)
-    for line in spool:
-        show("Trying the suggested limit", spool.tell() / size)
-        at_ms, _, value = line.rstrip(b"\n").partition(b" ")
-        replay.feed(decode(value), value, int(at_ms))
-    return replay.finish()
-
-
-def _usable(history: Iterable[PastEvent], rule: str | None, problems: Problems) -> Iterator[tuple[Any, bytes, int]]:
-    """The rule's events and commands, each with its time as `holdback run` would set it."""
-    clock_ms, started, only = START_MS, False, rule
-    for place, value in history:
-        try:
-            topic, at_ms = peek(value, clock_ms, started=started)
-            event: Any = decode(value)
-        except InputError as error:
-            problems.add(f"{place}: {error}")
-            continue
-        moved, clock_ms, started = at_ms > clock_ms, at_ms, True
-        if topic in (Topic.RECORDS, Topic.COMMANDS) and event.rule == (only := only or event.rule):
-            yield event, value, at_ms
-        elif rule is None and topic in (Topic.RECORDS, Topic.COMMANDS):
-            raise SetupError(
-                f"{place}: the history has both the rules {only!r} and {event.rule!r}: choose one with --rule"
-            )
-        elif moved:
-            # A skipped line still moves the clock, because a later line with no `at` takes its time.
-            yield Tick(), tick(at_ms), at_ms
+def _require_records(script: Script, rule: str | None, problems: Problems) -> None:
+    """A table of zeros would look like a good result."""
+    source, causes = script.source, "".join(f"\n  {problem}" for problem in problems.first)
+    if script.exports and not source.listings:
+        raise SetupError(f"none of the exports could be read whole{causes}")
+    if not (source.live or source.timeline.absences.by_key):
+        raise SetupError(f"the history holds no record{f' of rule {rule!r}' if rule and not causes else ''}{causes}")

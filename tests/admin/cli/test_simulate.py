@@ -1,5 +1,7 @@
 import json
 import os
+import random
+import tomllib
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -7,6 +9,7 @@ from click.testing import CliRunner
 
 from holdback.admin.cli.main import main
 from holdback.admin.cli.simulate.history import time_in_name
+from holdback.admin.cli.simulate.script import Script
 from tests.support.cron import people
 
 START = datetime(2024, 3, 1, tzinfo=UTC)
@@ -98,13 +101,107 @@ def test_the_suggested_limit_passes_ordinary_days_and_holds_the_accident():
     history = events((0, "change", records), *days, (200, "deletion", records[200:]))
     report = simulate("-", "--max-count", 10, input=history)
     assert report["suggestion"] == {"settings": {"max_count": 40}, "peak": 20, "incidents": 1}
-    assert table(report) == [(920, 0, 0, 0), *[(120, 0, 1, 800)] * 2, (0, 0, 1, 920), (120, 0, 1, 800)]
+    assert table(report) == [(920, 0, 0, 0), *[(120, 0, 1, 800)] * 2, (120, 0, 7, 800), (120, 0, 1, 800)]
 
 
 def test_a_fraction_is_suggested_when_the_present_one_would_hold_ordinary_days():
     report = simulate("-", input=events((0, "change", ALL), (1, "deletion", ALL[:30])))
     assert report["suggestion"]["settings"] == {"max_count": 60, "max_fraction": 0.3}
     assert table(report)[3:] == [(0, 0, 1, 30), (30, 0, 0, 0)]
+
+
+def test_a_limit_that_lets_a_mistake_through_is_not_recommended(tmp_path):
+    busy, wrong = ALL[48:], ALL[90:]
+    exports(tmp_path, ALL, *[busy] * 10, *[wrong] * 4, *[busy] * 3)
+    report = simulate(tmp_path)
+    limit = report["trials"][-1]
+    assert (limit["settings"]["max_fraction"], limit["result"]["returned"], limit["taken"]) == (0.48, 42, False)
+    assert (table(report)[3:], report["toml"]) == ([(48, 0, 2, 0)] * 2, "[rules.NAME]\n")
+
+
+def test_given_settings_that_do_worse_than_the_defaults_are_undone(tmp_path):
+    exports(tmp_path, ALL, *[ALL[60:]] * 5, ALL)
+    report = simulate(tmp_path, "--max-fraction", 0.5, "--deletion-delay", "5m")
+    assert [row[1] for row in table(report)[3:]] == [60, 0]
+    assert report["suggestion"]["settings"]["max_fraction"] == 0.1
+    assert tomllib.loads(report["toml"])["rules"]["NAME"]["deletion_delay"] == "5m"
+
+
+def test_an_early_hold_is_settled_and_hides_no_later_mistake(tmp_path):
+    rest = ALL[100:]
+    exports(tmp_path, ALL, *[rest] * 12, *[rest[3:]] * 4, rest)
+    assert table(simulate(tmp_path))[2:4] == [(103, 3, 1, 0)] * 2
+
+
+def test_the_graces_that_prevent_mistakes_are_recommended_and_the_toml_scores_as_promised(tmp_path):
+    """One record comes back an hour after a grace of two days ends, and another is away twice."""
+    exports(tmp_path, ALL, ALL[2:], ALL[1:2] + ALL[2:], ALL, *[[ALL[0], *ALL[2:]]] * 5, ALL)
+    (tmp_path / "staff-2024-03-04.csv").rename(tmp_path / "staff-2024-03-04_01-00.csv")
+    report = simulate(tmp_path)
+    assert [row[1] for row in table(report)[3:]] == [2, 0]
+    assert report["toml"] == '[rules.NAME]\ngrace = "54h"\nflap_grace = "174h"\nmax_count = 5\n'
+    assert report["toml"] in run(tmp_path).stdout
+    (tmp_path / "holdback.toml").write_text(report["toml"])
+    assert table(simulate(tmp_path, "--config", tmp_path / "holdback.toml"))[3] == table(report)[4]
+
+
+def test_a_column_that_was_blank_for_a_while_is_recommended_for_guarding(tmp_path):
+    for day, blank in enumerate([0, 1, 150, 150, 1, 1], 1):
+        rows = (f"{id},{'' if number < blank else 'e'},t\n" for number, id in enumerate(ALL))
+        (tmp_path / f"2024-03-0{day}.csv").write_text(f"id,email,{'team' if day < 5 else 'unit'}\n" + "".join(rows))
+    report = simulate(tmp_path)
+    assert [(row["blanked"], row["refilled"]) for row in report["results"]] == [*[(150, 149)] * 4, (1, 0)]
+    assert report["suggestion"]["settings"]["guard_fields"] == ["email"]
+    assert simulate(tmp_path, "--guard-field", "email")["results"][3]["refilled"] == 0
+
+
+def test_it_fails_if_no_export_can_be_read_whole(tmp_path):
+    exports(tmp_path, [*ALL, "a,b"], [*ALL, "a,b"])
+    result = run(tmp_path)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "none of the exports could be read whole" in result.stderr
+    assert "row 202" in result.stderr
+
+
+def test_a_truncate_with_a_table_deletes_only_that_tables_rows():
+    lines = [{"type": "change", "id": id, "table": "a" if id in ALL[:3] else "b"} for id in ALL]
+    history = "".join(json.dumps({"rule": "r", **line}) + "\n" for line in [*lines, {"type": "truncate", "table": "a"}])
+    assert set(table(simulate("-", input=history))) == {(3, 0, 0, 0)}
+
+
+def stormy_listings(seed, folder):
+    """Churn, flapping, outages short and long, blanked values, junk and broken listings, as events and as files."""
+    rng, rows, at, away = random.Random(seed), dict.fromkeys(people(60), "e"), START, {}
+    for day in range(20):
+        at += timedelta(hours=rng.choice([3, 24, 24, 50]))
+        some = rng.sample(sorted(rows), min(len(rows), rng.choice([0, 1, 1, 3, 30]) if day else 0))
+        away |= dict.fromkeys(some, day + rng.choice([1, 1, 2, 4, 99]))
+        rows |= {f"n{day}-{number}": "e" for number in range(rng.choice([0, 1, 2, 2, 2, 70]) if day % 4 else 0)}
+        rows |= dict.fromkeys(rng.sample(sorted(rows)[-40:], rng.choice([0, 1, 15])), rng.choice(["", "e", "e"]))
+        records = [{"id": id, "data": {"email": email}} for id, email in rows.items() if away.get(id, 0) <= day]
+        end = {"type": "listing.end", "count": len(records), "complete": rng.random() > 0.1}
+        lines = [
+            "id,email",
+            *(f"{each['id']},{each['data']['email']}" for each in records),
+            "" if end["complete"] else ",x",
+        ]
+        (folder / f"{at:%Y%m%dT%H%M%S}.csv").write_text("\n".join(lines) + "\n")
+        for event in (
+            {"type": "listing.start", "watermark": str(day)},
+            {"type": "listing.page", "records": records},
+            end,
+        ):
+            yield json.dumps({"rule": "r", "listing": str(day), "at": at.isoformat(), **event}) + "\n"
+
+
+@pytest.mark.parametrize("seed", [0, 1, 3])
+def test_listings_that_are_cut_short_score_as_the_whole_ones_do(seed, tmp_path, monkeypatch):
+    history = "".join(stormy_listings(seed, tmp_path))
+    short = simulate("-", input=history)
+    assert simulate(tmp_path)["trials"] == short["trials"]
+    monkeypatch.setattr(Script, "is_short", property(lambda _: False, lambda *_: None), raising=False)
+    assert simulate("-", input=history) == short
+    assert short["results"][3]["holds"]
 
 
 def test_an_event_file_may_hold_commands_bad_lines_and_other_rules():
