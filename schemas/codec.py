@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from .catalog import MODELS, Event, Tick, route
 from .commands import Command
+from .fast_decoder import fast_decode
 from .fields import Model, explain
 from .jsontext import deeper_than, dumps, loads_outcome
 from .limits import MAX_AHEAD_MS, MAX_DEPTH, MAX_EVENT_BYTES, MAX_NAME_BYTES, MAX_PAGE_ENTRIES, MAX_SEND_AT_MS
@@ -109,6 +110,8 @@ def peek(value: bytes, clock_ms: int, *, started: bool) -> tuple[Topic | None, i
         except ValueError as error:
             raise InputError("invalid", f"at: {error}") from None
         clock_ms = max(at_ms, clock_ms if started else 1)
+    if fast_decode(value) is not None:
+        return Topic.RECORDS, clock_ms
     try:
         event = decode(value, None, clock_ms)
     except MalformedCommand:

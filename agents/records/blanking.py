@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import Raw
 
-from ...schemas.jsontext import NULL, dumps, loads_outcome, same_data
+from ...schemas.jsontext import NULL, dumps, is_blank, loads_outcome, same_data
 from . import counts, waiting
 from .rule_context import RuleContext
 from .state import Deletion, Row
@@ -43,5 +43,4 @@ def _blanked(guarded: tuple[str, ...], old: Raw, new: Raw) -> dict[str, Raw]:
 
 
 def _is_blank(text: Raw) -> bool:
-    value = loads_outcome(bytes(text))
-    return value is None or (not value.strip() if isinstance(value, str) else value in ([], {}))
+    return is_blank(loads_outcome(bytes(text)))

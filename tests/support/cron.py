@@ -36,9 +36,9 @@ class Cron:
     def pass_days(self, days):
         self._behind_ns -= int(days * 86_400 * 10**9)
 
-    def export(self, ids):
+    def export(self, ids, header="id,name", value="Name of {}"):
         path = self.folder / "staff.csv"
-        path.write_text("id,name\n" + "".join(f"{id},Name of {id}\n" for id in ids))
+        path.write_text(f"{header}\n" + "".join(f"{id},{value.format(id)}\n" for id in ids))
         os.utime(path, ns=(time.time_ns(),) * 2)
 
     def cli(self, *arguments):

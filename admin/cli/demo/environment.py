@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Final, TypeVar
@@ -12,7 +13,9 @@ from typing import Any, Final, TypeVar
 from ....connectors.sources.config import FileConfig
 from ....connectors.sources.listing import open_source
 from ....schemas.codec import decode_outcome
-from ....schemas.rule_outcomes import Counts
+from ....schemas.commands import RulePut
+from ....schemas.rule_outcomes import Applied, Counts
+from ....schemas.settings import SettingsPatch
 from ....schemas.topics import Topic
 from ....streams.embedded.runtime import EmbeddedRuntime
 from ...config import Config
@@ -65,6 +68,11 @@ class Environment:
         assert isinstance(self.worker.runtime, EmbeddedRuntime)
         self.worker.runtime.drain(_TIMEOUT_S)
 
+    def end_time_lapse(self) -> None:
+        """The story's exports come a second apart. At that `refresh`, the panel would soon call the last one old."""
+        self.worker.client.command(RulePut(rule=RULE, actor="demo", settings=SettingsPatch(refresh=timedelta(days=1))))
+        self.until(lambda: self.outcome(Topic.RULE_OUTCOMES, Applied).actor == "demo", "the new refresh")
+
     def counts(self) -> Counts:
         return self._queries.rules.rule(_VIEWER, RULE).counts
 
@@ -103,9 +111,10 @@ class Environment:
 def _config(folder: Path, port: int, receiver_url: str) -> Config:
     target = {"kind": "sql", "url": f"sqlite:///{DATABASE}", "table": TABLE, "columns": ["name", "colour", "price"]}
     secret = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
+    guards = {"max_age": "3d", "flap_grace": "174h", "guard_fields": ["name", "price"]}
     tables = {
         "server": {"data": "data", "port": port, "partitions": 1},
-        "rules": {RULE: {"refresh": REFRESH_S, "deletion_delay": "200ms", "target": target}},
+        "rules": {RULE: {"refresh": REFRESH_S, "deletion_delay": "200ms", **guards, "target": target}},
         "senders": {CHANNEL: {"kind": "webhook", "url": receiver_url, "secret": secret}},
     }
     return Config.model_validate(tables, context={"folder": folder})

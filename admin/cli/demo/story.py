@@ -35,6 +35,7 @@ class Story:
             self._sync()
             self._truncate()
             self._update()
+            self._env.end_time_lapse()
             self._cancel()
             if not exit_after:
                 self._invite()

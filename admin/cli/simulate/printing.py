@@ -41,7 +41,7 @@ def print_text(simulation: Simulation, toml: str) -> None:
         ((name, *_cells(each), *(each.blanked, each.refilled)[:of_values]) for name, each in rows),
     )
     say()
-    say("A change marked + is recommended, and the rows below it include it. One marked - did not do better.")
+    say("A change marked + is recommended, and the rows below it include it. One marked - is not.")
     if simulation.alerts:
         say(f"Holdback's alerts: {', '.join(f'{count:,} {kind}' for kind, count in simulation.alerts.items())}.")
     suggestion, window = simulation.suggestion, format_duration(to_ms(simulation.settings.window))
