@@ -14,28 +14,11 @@ from holdback.admin.cli.main import main
 from holdback.admin.web.queries import records
 from holdback.schemas.topics import Topic
 from holdback.streams.runtime import Unavailable
-from tests.support.api import ODD_NAMES, hold_events, listening, notification, served, token
+from tests.support.api import ODD_NAMES, hold_events, notification, served, token
 from tests.support.local import eventually, free_port
 from tests.support.workers import HOLDBACK, environment, holdback
 
 HOSTILE = "\x1b[2J\x9b31m\u202e[bold red]x[/bold red]\x07\r"
-
-
-@pytest.fixture(scope="module")
-def api(tmp_path_factory):
-    with listening(tmp_path_factory.mktemp("data")) as made:
-        yield made
-
-
-@pytest.fixture
-def cli(api):
-    def run(*arguments, code=0, caller="ana", input=None):
-        env = {"HOLDBACK_URL": api.url, "HOLDBACK_TOKEN": token(caller), "HOLDBACK_CONFIG": None}
-        result = CliRunner().invoke(main, list(map(str, arguments)), input, env, catch_exceptions=False, color=True)
-        assert result.exit_code == code, result.output
-        return json.loads(result.stdout) if "--json" in arguments else result.output
-
-    return run
 
 
 def counts(api, rule):

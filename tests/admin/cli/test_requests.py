@@ -1,37 +1,17 @@
 """`holdback request`, and the routes under it."""
 
-import json
 import os
 import pty
 import subprocess
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from click.testing import CliRunner
 
-from holdback.admin.cli.main import main
 from holdback.admin.web.paths import path
 from holdback.schemas.notice_events import Cancellation, Notification
 from holdback.schemas.rejections import InputError
-from tests.support.api import ODD_NAMES, bearer, listening, notification, token
+from tests.support.api import ODD_NAMES, bearer, notification, token
 from tests.support.workers import HOLDBACK, environment
-
-
-@pytest.fixture(scope="module")
-def api(tmp_path_factory):
-    with listening(tmp_path_factory.mktemp("data")) as made:
-        yield made
-
-
-@pytest.fixture
-def cli(api):
-    def run(*arguments, code=0, caller="ana"):
-        env = {"HOLDBACK_URL": api.url, "HOLDBACK_TOKEN": token(caller), "HOLDBACK_CONFIG": None}
-        result = CliRunner().invoke(main, list(arguments), env=env, catch_exceptions=False)
-        assert result.exit_code == code, result.output
-        return json.loads(result.stdout) if "--json" in arguments else result.output
-
-    return run
 
 
 def unread(api, tenant, *recipients):
