@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from .fields import ClosedModel, Count, Id, Name, Note
+from .fields import ClosedModel, Count, Id, Name, Note, Time
 from .jsontext import dumps
 from .record_outcomes import Cause
 from .settings import SettingsPatch
@@ -144,7 +144,10 @@ class Repair(Command):
 
 
 class Restore(Command):
-    """Restores withdrawn records without asking the source. For a hold, it also calls off those still to go."""
+    """Restores withdrawn records without asking the source. For a hold, it also calls off those still to go.
+
+    By `ids`, it also lifts their blocks.
+    """
 
     type: Literal["restore"] = "restore"
     ids: Ids | None = None
@@ -156,6 +159,32 @@ class Restore(Command):
         if [self.ids, self.batches, self.stop_id].count(None) != 2:
             raise ValueError("needs exactly one of ids, batches and stop_id")
         return self
+
+
+class Expect(Command):
+    """Announces a clear-out: up to `count` deletions pass before `until`, on top of the limit."""
+
+    type: Literal["expect"] = "expect"
+    count: Count
+    """It replaces what was announced before, so 0 calls that off."""
+    until: Time | None = None
+
+    @model_validator(mode="after")
+    def _ends(self) -> Self:
+        if self.count and self.until is None:
+            raise ValueError("until: is required")
+        return self
+
+
+class Withdraw(Command):
+    """Withdraws records now, with no delay, whether or not they wait or a hold is open."""
+
+    type: Literal["withdraw"] = "withdraw"
+    ids: list[Id] = Field(min_length=1, max_length=100)
+    block: bool = False
+    """No change or listing brings them back, until a `restore` names them."""
+    erase: bool = False
+    """They are also purged at once, and cannot be restored."""
 
 
 class Merge(Command):
@@ -213,4 +242,6 @@ COMMANDS = (
     Rebuild,
     ResetVersions,
     ResetClock,
+    Expect,
+    Withdraw,
 )

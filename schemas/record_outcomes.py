@@ -55,7 +55,7 @@ class Withdrawn(RecordOutcome):
     stop_id: int | None
     """The hold that it was released from, or whose discard let it pass."""
     approved_by: str | None = None
-    """Who released or discarded that hold."""
+    """Who released or discarded that hold, announced the clear-out, or withdrew the record by its id."""
     payload: str | None = None
     change_payload: str | None = None
     """If the deletion brought no payload, as in a truncate: the payload of the record's last change."""
@@ -80,9 +80,11 @@ class Kept(RecordOutcome):
 
 
 class Purged(RecordOutcome):
-    """The withdrawn record's retention has ended, and the ledger has forgotten it."""
+    """The withdrawn record's retention has ended or it was erased, and the ledger has forgotten it."""
 
     type: Literal["purged"]
+    erased: bool = False
+    """Support has erased it. The target should delete its copy for good, even if it keeps purged records."""
 
 
 class Failed(RecordOutcome):
@@ -135,7 +137,7 @@ class RecordIgnored(Outcome):
 
     type: Literal["ignored"]
     rule: str
-    reason: Literal["stale", "policy", "merged", "unrequested", "not_open"]
+    reason: Literal["stale", "policy", "merged", "unrequested", "not_open", "blocked"]
     id: str | None = None
     listing: str | None = None
 

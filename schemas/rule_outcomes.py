@@ -20,6 +20,8 @@ AlertKind = Literal[
     "truncate_partial",
     "target_shrunk",
     "clock_ahead",
+    "would_hold",
+    "erase_refused",
     ListingAlertKind,
     DeliveryAlertKind,
 ]
@@ -68,6 +70,8 @@ class Finding(Model):
     """How many are still listed, under an id that is the same but for its spelling."""
     respelled_sample: list[str] = []
     """One such id, and the one that is listed in its place."""
+    expected: int = 0
+    """What was left of an announced clear-out. It is part of `threshold`."""
     part: Part | None = None
     """Set if it is a part that went over its limit. `threshold`, `limit`, `recent` and `allowance` are then its own."""
 
@@ -110,6 +114,8 @@ class Alert(RuleOutcome):
     error: str | None = None
     sample: list[str] = []
     """As in the warning of the same kind."""
+    finding: Finding | None = None
+    """For `would_hold`."""
 
 
 class ListingAccepted(RuleOutcome):
@@ -168,7 +174,11 @@ class Effect(Model):
     published: int = 0
     """Records that were sent to the target again, or that a manual stop had deferred."""
     already_withdrawn: int = 0
-    """Of a `keep`'s `ids`. Only `restore` brings these back."""
+    """Of the `ids` of a `keep` or a `withdraw`. Only `restore` brings these back."""
+    unknown: int = 0
+    """Of those withdrawn by id: the ledger had never seen them, so the id may be mistyped."""
+    blocked: int = 0
+    unblocked: int = 0
     unaffected: int = 0
     """The other `ids` to which the command did not apply."""
 
@@ -248,6 +258,9 @@ class Counts(Model):
     threshold: int
     blankings: int = 0
     """How many of `waiting` are changes that blank a guarded field. They do not count against `threshold`."""
+    expected: int = 0
+    """What is left of an announced clear-out. It is part of `threshold`."""
+    blocked: int = 0
 
 
 class Progress(Model):
@@ -310,6 +323,16 @@ class ListingWarning(Model):
     """Some ids or fields; a missing id and its new spelling; or the export's time, if there has been one."""
 
 
+class Expectation(Model):
+    """A clear-out that support has announced."""
+
+    count: int
+    left: int
+    until: Time
+    actor: str
+    note: str | None
+
+
 class RuleState(Model):
     """A rule's latest state, published at most once a second."""
 
@@ -327,6 +350,7 @@ class RuleState(Model):
     release: ReleaseProgress | None = None
     """Null unless what a release approved is still being withdrawn."""
     bursts: list[Burst] = []
+    expectation: Expectation | None = None
     warnings: list[ListingWarning] = []
 
 

@@ -12,6 +12,8 @@ from .times import format_duration, to_ms
 class SettingsPatch(ClosedModel):
     """Some of a rule's settings. Those that it does not name stay as they are."""
 
+    mode: Literal["enforce", "observe"] = "enforce"
+    """With `observe`, no hold opens: the alert `would_hold` is raised instead, and the deletions go."""
     delete_policy: Literal["propagate", "ignore"] = "propagate"
     """With `ignore`, no deletion reaches the target and nothing is marked."""
     max_fraction: float = Field(default=0.1, ge=0, le=1)

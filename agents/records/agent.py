@@ -16,12 +16,14 @@ from . import (
     absence,
     age,
     answers,
+    blocks,
     breaker,
     clock,
     counts,
     delivery,
     duplicates,
     emitter,
+    erasure,
     headings,
     holds,
     jobs,
@@ -34,6 +36,7 @@ from . import (
     selection,
     stops,
     twins,
+    urgent,
     waiting,
     withdrawals,
 )
@@ -55,10 +58,11 @@ def _for_each_id(
         while job.ids:
             row = ctx.find(record_id := job.ids.pop())
             effect = selection.effect_on(name, row)
-            if row is None or effect in ("unaffected", "already_withdrawn"):
-                ctx.count_effect(effect)
-            else:
+            was_blocked = name == "restore" and blocks.unblock(ctx, record_id)
+            if row is not None and effect not in ("unaffected", "already_withdrawn"):
                 action(ctx, record_id, row)
+            elif not was_blocked:
+                ctx.count_effect(effect)
             yield
 
     return run
@@ -81,6 +85,7 @@ _TIMERS: dict[str, Callable[[RuleContext], object]] = {
     DELAY_TIMER: breaker.delay_ended,
     "pace": lambda ctx: ctx.start(jobs.EvaluateBreaker(ctx.name)),
     "retry": receipts.retry_due,
+    "expect": lambda ctx: setattr(ctx.rule, "expectation", None),
     "result": answers.report_result,
     "heal": lambda ctx: stops.end_stop(ctx, "breaker", "self_healed"),
     "purge": lambda ctx: ctx.start(jobs.Purge(ctx.name)),
@@ -125,6 +130,8 @@ _JOBS: dict[type[jobs.RuleJob], Callable[[RuleContext, Any], Work]] = {
     jobs.RestoreMatching: repair.restore_matching,
     jobs.AlertClock: clock.alert,
     jobs.ResetClock: clock.reset,
+    jobs.WithdrawIds: urgent.withdraw_ids,
+    jobs.EraseTraces: erasure.erase_traces,
     jobs.Reindex: duplicates.reindex,
     jobs.Resample: sample.resample,
 }

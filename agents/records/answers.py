@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...schemas.codec import AnyCommand, MalformedCommand, decode, encode
-from ...schemas.commands import Command, Merge, ResetClock, ResetVersions, Resume, RulePut, Stop, Verify
+from ...schemas.commands import Command, Expect, Merge, ResetClock, ResetVersions, Resume, RulePut, Stop, Verify
 from ...schemas.times import format_time
 from ...schemas.topics import Topic
 from ..context import Work
@@ -108,7 +108,7 @@ def _overtake_resume(ctx: RuleContext) -> None:
 def _reaches_records(ctx: RuleContext, command: Command) -> bool:
     if isinstance(command, RulePut):
         return bool(ctx.rule.waiting or ctx.rule.marked or ctx.rule.withdrawn)
-    return not isinstance(command, Stop | Verify | Merge | ResetClock | ResetVersions)
+    return not isinstance(command, Expect | Stop | Verify | Merge | ResetClock | ResetVersions)
 
 
 def _emit(ctx: RuleContext, fields: dict[str, Any], issued_ms: int) -> None:

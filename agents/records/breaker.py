@@ -32,9 +32,13 @@ def evaluate(ctx: RuleContext, job: EvaluateBreaker) -> Work:
         ctx.start(Hold(ctx.name))
         if rule.stops["breaker"].releasing is not None:
             ctx.start(ReleaseWhere(ctx.name))
-    elif figures := counts.excess(rule, ctx.now):
-        _trip(ctx, figures)
+    elif (figures := counts.excess(rule, ctx.now)) and rule.policy.mode == "enforce":
+        _trip(ctx, _finding(ctx, figures))
     else:
+        if figures:
+            # Going on as if the hold had been released at once gives one alert for each hold that would have opened.
+            ctx.emit_rule_outcome("alert", kind="would_hold", count=rule.waiting, finding=_finding(ctx, figures))
+            counts.release(rule, counts.all_waiting(rule, stop_id=0), ctx.now)
         ctx.start(WithdrawDue(ctx.name))
     yield from ()
 
@@ -62,15 +66,7 @@ def withdraw_due(ctx: RuleContext, job: WithdrawDue) -> Work:
     for number, deletion in waiting.scan(ctx):
         if not _is_due(ctx, number, deletion) or not _take_turn(ctx):
             break
-        row, approval = ctx.row(deletion.id), rule.approval
-        if approval is not None and number > approval.through:
-            approval = None
-        if rule.release is not None and number <= rule.release.through:
-            _release(ctx, row, approval or Approval(rule.release.stop_id))
-        else:
-            counts.count_withdrawal(rule, ctx.now, row, deletion)
-            growth.note_peak(rule, ctx.now)
-            _withdraw(ctx, row, approval)
+        _let_pass(ctx, number, deletion)
         yield
     if peak := growth.halved_from(rule):
         rule.peaks = []
@@ -136,13 +132,13 @@ def keep_where(ctx: RuleContext, job: KeepWhere) -> Work:
 
 def end_if_empty(ctx: RuleContext, job: EndIfEmpty) -> Work:
     rule = ctx.rule
-    has_acted = not job.only_if_kept_any or (rule.running is not None and "kept" in rule.running.counts)
+    has_acted = job.only_after is None or (rule.running is not None and job.only_after in rule.running.counts)
     if "breaker" in rule.stops and not rule.waiting and has_acted:
         stops.end_stop(ctx, "breaker", job.reason, job.actor)
     yield from ()
 
 
-def _trip(ctx: RuleContext, figures: dict[str, Any]) -> None:
+def _finding(ctx: RuleContext, figures: dict[str, Any]) -> dict[str, Any]:
     rule = ctx.rule
     deletions = rule.waiting - rule.absences - rule.blankings
     causes = {"deletion": deletions, "absence": rule.absences, "blanking": rule.blankings}
@@ -152,17 +148,43 @@ def _trip(ctx: RuleContext, figures: dict[str, Any]) -> None:
         "sample": [deletion.id for _, deletion in islice(waiting.scan(ctx), _SAMPLE_IDS)],
         "spiked": rule.spiked,
     }
+    if not finding["expected"]:
+        del finding["expected"]
     if rule.respelled:
         finding |= {"respelled": rule.respelled, "respelled_sample": rule.respelled_sample}
+    return finding
+
+
+def _trip(ctx: RuleContext, finding: dict[str, Any]) -> None:
+    rule = ctx.rule
     rule.release = rule.approval = None
     stops.open_stop(ctx, "breaker", finding=finding)
     ctx.start(Hold(ctx.name, through=rule.deletions))
     sample.renew_if_thin(ctx)
 
 
+def _let_pass(ctx: RuleContext, number: int, deletion: Deletion) -> None:
+    """It goes on a release, or else on an announcement, or else against the limit."""
+    rule, row = ctx.rule, ctx.row(deletion.id)
+    approval = rule.approval if rule.approval is not None and number <= rule.approval.through else None
+    release = rule.release if rule.release is not None and number <= rule.release.through else None
+    if release is not None and release.stop_id:
+        _release(ctx, row, approval or Approval(release.stop_id))
+    elif row.waiting and rule.expectation and counts.expected(rule, ctx.now):
+        _release(ctx, row, approval or rule.expectation.approval)
+    else:
+        if release is None:
+            counts.count_withdrawal(rule, ctx.now, row, deletion)
+        growth.note_peak(rule, ctx.now)
+        _withdraw(ctx, row, approval)
+
+
 def _release(ctx: RuleContext, row: Row, approval: Approval) -> None:
     if row.waiting:
         ctx.rule.peaks = []
+        # Whoever approves them, these are the clear-out, and it must not pass a second time.
+        if (announced := ctx.rule.expectation) is not None:
+            announced.left = max(0, announced.left - 1)
     _withdraw(ctx, row, approval)
 
 

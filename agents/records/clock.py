@@ -60,7 +60,7 @@ def _move_timers(ctx: RuleContext, key: tuple[str, ...], row: object, ahead_ms: 
         today = ctx.now // DAY_MS
         row.today.number = min(row.today.number, today)
         row.peaks = [(min(day, today), size) for day, size in row.peaks]
-        row.timers = {kind: moved(timer, kind) for kind, timer in sorted(row.timers.items())}
+        row.timers |= {kind: moved(timer, kind) for kind, timer in sorted(row.timers.items()) if kind != "expect"}
         return True
     if isinstance(row, Mark) and row.timer is not None:
         row.timer = moved(row.timer, "mark")

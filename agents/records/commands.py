@@ -8,15 +8,23 @@ from pydantic import ValidationError
 from ...schemas import commands
 from ...schemas.fields import explain
 from ...schemas.rule_outcomes import RefusalReason, StopKind
+from ...schemas.times import to_ms
 from . import age, breaker, clock, delivery, holds, jobs, marks, merges, receipts, repair, selection, stops, versions
 from .policy import Policy
 from .rule_context import DELAY_TIMER, RuleContext
-from .state import Forecast, Releasing
+from .state import Approval, Expectation, Forecast, Releasing
 
 Action = Callable[[], object]
 
 _DETAIL_ITEMS = 20
-_NEED_A_RULE = (commands.Keep, commands.Retry, commands.Restore, commands.ResetClock)
+_NEED_A_RULE = (
+    commands.Keep,
+    commands.Retry,
+    commands.Restore,
+    commands.ResetClock,
+    commands.Expect,
+    commands.Withdraw,
+)
 
 
 class Refusal(Exception):
@@ -69,6 +77,14 @@ def validate(ctx: RuleContext, command: commands.Command, issued_ms: int) -> Act
             if not ctx.task.is_ahead_of(issued_ms):
                 raise Refusal("clock_is_right", "the rule's clock is not more than an hour ahead of the log's")
             return lambda: clock.begin_reset(ctx, issued_ms)
+        case commands.Expect():
+            if command.count and command.until is not None and to_ms(command.until) <= max(ctx.now, issued_ms):
+                raise Refusal("invalid", "until: has passed")
+            return lambda: _expect(ctx, command)
+        case commands.Withdraw():
+            _require_running(ctx, "withdrawing records, since nothing reaches its target")
+            ids = list(dict.fromkeys(command.ids))
+            return lambda: ctx.start(jobs.WithdrawIds(ctx.name, ids, command.block, command.erase))
         case commands.Merge():
             return _merge(ctx, command)
     raise TypeError(command)
@@ -80,7 +96,7 @@ def states_figures(command: commands.Command) -> bool:
         return command.count is not None
     if isinstance(command, commands.Release) and command.where is not None:
         return True
-    may_destroy = commands.Release | commands.Discard | commands.Resume | commands.RulePut
+    may_destroy = commands.Release | commands.Discard | commands.Resume | commands.RulePut | commands.Withdraw
     return command.at_most is not None and isinstance(command, may_destroy)
 
 
@@ -95,8 +111,10 @@ def check_figures(command: commands.Command, seen: Forecast) -> None:
 
 
 def details(command: commands.Command) -> dict[str, Any]:
-    """What was asked, for the audit trail."""
+    """What was asked, for the audit trail. It does not repeat the ids that are to be erased."""
     fields = command.model_dump(exclude_unset=True, exclude=set(commands.Command.model_fields))
+    if isinstance(command, commands.Withdraw) and command.erase:
+        fields["count"] = len(set(fields.pop("ids")))
     return {name: value[:_DETAIL_ITEMS] if isinstance(value, list) else value for name, value in fields.items()}
 
 
@@ -116,6 +134,8 @@ def _adopt_policy(ctx: RuleContext, new: Policy, actor: str) -> None:
         ctx.start(
             jobs.VoidMarks(ctx.name), jobs.KeepThrough(ctx.name, rule.deletions), jobs.EndIfEmpty(ctx.name, actor)
         )
+    if new.mode != old.mode and rule.release is not None and not rule.release.stop_id:
+        rule.release = None  # Nobody approved what `observe` was letting through.
     if new.deletion_delay_ms != old.deletion_delay_ms:
         ctx.schedule(DELAY_TIMER, ctx.now)
     if new.withdraw_rate != old.withdraw_rate and "pace" in rule.timers:
@@ -191,9 +211,22 @@ def _restore_matching(ctx: RuleContext, command: commands.Restore) -> None:
         else:
             ctx.start(jobs.KeepThrough(ctx.name, through))
     hold = ctx.rule.stops.get("breaker")
-    if hold is not None and command.stop_id in (None, hold.stop_id):
+    if (
+        hold
+        and hold.releasing
+        and (command.stop_id == hold.stop_id or hold.releasing.where.get("batch") in (command.batches or ()))
+    ):
         hold.releasing = None
     ctx.start(jobs.RestoreMatching(ctx.name, command.batches or [], command.stop_id))
+
+
+def _expect(ctx: RuleContext, command: commands.Expect) -> None:
+    ctx.rule.expectation = None
+    ctx.cancel("expect")
+    if command.count and command.until is not None:
+        approval = Approval(0, actor=command.actor, via="expect", note=command.note)
+        ctx.rule.expectation = Expectation(command.count, command.count, to_ms(command.until), approval)
+        ctx.schedule("expect", to_ms(command.until))
 
 
 def _verify(ctx: RuleContext) -> Action:

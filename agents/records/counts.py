@@ -5,7 +5,7 @@ from typing import Any
 
 from ...schemas.times import format_time
 from . import growth, listing_warnings
-from .state import Buckets, Burst, Deletion, DeletionRange, Observation, Row, Rule, Tally, TargetReport
+from .state import Buckets, Burst, Deletion, DeletionRange, Expectation, Observation, Row, Rule, Tally, TargetReport
 
 _BUCKETS_PER_WINDOW = 24
 _MAX_FIELDS = 100
@@ -54,6 +54,11 @@ def drop_idle_tallies(rule: Rule, now_ms: int) -> None:
             del fields[name]
 
 
+def all_waiting(rule: Rule, stop_id: int) -> DeletionRange:
+    fields = {name: tally.waiting for name, tally in rule.fields.items()}
+    return DeletionRange(stop_id, rule.deletions, rule.waiting, rule.spiked, blankings=rule.blankings, fields=fields)
+
+
 def release(rule: Rule, counted: DeletionRange | None, now_ms: int) -> None:
     """What the finding counted may go, and nothing that came before counts against any limit."""
     rule.release = counted if counted and counted.waiting else None
@@ -97,11 +102,16 @@ def distrust(rule: Rule, spike: Observation) -> None:
 def figures(rule: Rule, now_ms: int) -> dict[str, int]:
     spent = recent(rule, now_ms)
     allowance = rule.release.waiting - rule.release.blankings if rule.release else 0
-    return {
-        "waiting": rule.waiting,
-        "known": rule.known,
-        **_room(rule.policy.limit(rule.known + spent), spent, allowance),
-    }
+    room = _room(rule.policy.limit(rule.known + spent), spent, allowance, expected(rule, now_ms))
+    return {"waiting": rule.waiting, "known": rule.known, **room}
+
+
+def expected(rule: Rule, now_ms: int) -> int:
+    return rule.expectation.left if rule.expectation and now_ms < rule.expectation.until else 0
+
+
+def would_trip(rule: Rule, now_ms: int) -> bool:
+    return rule.policy.mode == "enforce" and excess(rule, now_ms) is not None
 
 
 def excess(rule: Rule, now_ms: int) -> dict[str, Any] | None:
@@ -113,7 +123,7 @@ def excess(rule: Rule, now_ms: int) -> dict[str, Any] | None:
         for part, room in _parts(rule, now_ms, whole):
             if part["waiting"] > room["threshold"]:
                 return whole | room | {"part": part}
-    return whole if rule.spiked > (rule.release.spiked if rule.release else 0) else None
+    return whole if rule.spiked > (rule.release.spiked if rule.release else 0) + expected(rule, now_ms) else None
 
 
 def _parts(rule: Rule, now_ms: int, whole: dict[str, int]) -> Iterator[tuple[dict[str, Any], dict[str, int]]]:
@@ -126,15 +136,19 @@ def _parts(rule: Rule, now_ms: int, whole: dict[str, int]) -> Iterator[tuple[dic
         for field, tally in by_field.items():
             part = {"field": field, "burst_at": burst_at, "waiting": tally.waiting, "known": known}
             allowance = whole["allowance"] if field is None else released.get(field, 0)
-            yield part, _room(most, recent(rule, now_ms, tally.recent), allowance)
+            announced = expected(rule, now_ms) if field is None else 0
+            yield part, _room(most, recent(rule, now_ms, tally.recent), allowance, announced)
 
 
-def _room(most: int, spent: int, allowance: int) -> dict[str, int]:
-    return {"threshold": max(0, most - spent) + allowance, "limit": most, "recent": spent, "allowance": allowance}
+def _room(most: int, spent: int, allowance: int, announced: int) -> dict[str, int]:
+    threshold = max(0, most - spent) + allowance + announced
+    return {"threshold": threshold, "limit": most, "recent": spent, "allowance": allowance, "expected": announced}
 
 
 def rule_state(rule: Rule, now_ms: int) -> dict[str, Any]:
-    totals = {name: getattr(rule, name) for name in ("marked", "failed", "deferred", "withdrawn", "blankings")}
+    totals = {
+        name: getattr(rule, name) for name in ("marked", "failed", "deferred", "withdrawn", "blankings", "blocked")
+    }
     # Once the hold has ended, what it held is only waiting for its turn.
     held = rule.held if "breaker" in rule.stops else 0
     bursts = growth.bursts(rule, now_ms)
@@ -158,9 +172,15 @@ def rule_state(rule: Rule, now_ms: int) -> dict[str, Any]:
             for kind, stop in rule.stops.items()
         ],
         **dict(_delivery(rule, now_ms)),
+        **({"expectation": _expectation(rule.expectation)} if rule.expectation and expected(rule, now_ms) else {}),
         **({"bursts": [_burst(rule, now_ms, each) for each in bursts]} if bursts else {}),
         **({"warnings": warnings} if (warnings := listing_warnings.standing(rule, now_ms)) else {}),
     }
+
+
+def _expectation(announced: Expectation) -> dict[str, Any]:
+    person = {"actor": announced.approval.actor, "note": announced.approval.note}
+    return {"count": announced.count, "left": announced.left, "until": format_time(announced.until), **person}
 
 
 def _burst(rule: Rule, now_ms: int, burst: Burst) -> dict[str, Any]:
@@ -170,7 +190,7 @@ def _burst(rule: Rule, now_ms: int, burst: Burst) -> dict[str, Any]:
 
 
 def _delivery(rule: Rule, now_ms: int) -> Iterator[tuple[str, dict[str, Any]]]:
-    if (release := rule.release) is not None:
+    if (release := rule.release) is not None and release.stop_id:
         total, rate = max(release.total, release.waiting), rule.policy.withdraw_rate
         progress = {"done": total - release.waiting, "total": total, "stop_id": release.stop_id}
         yield "release", progress | {"seconds_left": rate and round(release.waiting / rate, 1)}

@@ -5,7 +5,7 @@ from msgspec import Raw
 from ...schemas.jsontext import as_raw
 from ...schemas.record_events import Adopt, Comparison, ConnectorStatus
 from ..context import Work
-from . import emitter, receipts, stops
+from . import blocks, emitter, receipts, stops
 from .jobs import AdoptEntries, Republish
 from .rule_context import RuleContext
 from .state import Failure, OpenRebuild, Row, TargetReport
@@ -74,7 +74,7 @@ def adopt(ctx: RuleContext, event: Adopt) -> None:
 def adopt_entries(ctx: RuleContext, job: AdoptEntries) -> Work:
     while job.entries:
         record_id, version, data = job.entries.pop()
-        if ctx.find(record_id) is None:
+        if ctx.find(record_id) is None and blocks.find(ctx, ctx.rule, record_id) is None:
             adopt_row(ctx, record_id, ctx.new_row(), version, data)
         yield
 

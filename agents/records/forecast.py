@@ -9,7 +9,7 @@ from typing import Any
 
 from ...schemas import commands
 from ..context import Work
-from . import counts, growth, marks, selection
+from . import blocks, counts, growth, marks, selection
 from .state import Deletion, Forecast, Mark, RecordTables, Rule, Withdrawal
 
 
@@ -33,6 +33,8 @@ class _Count:
                 return [lambda: self._ids(command.type, list(dict.fromkeys(ids)))]
             case commands.Release(where=commands.Where() as where) | commands.Keep(where=commands.Where() as where):
                 return [lambda: self._selected(command.type, where.as_stored())]
+            case commands.Withdraw():
+                return [lambda: self._withdraw(command)]
             case commands.Release():
                 return [self._release]
             case commands.Keep() if hold and hold.counted:
@@ -82,10 +84,22 @@ class _Count:
 
     def _ids(self, action: str, ids: list[str]) -> Work:
         while self._seen.after < len(ids):
-            self._add(selection.effect_on(action, self._tables.rows.get((self._rule.name, ids[self._seen.after]))))
+            record_id = ids[self._seen.after]
+            effect = selection.effect_on(action, self._tables.rows.get((self._rule.name, record_id)))
+            unblocks = action == "restore" and blocks.find(self._tables, self._rule, record_id) is not None
+            self._add("unblocked", unblocks)
+            self._add(effect, not (unblocks and effect == "unaffected"))
             self._seen.after += 1
             self._tables.txn.touched += 1
             yield
+
+    def _withdraw(self, command: commands.Withdraw) -> None:
+        for record_id in dict.fromkeys(command.ids):
+            row = self._tables.rows.get((self._rule.name, record_id))
+            self._add(selection.effect_on("withdraw", row))
+            self._add("unknown", row is None)
+            self._add("blocked", command.block and blocks.find(self._tables, self._rule, record_id) is None)
+            self._add("purged", command.erase)
 
     def _selected(self, action: str, where: dict[str, Any]) -> Work:
         for deletion in self._waiting(self._rule.held_through):
@@ -102,7 +116,7 @@ class _Count:
 
     def _evaluate(self, after: Rule) -> None:
         """All that waits goes, each when its delay ends, or else none of it does."""
-        self._seen.trips = counts.excess(after, self._now_ms) is not None
+        self._seen.trips = counts.would_trip(after, self._now_ms)
         if not self._seen.trips:
             self._add("withdrawn", after.waiting - after.blankings)
             self._add("blanked", after.blankings)
@@ -162,5 +176,5 @@ class _Count:
         if "clear_burst" not in rule.stops:
             after.waiting, after.spiked = after.waiting + seen.due_marks, after.spiked + seen.due_spiked
         sooner = after.policy.deletion_delay_ms < rule.policy.deletion_delay_ms or after.waiting > rule.waiting
-        if "breaker" not in rule.stops and (sooner or counts.excess(rule, self._now_ms)):
+        if "breaker" not in rule.stops and (sooner or counts.would_trip(rule, self._now_ms)):
             self._evaluate(after)

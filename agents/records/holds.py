@@ -57,9 +57,9 @@ def settled(ctx: RuleContext, number: int, deletion: Deletion, fate: Fate, appro
     if approval is not None and approval.decision:
         decision = ctx.decisions.edit((ctx.name, approval.stop_id, approval.decision), Decision)
         hold.restorable += name == "withdrawn"
-    elif fate == "withdrawn":
+    elif fate == "withdrawn" and (approval is None or approval.via != "withdraw"):
         hold.unapproved += 1
-    elif fate == "kept":
+    elif fate in ("withdrawn", "kept"):
         decision = _decision(ctx, hold.stop_id)
     for counts in (hold.counts, *([decision.counts] if decision else ())):
         counts[name] = counts.get(name, 0) + 1

@@ -88,7 +88,8 @@ class KeepIds(OnIds, tag="keep-ids"):
 class EndIfEmpty(RuleJob, tag="end-if-kept"):
     actor: str
     reason: StopReason = "kept"
-    only_if_kept_any: bool = False
+    only_after: str | None = None
+    """The running command must have had this effect on some record."""
 
 
 class Flush(RuleJob, tag="flush"):
@@ -187,6 +188,21 @@ class ForgetWatermarks(RuleJob, tag="forget-watermarks"):
 class Examine(ByNumber, tag="examine"):
     listing: Listing | None = None
     """The healthy listing to compare the candidates with. Without it, their check requests are only repeated."""
+
+
+class WithdrawIds(RuleJob, tag="withdraw-ids"):
+    ids: list[str]
+    block: bool
+    erase: bool
+
+
+class EraseTraces(ById, tag="erase-traces"):
+    digests: list[str]
+    block: bool
+    step: int = 0
+    after_number: int = 0
+    again: bool = False
+    """A merged duplicate was erased, so the rows are gone through once more for its id."""
 
 
 class RestoreIds(OnIds, tag="restore-ids"):

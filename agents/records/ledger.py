@@ -6,7 +6,7 @@ from ...schemas import record_events as events
 from ...schemas.fast_decoder import FastChange, FastDeletion
 from ...schemas.jsontext import NULL, as_raw, same_data
 from ..context import Work
-from . import blanking, duplicates, emitter, marks, waiting, withdrawals
+from . import blanking, blocks, duplicates, emitter, marks, waiting, withdrawals
 from .jobs import TruncateRows
 from .rule_context import RuleContext
 from .state import Deletion, Row
@@ -17,6 +17,8 @@ _MAX_TRAILERS = 2
 
 def change(ctx: RuleContext, event: events.Change | FastChange) -> None:
     record_id, version = event.id, event.version
+    if ctx.rule.blocked and _ignore_if_blocked(ctx, record_id):
+        return
     row = ctx.rows.get((ctx.name, record_id)) or ctx.new_row()
     if not _admit(ctx, record_id, row, version):
         return
@@ -50,6 +52,8 @@ def show_live(
 ) -> None:
     """The source has this record: undo any mark, deletion or withdrawal, and emit the data if it is new."""
     withdrawal = None
+    if row.withdrawal and blocks.find(ctx, ctx.rule, record_id) is not None:
+        return
     if row.marked:
         marks.clear(ctx, record_id, row, reason)
     elif row.waiting:
@@ -77,6 +81,8 @@ def show_live(
 
 def deletion(ctx: RuleContext, event: events.Deletion | FastDeletion) -> None:
     rule, record_id = ctx.rule, event.id
+    if rule.blocked and _ignore_if_blocked(ctx, record_id):
+        return
     row, known = ctx.find(record_id), rule.known
     ignoring = rule.policy.delete_policy == "ignore"
     if row is None and not ignoring:
@@ -129,6 +135,12 @@ def _look_for_other_tables(ctx: RuleContext, job: TruncateRows) -> Work:
             break
         yield
     job.shared, job.after = bool(job.shared), ""
+
+
+def _ignore_if_blocked(ctx: RuleContext, record_id: str) -> bool:
+    if is_blocked := blocks.find(ctx, ctx.rule, record_id) is not None:
+        ctx.emit_record_outcome("ignored", record_id, reason="blocked")
+    return is_blocked
 
 
 def _admit(ctx: RuleContext, record_id: str, row: Row, version: int | None) -> bool:

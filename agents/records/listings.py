@@ -9,10 +9,10 @@ from ...schemas.record_events import ExportFields, ListingEnd, ListingPage, List
 from ...schemas.rule_outcomes import ListingFault
 from ...schemas.times import to_ms
 from ..context import Work
-from . import age, delivery, headings, ledger, marks, presence, stops, twins, versions
+from . import age, blocks, delivery, headings, ledger, marks, presence, stops, twins, versions
 from .jobs import ApplyPage, FindAbsent, VoidMarks
 from .rule_context import RuleContext
-from .state import Listing
+from .state import Listing, Row
 
 _READ_AHEAD_ENTRIES = 128
 
@@ -106,6 +106,9 @@ def _close(ctx: RuleContext, listing: Listing) -> None:
 def _apply_entry(
     ctx: RuleContext, listing: Listing, shown: headings.Shown | None, record_id: str, version: int | None, data: Raw
 ) -> None:
+    if ctx.rule.blocked and (number := blocks.find(ctx, ctx.rule, record_id)) is not None:
+        presence.add_received(ctx, listing, Row(number))
+        return
     row = ctx.find(record_id)
     if row is None:
         row = ctx.new_row()

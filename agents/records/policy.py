@@ -31,6 +31,7 @@ class Policy(msgspec.Struct, omit_defaults=True, frozen=True):
     allow_moves: bool = False
     withdraw_rate: float | None = None
     guard_fields: tuple[str, ...] = ()
+    mode: Literal["enforce", "observe"] = "enforce"
     flap_grace_ms: int | None = None
     max_age_ms: int | None = None
 

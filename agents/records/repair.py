@@ -12,7 +12,7 @@ def start(ctx: RuleContext, command: Repair) -> None:
     ctx.start(
         jobs.VoidMarks(ctx.name, command.listings),
         jobs.KeepSuspects(ctx.name, command.listings, command.batches),
-        jobs.EndIfEmpty(ctx.name, command.actor, only_if_kept_any=True),
+        jobs.EndIfEmpty(ctx.name, command.actor, only_after="kept"),
         jobs.BeginRepair(ctx.name, command.listings, command.batches, command.expected_count),
     )
 

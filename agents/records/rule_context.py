@@ -9,7 +9,9 @@ from . import growth
 from .jobs import Hold, RuleJob
 from .state import Day, RecordTables, Row, Rule
 
-RuleTimer = Literal["state", "decay", "step", "heal", "purge", "abandon", "recheck", "pace", "retry", "result", "age"]
+RuleTimer = Literal[
+    "state", "decay", "step", "heal", "purge", "abandon", "recheck", "pace", "retry", "result", "expect", "age"
+]
 DELAY_TIMER: Final = "step"
 """Fires when the next deletion's delay ends. The value is part of the state format."""
 

@@ -25,7 +25,7 @@ def cites(deletion: Deletion, listings: list[str], batches: list[str]) -> bool:
 
 
 def is_suspect(withdrawal: Withdrawal, listings: list[str], batches: list[str]) -> bool:
-    return not withdrawal.gone and cites(withdrawal.deletion, listings, batches)
+    return not (withdrawal.gone or withdrawal.blocked) and cites(withdrawal.deletion, listings, batches)
 
 
 def rests_on(mark: Mark, listings: list[str]) -> bool:
@@ -33,17 +33,20 @@ def rests_on(mark: Mark, listings: list[str]) -> bool:
 
 
 def undoes(withdrawal: Withdrawal, stop_id: int | None, batches: Collection[str]) -> bool:
-    return withdrawal.deletion.batch in batches or (stop_id is not None and withdrawal.stop_id == stop_id)
+    named = withdrawal.deletion.batch in batches or (stop_id is not None and withdrawal.stop_id == stop_id)
+    return named and not withdrawal.blocked
 
 
 def still_approved(rule: Rule, stop_id: int | None) -> int:
     """The number up to which waiting deletions have been approved, from the given hold or from any."""
     approved = rule.release or rule.approval
-    return approved.through if approved and stop_id in (None, approved.stop_id) else 0
+    return approved.through if approved and approved.stop_id and stop_id in (None, approved.stop_id) else 0
 
 
 def effect_on(action: str, row: Row | None) -> str:
     """What a command does to one of its `ids`, as `Effect` names it."""
+    if action == "withdraw":
+        return "already_withdrawn" if row is not None and (row.withdrawal or row.merged_into) else "withdrawn"
     if row is not None and row.withdrawal and action in ("keep", "restore"):
         return "restored" if action == "restore" else "already_withdrawn"
     if row is not None and (row.waiting or row.blanking) and action in ("keep", "release"):

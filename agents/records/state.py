@@ -14,6 +14,7 @@ from ...tables.timers import TimerKey
 from .policy import Policy
 
 Status = Literal["pending", "delivered", "failed", "held", "withdrawn", "merged"]
+Via = Literal["hold", "expect", "withdraw"]
 Sent = Literal["", "created", "updated", "restored", "withdrawn", "merged"]
 
 
@@ -144,6 +145,11 @@ class Withdrawal(Stored):
     approved_by: str | None = None
     decision: int = 0
     """With `stop_id`, the key of the `Decision` that approved it."""
+    via: Via = "hold"
+    """How `approved_by` approved it."""
+    note: str | None = None
+    """Their note, if there is no `Decision` to hold it."""
+    blocked: bool = False
 
     def purge_due_ms(self, retention_ms: int) -> int:
         return max(self.at_ms, self.retained_from_ms) + retention_ms
@@ -175,6 +181,7 @@ class DeletionRange(Stored):
     """The deletions numbered up to `through`, and how many of them are still waiting."""
 
     stop_id: int
+    """0 for those that `observe` lets through in place of a hold."""
     through: int
     waiting: int
     spiked: int
@@ -223,12 +230,22 @@ class Day(Stored):
 
 
 class Approval(Stored):
-    """A person's word for a hold's deletions up to the number `through`."""
+    """A person's word for a hold's deletions up to the number `through`, or with a `stop_id` of 0 for others."""
 
     stop_id: int
     decision: int = 0
     actor: str | None = None
     through: int = 0
+    via: Via = "hold"
+    note: str | None = None
+
+
+class Expectation(Stored):
+    count: int
+    left: int
+    until: int
+    """In milliseconds. It is a date that a person chose, so a reset of the clock leaves it alone."""
+    approval: Approval
 
 
 class Releasing(Stored):
@@ -445,6 +462,11 @@ class Rule(msgspec.Struct, omit_defaults=True):
     purged_through: int = 0
     withdrawn: int = 0
 
+    expectation: Expectation | None = None
+    blocked: int = 0
+    erasures: list[int] = []
+    """The `seq` of the outcomes of the last erasures, so that a refusal is noticed though the record is forgotten."""
+
     running: Running | None = None
     refused_only: bool = False
     """Every command that named it was refused, so it does not exist. This row keeps the `seq` of their answers."""
@@ -567,5 +589,7 @@ class RecordTables:
         self.largest_groups: Table[tuple[str, int, str, str, str], bool]
         self.largest_groups = Table(txn, b"G", (str, int, str, str, str), bool)
         """The same keys, the largest groups first, to within a factor of two."""
+        self.blocks: Table[tuple[str, str], int] = Table(txn, b"B", by_id, int)
+        """By the id's digest, the number of its row."""
         self.answers: Table[tuple[str, str], dict[str, Any]] = Table(txn, b"c", by_id, dict[str, Any])
         """By command id."""

@@ -4,9 +4,9 @@ from typing import Any
 
 from ...schemas.rule_outcomes import StopKind, StopReason
 from ...schemas.times import format_time
-from . import holds
+from . import counts, holds
 from .rule_context import RuleContext
-from .state import DeletionRange, OpenStop
+from .state import OpenStop
 
 
 def open_stop(
@@ -24,8 +24,7 @@ def open_stop(
     stop = rule.stops[kind] = OpenStop(rule.stop_count, max(ctx.now, issued_ms), actor, note, finding)
     fields: dict[str, Any] = {"at": format_time(stop.opened_ms)}
     if finding is not None:
-        stop.counted = DeletionRange(stop.stop_id, rule.deletions, rule.waiting, rule.spiked, blankings=rule.blankings)
-        stop.counted.fields = {name: tally.waiting for name, tally in rule.fields.items()}
+        stop.counted = counts.all_waiting(rule, stop.stop_id)
         fields["finding"] = finding
         holds.opened(ctx)
     ctx.emit_rule_outcome("stop.opened", stop_id=stop.stop_id, kind=kind, state=rule.state, actor=actor, **fields)

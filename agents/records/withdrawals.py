@@ -18,8 +18,8 @@ def withdraw(ctx: RuleContext, row: Row, deletion: Deletion, approval: Approval 
     rule, held_by_target = ctx.rule, row.in_target
     withdrawal = Withdrawal(deletion, ctx.now, silent=not held_by_target and not row.sent)
     if approval is not None:
-        withdrawal.stop_id, withdrawal.approved_by = approval.stop_id, approval.actor
-        withdrawal.decision = approval.decision
+        withdrawal.stop_id, withdrawal.approved_by = approval.stop_id or None, approval.actor
+        withdrawal.decision, withdrawal.via, withdrawal.note = approval.decision, approval.via, approval.note
     rule.withdrawals += 1
     rule.withdrawn += 1
     row.withdrawal, row.called_off = rule.withdrawals, not held_by_target

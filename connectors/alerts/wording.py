@@ -81,6 +81,8 @@ def _excess(finding: Finding) -> str:
         terms.append(f"less {counted(finding.recent, 'recent withdrawal')}")
     if finding.allowance:
         terms.append(f"plus {finding.allowance:,} already released")
+    if finding.expected:
+        terms.append(f"plus {finding.expected:,} announced")
     return f"{waiting}, more than the {finding.threshold:,} allowed ({', '.join(terms)})."
 
 
@@ -176,6 +178,16 @@ def _alert(alert: Alert) -> tuple[str, str]:
             )
         case "clock_ahead":
             return "its clock has jumped ahead", clock_sentences(alert.rule, timedelta(seconds=alert.count))
+        case "would_hold":
+            why = f" {finding_sentence(alert.finding)}" if alert.finding else ""
+            going = counted(alert.count, "deletion")
+            return "a hold would have opened", f"The rule only observes, so it lets {going} through.{why}"
+        case "erase_refused":
+            return (
+                "the target still has an erased record",
+                f"It refused to remove {records} that the ledger has forgotten: {alert.id}. "
+                f"Delete it there by hand.{error}",
+            )
         case "target_shrunk":
             return (
                 "the target has lost half its records",

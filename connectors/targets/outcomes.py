@@ -22,6 +22,7 @@ class Outcome(msgspec.Struct, gc=False):
     data: Raw = NULL
     remote_id: str | None = None
     survivor: str | None = None
+    erased: bool = False
     offset: int = 0
     value: bytes = b""
 

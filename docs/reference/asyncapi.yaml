@@ -318,6 +318,30 @@ channels:
           - required: [type]
             properties:
               type: {const: reset_clock}
+      expect:
+        name: expect
+        summary: 'Announces a clear-out: up to `count` deletions pass before `until`, on top of the limit.'
+        bindings:
+          kafka:
+            key: {type: string, description: The rule.}
+        payload:
+          allOf:
+          - {$ref: '#/components/schemas/Expect'}
+          - required: [type]
+            properties:
+              type: {const: expect}
+      withdraw:
+        name: withdraw
+        summary: Withdraws records now, with no delay, whether or not they wait or a hold is open.
+        bindings:
+          kafka:
+            key: {type: string, description: The rule.}
+        payload:
+          allOf:
+          - {$ref: '#/components/schemas/Withdraw'}
+          - required: [type]
+            properties:
+              type: {const: withdraw}
   notices:
     address: '{prefix}.notices'
     description: Notifications, cancellations and reads, and senders' claims and results.
@@ -524,7 +548,7 @@ channels:
               type: {const: kept}
       purged:
         name: purged
-        summary: The withdrawn record's retention has ended, and the ledger has forgotten it.
+        summary: The withdrawn record's retention has ended or it was erased, and the ledger has forgotten it.
         bindings:
           kafka:
             key: {type: string, description: The rule.}
@@ -1121,8 +1145,9 @@ components:
         rule: {type: string}
         type: {const: alert, type: string}
         kind:
-          enum: [mark_spike, mark_stale, clear_burst, not_converging, truncate_partial, target_shrunk, clock_ahead, export_stale,
-            ids_respelled, fields_missing, listed_but_withdrawn, target_down, target_differs, records_refused, source_failing]
+          enum: [mark_spike, mark_stale, clear_burst, not_converging, truncate_partial, target_shrunk, clock_ahead, would_hold,
+            erase_refused, export_stale, ids_respelled, fields_missing, listed_but_withdrawn, target_down, target_differs,
+            records_refused, source_failing]
           type: string
         count: {type: integer}
         limit:
@@ -1150,6 +1175,12 @@ components:
           description: As in the warning of the same kind.
           items: {type: string}
           type: array
+        finding:
+          anyOf:
+          - {$ref: '#/components/schemas/Finding'}
+          - {type: 'null'}
+          default: null
+          description: For `would_hold`.
       required: [at, seq, rule, type, kind, count]
       title: Alert
       type: object
@@ -1467,6 +1498,8 @@ components:
         threshold: {type: integer}
         blankings: {default: 0, description: How many of `waiting` are changes that blank a guarded field. They do not count
             against `threshold`., type: integer}
+        expected: {default: 0, description: What is left of an announced clear-out. It is part of `threshold`., type: integer}
+        blocked: {default: 0, type: integer}
       required: [known, waiting, held, marked, failed, deferred, withdrawn, recent, limit, allowance, threshold]
       title: Counts
       type: object
@@ -1721,7 +1754,12 @@ components:
         candidates: {default: 0, description: Withdrawn records that a repair will examine., type: integer}
         published: {default: 0, description: 'Records that were sent to the target again, or that a manual stop had deferred.',
           type: integer}
-        already_withdrawn: {default: 0, description: Of a `keep`'s `ids`. Only `restore` brings these back., type: integer}
+        already_withdrawn: {default: 0, description: Of the `ids` of a `keep` or a `withdraw`. Only `restore` brings these
+            back., type: integer}
+        unknown: {default: 0, description: 'Of those withdrawn by id: the ledger had never seen them, so the id may be mistyped.',
+          type: integer}
+        blocked: {default: 0, type: integer}
+        unblocked: {default: 0, type: integer}
         unaffected: {default: 0, description: The other `ids` to which the command did not apply., type: integer}
       title: Effect
       type: object
@@ -1743,6 +1781,55 @@ components:
           default: null
       required: [id]
       title: Entry
+      type: object
+    Expect:
+      additionalProperties: false
+      description: 'Announces a clear-out: up to `count` deletions pass before `until`, on top of the limit.'
+      properties:
+        type: {const: expect, default: expect, type: string}
+        rule: {maxLength: 512, minLength: 1, type: string}
+        actor: {maxLength: 512, minLength: 1, type: string}
+        note:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        command_id:
+          anyOf:
+          - {maxLength: 512, minLength: 1, type: string}
+          - {type: integer}
+          - {type: 'null'}
+          default: null
+          description: Repeated in the answer. The same id acts once.
+        at_most:
+          anyOf:
+          - {$ref: '#/components/schemas/AtMost'}
+          - {type: 'null'}
+          default: null
+          description: The figures that the sender saw. The command is refused if it would now destroy more.
+        count: {description: 'It replaces what was announced before, so 0 calls that off.', exclusiveMaximum: 9223372036854775808,
+          minimum: 0, type: integer}
+        until:
+          anyOf:
+          - {format: date-time, type: string}
+          - {type: 'null'}
+          default: null
+      required: [rule, actor, count]
+      title: Expect
+      type: object
+    Expectation:
+      description: A clear-out that support has announced.
+      properties:
+        count: {type: integer}
+        left: {type: integer}
+        until: {format: date-time, type: string}
+        actor: {type: string}
+        note:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+      required: [count, left, until, actor, note]
+      title: Expectation
       type: object
     ExportFields:
       description: The fields that an export's records have. A stored field that is not among them keeps its value.
@@ -1797,6 +1884,7 @@ components:
           description: One such id, and the one that is listed in its place.
           items: {type: string}
           type: array
+        expected: {default: 0, description: What was left of an announced clear-out. It is part of `threshold`., type: integer}
         part:
           anyOf:
           - {$ref: '#/components/schemas/Part'}
@@ -2306,13 +2394,15 @@ components:
       title: Progress
       type: object
     Purged:
-      description: The withdrawn record's retention has ended, and the ledger has forgotten it.
+      description: The withdrawn record's retention has ended or it was erased, and the ledger has forgotten it.
       properties:
         at: {description: The partition's clock when it happened., format: date-time, type: string}
         seq: {description: Counts up from 1 for each key on each topic., type: integer}
         rule: {type: string}
         id: {type: string}
         type: {const: purged, type: string}
+        erased: {default: false, description: 'Support has erased it. The target should delete its copy for good, even if
+            it keeps purged records.', type: boolean}
       required: [at, seq, rule, id, type]
       title: Purged
       type: object
@@ -2464,7 +2554,7 @@ components:
         type: {const: ignored, type: string}
         rule: {type: string}
         reason:
-          enum: [stale, policy, merged, unrequested, not_open]
+          enum: [stale, policy, merged, unrequested, not_open, blocked]
           type: string
         id:
           anyOf:
@@ -2776,7 +2866,10 @@ components:
       type: object
     Restore:
       additionalProperties: false
-      description: Restores withdrawn records without asking the source. For a hold, it also calls off those still to go.
+      description: 'Restores withdrawn records without asking the source. For a hold, it also calls off those still to go.
+
+
+        By `ids`, it also lifts their blocks.'
       properties:
         type: {const: restore, default: restore, type: string}
         rule: {maxLength: 512, minLength: 1, type: string}
@@ -2996,6 +3089,11 @@ components:
           default: []
           items: {$ref: '#/components/schemas/Burst'}
           type: array
+        expectation:
+          anyOf:
+          - {$ref: '#/components/schemas/Expectation'}
+          - {type: 'null'}
+          default: null
         warnings:
           default: []
           items: {$ref: '#/components/schemas/ListingWarning'}
@@ -3007,6 +3105,11 @@ components:
       additionalProperties: false
       description: All of a rule's settings, which must agree with each other.
       properties:
+        mode:
+          default: enforce
+          description: 'With `observe`, no hold opens: the alert `would_hold` is raised instead, and the deletions go.'
+          enum: [enforce, observe]
+          type: string
         delete_policy:
           default: propagate
           description: With `ignore`, no deletion reaches the target and nothing is marked.
@@ -3097,6 +3200,11 @@ components:
       additionalProperties: false
       description: Some of a rule's settings. Those that it does not name stay as they are.
       properties:
+        mode:
+          default: enforce
+          description: 'With `observe`, no hold opens: the alert `would_hold` is raised instead, and the deletions go.'
+          enum: [enforce, observe]
+          type: string
         delete_policy:
           default: propagate
           description: With `ignore`, no deletion reaches the target and nothing is marked.
@@ -3516,6 +3624,44 @@ components:
         value: {default: null, description: Null also matches a record without the field.}
       title: Where
       type: object
+    Withdraw:
+      additionalProperties: false
+      description: Withdraws records now, with no delay, whether or not they wait or a hold is open.
+      properties:
+        type: {const: withdraw, default: withdraw, type: string}
+        rule: {maxLength: 512, minLength: 1, type: string}
+        actor: {maxLength: 512, minLength: 1, type: string}
+        note:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        command_id:
+          anyOf:
+          - {maxLength: 512, minLength: 1, type: string}
+          - {type: integer}
+          - {type: 'null'}
+          default: null
+          description: Repeated in the answer. The same id acts once.
+        at_most:
+          anyOf:
+          - {$ref: '#/components/schemas/AtMost'}
+          - {type: 'null'}
+          default: null
+          description: The figures that the sender saw. The command is refused if it would now destroy more.
+        ids:
+          items:
+            anyOf:
+            - {maxLength: 512, minLength: 1, type: string}
+            - {type: integer}
+          maxItems: 100
+          minItems: 1
+          type: array
+        block: {default: false, description: 'No change or listing brings them back, until a `restore` names them.', type: boolean}
+        erase: {default: false, description: 'They are also purged at once, and cannot be restored.', type: boolean}
+      required: [rule, actor, ids]
+      title: Withdraw
+      type: object
     Withdrawn:
       description: The target should soft-delete this record.
       properties:
@@ -3548,7 +3694,7 @@ components:
           - {type: string}
           - {type: 'null'}
           default: null
-          description: Who released or discarded that hold.
+          description: Who released or discarded that hold, announced the clear-out, or withdrew the record by its id.
         payload:
           anyOf:
           - {type: string}

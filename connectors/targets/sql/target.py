@@ -190,7 +190,7 @@ class SqlTarget(Target):
 
     def _relevant(self, outcomes: list[Outcome]) -> list[Outcome]:
         wanted = FOR_TARGETS if self._config.purge else FOR_TARGETS - {"purged"}
-        return [outcome for outcome in outcomes if outcome.type in wanted]
+        return [outcome for outcome in outcomes if outcome.type in wanted or outcome.erased]
 
     def _commit(self, layout: TableLayout, outcomes: list[Outcome]) -> None:
         last, relevant, filled = outcomes[-1], self._relevant(outcomes), set(self._position.filled)
