@@ -7,7 +7,8 @@ import msgspec
 from .errors import CorruptState, NewerFormat
 from .store import Store, Write
 
-FORMAT: Final = 1
+FORMAT: Final = 2
+"""Format 2 only adds to format 1, whose rows are read as they are. A release that knows only 1 would misread it."""
 HEADER_KEY: Final = b"#"
 
 T = TypeVar("T")
@@ -75,4 +76,4 @@ def read_header(store: Store) -> Header:
 
 
 def write_header(header: Header) -> Write:
-    return HEADER_KEY, msgspec.json.encode(header)
+    return HEADER_KEY, msgspec.json.encode(msgspec.structs.replace(header, format=FORMAT))
