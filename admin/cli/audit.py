@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from .api_client import Answer, Api
+from .decisions import happened
 from .operator_options import paged_command
 from .terminal import print_facts, print_table, say, when
 
@@ -38,7 +39,8 @@ def _result(entry: Answer) -> str:
 
 
 def _about(entry: Answer) -> list[Any]:
-    return [entry[name] for name in ("note", "message", "details") if entry.get(name)]
+    result = [happened(entry["result"])] if entry.get("result") else []
+    return result + [entry[name] for name in ("note", "message", "details") if entry.get(name)]
 
 
 @click.command()

@@ -33,11 +33,6 @@ def paged_command(show: Callable[[Answer], None]) -> Callable[[Command], Command
     return lambda command: limit(cursor(operator_command(show_page)(command)))
 
 
-def audited_command(command: Command) -> Command:
-    """`operator_command` for one that returns what `Api.command` answered."""
-    return audit_options(operator_command(_show_applied)(command))
-
-
 def audit_options(command: Command) -> Command:
     """Adds `note` and `command_id`."""
     command = click.option("--command-id", metavar="ID", help="The same id acts once, so a script can retry.")(command)
@@ -75,13 +70,6 @@ def _read_ids(file: Path) -> tuple[str, ...]:
     if not ids:
         raise click.UsageError(f"{file} holds no ids")
     return ids
-
-
-def _show_applied(answer: Answer) -> None:
-    if answer["repeated"]:
-        say(f"Already applied, so nothing was done again: {answer['action']} on {answer['rule']}.")
-    else:
-        say(f"Applied: {answer['action']} on {answer['rule']} (command {answer['command_id']}).")
 
 
 def show_records(page: Answer) -> None:
@@ -125,6 +113,9 @@ def _why(record: Answer) -> str | None:
 
 def evidence_text(deletion: Answer) -> str:
     cited = [f"listing {seen['listing']}" if seen["listing"] else "a check" for seen in deletion["observations"]]
+    if deletion.get("listing") and not cited:
+        cited.append(f"listing {deletion['listing']}")
     if deletion["batch"] is not None:
         cited.append(f"batch {deletion['batch']}")
+    cited += [f"{each['field']}: {each['old']} -> {each['new'] or 'absent'}" for each in deletion.get("blanked", ())]
     return f"{deletion['cause']} ({', '.join(cited)})" if cited else str(deletion["cause"])

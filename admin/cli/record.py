@@ -6,8 +6,8 @@ import click
 
 from ..web.delivery import in_target
 from .api_client import Answer, Api
+from .decisions import Decision, audited_command, dry_run_option
 from .operator_options import (
-    audited_command,
     evidence_text,
     id_options,
     paged_command,
@@ -50,9 +50,12 @@ def _show_record(view: Answer) -> None:
             "Marked": mark and f"{when(mark['observation']['at'])}, missing from {mark['observation']['listing']}",
             "Grace ends": mark and when(mark["grace_ends_at"]),
             "Confirmed": mark and bool(mark["confirmations"]),
-            "Deleted": deletion and f"{when(deletion['at'])}, {evidence_text(deletion)}",
+            "Blanked" if deletion and deletion["blanked"] else "Deleted": deletion
+            and f"{when(deletion['at'])}, {evidence_text(deletion)}",
             "Withdrawn": withdrawal and when(withdrawal["at"]),
-            "Released from hold": withdrawal and withdrawal["stop_id"],
+            "From hold": withdrawal and withdrawal["stop_id"],
+            "Approved by": withdrawal and withdrawal["approved_by"],
+            "Their note": withdrawal and withdrawal["note"],
             "Restorable until": withdrawal and when(withdrawal["restorable_until"]),
             "Data": view["data"],
         }
@@ -73,9 +76,10 @@ def show(api: Api, rule: str, record_id: str) -> Answer:
 @click.option("--batch", "batches", multiple=True, metavar="NAME", help="Those of this batch. May be repeated.")
 @click.option("--stop", "stop_id", type=click.IntRange(0), metavar="N", help="Those released from this hold.")
 @id_options
+@dry_run_option
 @audited_command
 def restore(
-    api: Api, rule: str, batches: tuple[str, ...], stop_id: int | None, ids: tuple[str, ...] | None, **fields: Any
+    decision: Decision, rule: str, batches: tuple[str, ...], stop_id: int | None, ids: tuple[str, ...] | None
 ) -> Answer:
     """Bring back withdrawn records, without asking the source.
 
@@ -83,16 +87,16 @@ def restore(
     """
     if bool(ids) + bool(batches) + (stop_id is not None) != 1:
         raise click.UsageError("give exactly one of --id (or --ids-from), --batch and --stop")
-    return api.command(rule, "restore", ids=ids, batches=batches or None, stop_id=stop_id, **fields)
+    return decision.ask_and_send(rule, "restore", ids=ids, batches=batches or None, stop_id=stop_id)
 
 
 @record.command()
 @click.argument("rule")
 @id_options
 @audited_command
-def retry(api: Api, rule: str, **fields: Any) -> Answer:
+def retry(decision: Decision, rule: str, **fields: Any) -> Answer:
     """Send failed records to the target again: all of them, or those chosen."""
-    return api.command(rule, "retry", **fields)
+    return decision.send(rule, "retry", **fields)
 
 
 @record.command()
@@ -100,6 +104,6 @@ def retry(api: Api, rule: str, **fields: Any) -> Answer:
 @click.option("--survivor", required=True, metavar="ID", help="The record that stays.")
 @click.option("--duplicate", required=True, metavar="ID", help="The record that is folded into it.")
 @audited_command
-def merge(api: Api, rule: str, **fields: Any) -> Answer:
+def merge(decision: Decision, rule: str, **fields: Any) -> Answer:
     """Fold a duplicate into the record that has the same natural key."""
-    return api.command(rule, "merge", **fields)
+    return decision.send(rule, "merge", **fields)

@@ -7,11 +7,12 @@ import msgspec
 
 from ...connectors.alerts.listing_wording import word_warning
 from ...schemas.rule_outcomes import ListingWarning
-from ..web import delivery
+from ..web import delivery, effects
 from ..web.problems import Problem, not_found
 from ..web.settings import read_percent, setting_text
 from .api_client import Answer, Api
-from .operator_options import audited_command, delivery_of, paged_command, print_comparison, search_option
+from .decisions import Decision, at_most_option, audited_command, confirm, dry_run_option, effect_of, expected
+from .operator_options import delivery_of, paged_command, print_comparison, search_option
 from .remote import operator_command
 from .terminal import age, print_facts, print_table, say, when
 
@@ -32,7 +33,8 @@ def _show_rules(page: Answer) -> None:
 
 
 def _labels(view: Answer) -> list[str]:
-    return [label.lower() for _, label in delivery.labels(delivery_of(view))]
+    labels = [label.lower() for _, label in delivery.labels(delivery_of(view))]
+    return [*labels, "export in doubt"] if view.get("warned") else labels
 
 
 @rule.command("list")
@@ -123,14 +125,30 @@ def history(api: Api, rule: str, **query: Any) -> Answer:
 @rule.command("set")
 @click.argument("rule")
 @click.argument("settings", nargs=-1, required=True, metavar="NAME=VALUE...")
+@at_most_option
+@dry_run_option
 @audited_command
-def set_settings(api: Api, rule: str, settings: tuple[str, ...], **fields: Any) -> Answer:
+def set_settings(decision: Decision, rule: str, settings: tuple[str, ...]) -> Answer:
     """Change the settings named, creating the rule if need be.
+
+    A change that would withdraw or purge records asks first. Away from a terminal, it needs --at-most.
 
     \b
     holdback rule set products max_fraction=5% window=12h max_count=null natural_key=sku,region
     """
-    return api.command(rule, "rule.put", settings=dict(map(_setting, settings)), **fields)
+    changes, shown = dict(map(_setting, settings)), None
+    if decision.at_most is None and not decision.dry_run:
+        try:
+            shown = decision.preview(rule, "rule.put", settings=changes)
+        except Problem as problem:
+            # A new rule has nothing to lose, and the command itself is to report a bad setting.
+            if problem.status not in (400, 404):
+                raise
+    if shown is not None and (most := max(effects.promise(effect_of(shown)).values())):
+        if not decision.can_ask:
+            raise click.UsageError(f"{expected(shown)} To confirm, add --at-most {most}.")
+        confirm(shown)
+    return decision.send(rule, "rule.put", shown, settings=changes)
 
 
 def _setting(pair: str) -> tuple[str, Any]:
@@ -150,33 +168,35 @@ def _setting(pair: str) -> tuple[str, Any]:
 @rule.command()
 @click.argument("rule")
 @audited_command
-def stop(api: Api, rule: str, **fields: Any) -> Answer:
+def stop(decision: Decision, rule: str) -> Answer:
     """Pause everything that a rule sends to its target."""
     # Check that the rule exists, or a mistyped name would create and stop a new rule while the real one ran on.
     # A stop is urgent, so it is sent unchecked if the partition is unavailable.
     try:
-        api.without_retries().get("rules", rule)
+        decision.api.without_retries().get("rules", rule)
     except Problem as problem:
         if problem.status < 500:
             raise
-    return api.command(rule, "stop", **fields)
+    return decision.send(rule, "stop")
 
 
 @rule.command()
 @click.argument("rule")
 @click.option("--stop", "stop_id", type=click.IntRange(0), metavar="N", help="Needed only if two stops could be meant.")
+@at_most_option
+@dry_run_option
 @audited_command
-def resume(api: Api, rule: str, stop_id: int | None, **fields: Any) -> Answer:
+def resume(decision: Decision, rule: str, stop_id: int | None) -> Answer:
     """End a manual stop or a clear burst's stop."""
     if stop_id is None:
-        stops = [each for each in api.get("rules", rule)["stops"] if each["kind"] != "breaker"]
+        stops = [each for each in decision.api.get("rules", rule)["stops"] if each["kind"] != "breaker"]
         if not stops:
             raise not_found(f"the rule {rule!r} has no stop to resume. A hold is settled with `holdback hold`")
         if len(stops) > 1:
             choices = " or ".join(f"--stop {each['stop_id']} ({each['kind']})" for each in stops)
             raise click.UsageError(f"two stops are open: give {choices}")
         stop_id = stops[0]["stop_id"]
-    return api.command(rule, "resume", stop_id=stop_id, **fields)
+    return decision.ask_and_send(rule, "resume", stop_id=stop_id)
 
 
 @rule.command()
@@ -184,25 +204,26 @@ def resume(api: Api, rule: str, stop_id: int | None, **fields: Any) -> Answer:
 @click.option("--listing", "listings", multiple=True, metavar="NAME", help="A suspect listing. May be repeated.")
 @click.option("--batch", "batches", multiple=True, metavar="NAME", help="A suspect batch. May be repeated.")
 @click.option("--expected-count", type=click.IntRange(0), metavar="N", help="The fewest records in a healthy listing.")
+@dry_run_option
 @audited_command
-def repair(api: Api, rule: str, **fields: Any) -> Answer:
+def repair(decision: Decision, rule: str, **fields: Any) -> Answer:
     """Re-examine what was withdrawn on suspect evidence, once a healthy listing comes."""
     if not (fields["listings"] or fields["batches"]):
         raise click.UsageError("give --listing or --batch")
-    return api.command(rule, "repair", **fields)
+    return decision.ask_and_send(rule, "repair", **fields)
 
 
 @rule.command("reset-versions")
 @click.argument("rule")
 @audited_command
-def reset_versions(api: Api, rule: str, **fields: Any) -> Answer:
+def reset_versions(decision: Decision, rule: str, **fields: Any) -> Answer:
     """Apply the next listing even where its versions are lower, as after the source was restored from a backup."""
-    return api.command(rule, "reset_versions", **fields)
+    return decision.send(rule, "reset_versions", **fields)
 
 
 @rule.command("reset-clock")
 @click.argument("rule")
 @audited_command
-def reset_clock(api: Api, rule: str, **fields: Any) -> Answer:
+def reset_clock(decision: Decision, rule: str, **fields: Any) -> Answer:
     """Set a clock that has jumped ahead back to the present, for all the rules that share it."""
-    return api.command(rule, "reset_clock", **fields)
+    return decision.send(rule, "reset_clock", **fields)

@@ -5,19 +5,20 @@ from collections.abc import Mapping
 from typing import Any, Final
 
 from ...agents.records.views import RuleView
+from ...agents.records.views.preview import Preview
 from ...client.client import Client
 from ...connectors.runtime.rule_states import RuleStateTable
 from ...schemas.catalog import MODELS
-from ...schemas.codec import decode
+from ...schemas.codec import decode, encode
 from ...schemas.commands import Command
 from ...schemas.jsontext import dumps
 from ...schemas.rejections import InputError
 from ...schemas.rule_outcomes import Applied, Refused
 from ...schemas.topics import Topic
 from .access import Caller
-from .problems import Problem, invalid, not_found
+from .problems import Problem, invalid, not_found, refused
 from .queries.router import QueryRouter
-from .queries.state_queries import RuleQuery
+from .queries.state_queries import CommandQuery, PreviewQuery, RuleQuery
 
 WAIT_S: Final = 30
 
@@ -29,7 +30,10 @@ class Commands:
     def issue(
         self, caller: Caller, rule: str, action: str, fields: Mapping[str, Any], *, wait_s: float = WAIT_S
     ) -> Applied:
-        """`action` is the command's `type`, and `fields` are its own. A refusal is a `Problem` with its reason."""
+        """`action` is the command's `type`, and `fields` are its own. A refusal is a `Problem` with its reason.
+
+        The answer has its `result` unless the work takes more than a few seconds.
+        """
         caller.require_role("support")
         command = _command(caller, rule, action, fields)
         try:
@@ -37,10 +41,21 @@ class Commands:
         except TimeoutError as error:
             raise Problem(504, "unanswered", str(error), command_id=command.command_id) from None
         if isinstance(answer, Refused):
-            status = 400 if answer.reason == "invalid" else 409
-            raise Problem(status, answer.reason, answer.message, command_id=answer.command_id)
+            raise refused(answer.reason, answer.message, answer.command_id)
+        if answer.result_follows and answer.result is None and answer.command_id is not None:
+            query = CommandQuery(key=rule, command_id=answer.command_id)
+            if (done := self._router.await_effect(caller, query, lambda view: view.result is not None)) is None:
+                return answer
+            answer.result = done.result
         self._router.await_effect(caller, RuleQuery(key=rule), lambda view: self._shows(view, answer))
         return answer
+
+    def preview(self, caller: Caller, rule: str, action: str, fields: Mapping[str, Any]) -> Preview:
+        """What `issue` would do now, or the refusal that it would get. Each query counts a bounded part."""
+        query = PreviewQuery(key=rule, command=encode(_command(caller, rule, action, fields)).decode())
+        while (found := self._router.ask(caller, query)).next is not None:
+            query.cursor = found.next
+        return found
 
     def _shows(self, view: RuleView, answer: Applied) -> bool:
         """Whether the store and `rule-states` have caught up with the answer. Until then a settled hold looks open."""

@@ -37,3 +37,8 @@ unauthenticated = partial(Problem, 401, "unauthenticated")
 forbidden = partial(Problem, 403, "forbidden")
 not_found = partial(Problem, 404, "not_found")
 unavailable = partial(Problem, 503, "unavailable")
+
+
+def refused(reason: str, message: str, command_id: str | None = None) -> Problem:
+    """For a command that the rule does not accept."""
+    return Problem(400 if reason == "invalid" else 409, reason, message, command_id=command_id)

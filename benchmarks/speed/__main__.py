@@ -12,6 +12,7 @@ import click
 from holdback.admin.cli.broker.local_kafka import LocalKafka
 
 from .figures import Figures
+from .hold_page import hold_page
 from .large import cron_sync, large_rule, notices
 from .latency import failover, latency
 from .load import WrongOutput
@@ -26,6 +27,7 @@ MEASURES: dict[str, Callable[[str, int], Figures]] = {
     "latency": latency,
     "growth": growth,
     "large": large_rule,
+    "hold": hold_page,
     "rules": many_rules,
     "notices": notices,
     "recalls": recalls,

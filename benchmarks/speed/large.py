@@ -2,7 +2,6 @@
 
 import os
 import sqlite3
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -16,7 +15,7 @@ from pathlib import Path
 from holdback.schemas.commands import Release
 from holdback.schemas.topics import Topic
 
-from .engines import Engine, Stage, staged
+from .engines import Stage, staged
 from .figures import TIMES, Figure, Figures
 from .latency import PER_SECOND, p99_ms
 from .load import require
@@ -55,12 +54,6 @@ def _hold(wire: Wire, rule: str, records: int) -> None:
     wire.client.send({"type": "truncate", "rule": rule})
     wait_for(lambda: wire.size(Topic.RECORD_OUTCOMES) >= before + records, "the hold", 0.5)
     time.sleep(3)
-
-
-def _page_ms(worker: Engine, rules: list[str]) -> list[float]:
-    with worker.http() as http:
-        rounds = [[http.get(f"/rules/{rule}/stops/1").raise_for_status().elapsed for rule in rules] for _ in range(40)]
-    return [1000 * statistics.median(time.total_seconds() for time in times) for times in zip(*rounds, strict=True)]
 
 
 def _cancellations(name: str) -> Iterator[Json]:
@@ -114,11 +107,7 @@ def large_rule(brokers: str, size: int) -> Figures:
         yield Figure("The same listing again", size / again_s, "entries/s")
         yield Figure("Its changelog records against the first's", rewritten / written, TIMES, at_most=0.05)
         yield Figure("Peak memory so far", worker.peak_megabytes(), "MB", at_most=1000)
-        _hold(wire, "small", size // 1000)
         _hold(wire, "large", size)
-        small_ms, large_ms = _page_ms(worker, ["small", "large"])
-        yield Figure(f"The page of a hold of {size:,}", large_ms, "ms")
-        yield Figure(f"Against that of a hold of {size // 1000:,}", large_ms / small_ms, TIMES)
         yield from _release_beside_cancellations(stage, "large", size)
         yield Figure("Peak memory", worker.peak_megabytes(), "MB", at_most=1000)
         found = Counter(outcome["type"] for outcome in wire.read(Topic.RECORD_OUTCOMES) if outcome["rule"] == "large")

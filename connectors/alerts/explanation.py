@@ -22,11 +22,15 @@ def value_text(json: str) -> str:
     return text if text and text == text.strip() and text.isprintable() else json
 
 
+def field_is(name: str, json: str) -> str:
+    return f"{name} is {'missing or null' if json == 'null' else value_text(json)}"
+
+
 def condition(trait: Trait) -> str:
     """Such as "category is Garden"."""
     subject = "the id" if trait.field is None else clip(trait.field, 80)
     if trait.value is not None:
-        return f"{subject} is {'missing or null' if trait.value == 'null' else value_text(trait.value)}"
+        return field_is(subject, trait.value)
     low, high = (
         bound and clip(str(msgspec.json.decode(bound)) if bound[0] == '"' else bound, 80)
         for bound in (trait.low, trait.high)

@@ -768,6 +768,18 @@ channels:
           - required: [type]
             properties:
               type: {const: result}
+      tenant.action:
+        name: tenant.action
+        summary: An operator took a tenant's request back, or marked a notice read. Its key is `tenant:` and the tenant.
+        bindings:
+          kafka:
+            key: {type: string, description: The rule.}
+        payload:
+          allOf:
+          - {$ref: '#/components/schemas/TenantAction'}
+          - required: [type]
+            properties:
+              type: {const: tenant.action}
   rule-states:
     address: '{prefix}.rule-states'
     description: Each rule's latest state. Compacted.
@@ -3439,6 +3451,28 @@ components:
           - {type: 'null'}
       required: [kind, behind, behind_since, error, failing_since, rebuild, verifying, comparison, compared_at]
       title: TargetStatus
+      type: object
+    TenantAction:
+      description: An operator took a tenant's request back, or marked a notice read. Its key is `tenant:` and the tenant.
+      properties:
+        type: {const: tenant.action, type: string}
+        at: {format: date-time, type: string}
+        rule: {default: null, type: 'null'}
+        tenant: {type: string}
+        action: {type: string}
+        actor: {type: string}
+        note:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        details:
+          additionalProperties: true
+          default: {}
+          description: What it named, such as `request_id` or `notice_id`.
+          type: object
+      required: [type, at, tenant, action, actor]
+      title: TenantAction
       type: object
     Tick:
       description: Moves a partition's clock to the time at which it was appended. Workers append their own.

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ....schemas.rule_outcomes import OpenStop, SourceStatus, TargetStatus
+from ....schemas.rule_outcomes import ListingWarning, OpenStop, SourceStatus, TargetStatus
 from ....schemas.topics import Topic
 from ...config.tokens import Role
 from ..problems import forbidden
@@ -56,6 +56,12 @@ class Caller:
 
     def shown_source(self, source: SourceStatus | None) -> SourceStatus | None:
         return source if source is None or self.is_support else source.model_copy(update={"error": _HIDDEN_ERROR})
+
+    def shown_warning(self, warning: ListingWarning) -> ListingWarning:
+        """The sample names records or fields, except where it is an export's time."""
+        if self.is_support or warning.kind in ("export_old", "export_stale"):
+            return warning
+        return warning.model_copy(update={"sample": ["(hidden)"] * len(warning.sample)})
 
     def require_role(self, *roles: Role) -> None:
         if self.role not in roles:

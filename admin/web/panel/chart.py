@@ -1,13 +1,16 @@
-"""The geometry of the withdrawals chart, in per cent of its width, so that its text keeps its size on a phone."""
+"""The geometry of the charts, in per cent of their size, so that their text keeps its size on a phone."""
 
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from ....agents.records.views.models import Bucket, Hold
+from ....agents.records.growth import DAYS_KEPT
+from ....agents.records.views.models import Bucket, DayView, Hold
 from ....schemas.rule_outcomes import Counts
 
 # Any count above 0 stays visible beside a million.
 _MIN_PERCENT = 0.6
+_MIN_HEIGHT = 3
 
 
 class Bar(NamedTuple):
@@ -33,12 +36,56 @@ class Column(NamedTuple):
     height: float
 
 
+class DayColumn(NamedTuple):
+    day: DayView
+    start: float
+    size: float
+    deletions: float
+
+
+class Month(NamedTuple):
+    first_at: datetime
+    days: list[DayColumn]
+    width: float
+    most_records: int
+    most_deletions: int
+    most_before: int | None
+    """The most deletions on a day before the hold's."""
+    hold_start: float
+    hold_height: float
+
+
+def month(days: Sequence[DayView], opened_at: datetime, held: int) -> Month | None:
+    """None if the hold is older than the days that are on record."""
+    if not days or opened_at < days[0].at:
+        return None
+    first_at, step = days[-1].at - timedelta(days=DAYS_KEPT - 1), 100 / DAYS_KEPT
+    records, deletions = max(day.size for day in days), max(held, *(day.deletions for day in days))
+
+    def start(at: datetime) -> float:
+        return round((at - first_at).days * step, 2)
+
+    def height(count: int, most: int) -> float:
+        return round(max(100 * count / most, _MIN_HEIGHT), 2) if count else 0
+
+    columns = [
+        DayColumn(day, start(day.at), height(day.size, records), height(day.deletions, deletions)) for day in days
+    ]
+    before = max((day.deletions for day in days if (opened_at - day.at).days >= 1), default=None)
+    width = round(0.8 * step, 2)
+    hold = round(start(opened_at) + width / 2, 2), height(held, deletions)
+    return Month(first_at, columns, width, records, deletions, before, *hold)
+
+
 def gauge(counts: Counts, hold: Hold | None = None) -> Gauge:
+    """Blankings are left out, since each field has a limit of its own."""
+    waiting = counts.waiting - counts.blankings
     parts = [("gone", "Withdrawn recently", counts.recent)]
     if hold is None:
-        parts.append(("held" if counts.held else "since", "Waiting", counts.waiting))
+        parts.append(("held" if counts.held else "since", "Waiting", waiting))
     else:
-        parts += [("held", "Counted by this hold", hold.still_waiting), ("since", "Arrived since", hold.arrived_since)]
+        counted = hold.still_waiting - hold.blankings
+        parts += [("held", "Counted by this hold", counted), ("since", "Arrived since", waiting - counted)]
     total = sum(count for _, _, count in parts)
     scale = 98 / max(total, counts.limit, 1)
     bars, before = [], 0
@@ -61,7 +108,7 @@ def timeline(recent: Sequence[Bucket]) -> list[Column]:
         Column(
             bucket,
             round(97 * (bucket.first_at - first).total_seconds() / length_s, 2),
-            round(max(100 * bucket.count / tallest, 3), 2),
+            round(max(100 * bucket.count / tallest, _MIN_HEIGHT), 2),
         )
         for bucket in recent
     ]

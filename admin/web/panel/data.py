@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Raw
 
 from ....agents.records.views import Record
+from ....connectors.alerts.explanation import value_text
 from ....schemas.jsontext import as_raw
 
 _MOST_COLUMNS = 4
@@ -28,6 +29,16 @@ def fields(data: Mapping[str, Any] | Raw | None) -> dict[str, str]:
 
 def as_json(data: Mapping[str, Any] | Raw) -> str:
     return bytes(as_raw(data)).decode(errors="replace")
+
+
+def where(name: str, json: str) -> str:
+    """A command's `where` for a field's value, as JSON."""
+    return as_json({"field": name, "value": Raw(json)})
+
+
+def shown(json: str | None) -> str:
+    """A value that may be blank, in a way that shows it."""
+    return "absent" if json is None else value_text(json)
 
 
 def table(records: Sequence[Record]) -> Table:

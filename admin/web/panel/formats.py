@@ -16,10 +16,19 @@ def relative(time: datetime) -> str:
     return f"{span(ago)} ago" if ago > timedelta(0) else f"in {span(-ago)}"
 
 
+def is_far_ahead(time: datetime) -> bool:
+    return time - datetime.now(UTC) > timedelta(hours=1)
+
+
 def exact(time: datetime) -> str:
     """In UTC, since a page without scripts cannot know its reader's zone."""
     time = time.astimezone(UTC)
     return f"{time.day} {time:%b %Y, %H:%M:%S} UTC"
+
+
+def day(time: datetime) -> str:
+    time = time.astimezone(UTC)
+    return f"{time.day} {time:%b}"
 
 
 def sentence(message: str) -> str:

@@ -5,17 +5,21 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from typing import Annotated, Any
+from typing import Annotated, Any, Final
 from urllib.parse import unquote
 
+import msgspec
 from fastapi import Depends, Request
 from starlette.datastructures import FormData
 
-from ....schemas.jsontext import dumps
+from ....schemas.jsontext import dumps, loads
 from ....schemas.times import parse_duration
 from ..access.guards import Anyone
 from ..problems import Problem, invalid
 from ..settings import read_percent
+
+JSON_FIELDS: Final = ("where", "settings", "at_most")
+"""Forms carry these fields of a command as JSON."""
 
 _WHOLE = re.compile(r"\d{1,18}|\d{1,3}([, ]\d{3}){1,5}", re.ASCII)
 
@@ -97,12 +101,22 @@ def command_fields(form: FormData) -> dict[str, Any]:
     for name in ("ids", "listings", "batches"):
         if items := names(form, name):
             fields[name] = items
+    for name in JSON_FIELDS:
+        if name in form:
+            fields[name] = _object(name, unquote(text(form, name)))
     if "adopt" in form:
         fields["adopt"] = True
     # Without its ids, a command means every record.
     if "choosing" in form and "ids" not in fields:
         raise invalid("no record is selected: tick the ones that you mean first")
     return fields
+
+
+def _object(name: str, json: str) -> dict[str, Any]:
+    with suppress(msgspec.DecodeError, ArithmeticError, RecursionError):
+        if isinstance(value := loads(json), dict):
+            return value
+    raise invalid(f"{name}: must be a JSON object")
 
 
 def with_note_and_id(form: FormData, action: str, fields: dict[str, Any]) -> dict[str, Any]:

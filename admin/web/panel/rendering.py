@@ -12,9 +12,11 @@ from urllib.parse import urlencode
 from fastapi import Request, Response
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from ....connectors.alerts.explanation import condition, trait_sentence
+from ....connectors.alerts.listing_wording import word_warning
 from ....connectors.alerts.wording import FAULTS, stop_cause
 from ....connectors.text import clip, counted, span
-from .. import delivery
+from .. import delivery, effects
 from ..access import Caller
 from ..access.guards import csrf_token
 from ..paths import path
@@ -38,14 +40,16 @@ _LOCAL = re.compile(r"/(?![/\\])[!-~]{0,16000}")
 
 
 def render(request: Request, caller: Caller | None, template: str, status: int = 200, **values: Any) -> Response:
-    """With the value `reloads`, the browser loads the page again and again, and drops whatever was typed in it."""
+    """With `reloads`, or an `answer` that lacks its result, the page loads itself again and drops what was typed."""
     csrf = ""
     # A caller with a bearer token may also carry the cookie of a session that has ended.
     with suppress(Problem):
         csrf = csrf_token(request)
     shared = {"caller": caller, "csrf": csrf, "nonce": secrets.token_hex(12), "here": request.scope["path"]}
     text = _templates.get_template(f"{template}.html").render({"answer": None, "mistakes": {}} | shared | values)
-    headers = HEADERS | {"Refresh": str(_RELOAD_S)} if values.get("reloads") else HEADERS
+    answer = values.get("answer")
+    reloads = values.get("reloads") or (answer and answer.result_follows and answer.result is None)
+    headers = HEADERS | {"Refresh": str(_RELOAD_S)} if reloads else HEADERS
     return Response(text.encode(errors="replace"), status, headers, "text/html")
 
 
@@ -90,6 +94,10 @@ _templates.globals.update(
     chart=chart,
     data=data,
     delivery=delivery,
+    effects=effects,
+    condition=condition,
+    trait_sentence=trait_sentence,
+    word_warning=word_warning,
 )
 _templates.filters.update(
     number="{:,}".format,
@@ -97,6 +105,8 @@ _templates.filters.update(
     span=span,
     age=formats.age,
     relative=formats.relative,
+    is_far_ahead=formats.is_far_ahead,
+    day=formats.day,
     exact=formats.exact,
     share_of=formats.share_of,
     cut=clip,

@@ -48,8 +48,10 @@ def failure_page(request: Request, problem: Problem) -> Response:
     else:
         rule = request.path_params.get("rule")
         rule_page = None if rule is None else path("rules", rule)
+        stop_id = getattr(request.state, "stop_id", None)
+        stop_page = path("rules", rule, "stops", stop_id) if rule and stop_id and problem.status == 409 else None
         back = local(_wanted(request), "") if problem.status == 400 and not reading else None
-        values = {"problem": problem, "reading": reading, "rule_page": rule_page, "back": back}
+        values = {"problem": problem, "reading": reading, "rule_page": rule_page, "stop_page": stop_page, "back": back}
         response = render(request, _signed_in(request), "failure", problem.status, **values)
     response.headers.update(problem.headers)
     if problem.status == 503 and reading:

@@ -10,8 +10,6 @@ from .answers import Answered
 from .rendering import render
 from .routing import router
 
-_REPAIR_LISTINGS_OFFERED = 10
-
 
 @router.get("/rules")
 def rules(
@@ -45,13 +43,6 @@ def delivery(request: Request, caller: Support, reads: Reads, rule: Name, answer
 def listings(request: Request, caller: Support, reads: Reads, rule: Name, cursor: Cursor = None) -> Response:
     view, page = reads.rules.rule(caller, rule), reads.history.listings(caller, rule, cursor=cursor)
     return render(request, caller, "listings", rule=view, page=page, cursor=cursor)
-
-
-@router.get("/rules/{rule:name}/repair")
-def repair(request: Request, caller: Support, reads: Reads, rule: Name, answer: Answered) -> Response:
-    view, page = reads.rules.rule(caller, rule), reads.history.listings(caller, rule, limit=_REPAIR_LISTINGS_OFFERED)
-    accepted = [entry for entry in page.entries if entry.type == "listing.accepted"]
-    return render(request, caller, "repair", rule=view, listings=accepted, answer=answer)
 
 
 @router.get("/rules/{rule:name}/history")

@@ -10,13 +10,13 @@ from pydantic import ValidationError
 from ....schemas.fields import explain
 from ....schemas.settings import Settings, SettingsPatch
 from ..access.guards import Support
-from ..api.common import Name, Reads, Writes
-from ..paths import path
+from ..api.common import Name, Reads
 from ..problems import invalid
 from ..settings import setting_text
 from .answers import Answered
-from .forms import Mistakes, Posted, duration, lines, percentage, text, whole_number, with_note_and_id
-from .rendering import render, see_other, with_query
+from .commands import Submitted
+from .forms import Mistakes, duration, lines, percentage, text, whole_number
+from .rendering import render
 from .routing import router
 
 
@@ -69,20 +69,18 @@ def settings(request: Request, caller: Support, reads: Reads, rule: Name, answer
 
 
 @router.post("/rules/{rule:name}/settings")
-def change_settings(
-    request: Request, caller: Support, reads: Reads, writes: Writes, rule: Name, form: Posted
-) -> Response:
+def change_settings(sent: Submitted) -> Response:
     """Sends only what was edited, so that a page left open does not undo what someone else has changed since."""
-    view, mistakes = reads.rules.rule(caller, rule), Mistakes(_LABELS)
-    was = {setting.name: text(form, f"was_{setting.name}") for setting in _SETTINGS}
-    typed = {name: text(form, name) for name in _LABELS}
+    view, mistakes = sent.reads.rules.rule(sent.caller, sent.rule), Mistakes(_LABELS)
+    was = {setting.name: text(sent.form, f"was_{setting.name}") for setting in _SETTINGS}
+    typed = {name: text(sent.form, name) for name in _LABELS}
     edited = [setting for setting in _SETTINGS if typed[setting.name] != was[setting.name]]
     changes = _checked(view.settings, edited, typed, mistakes)
     if not mistakes:
         with mistakes.noting():
-            answer = writes.issue(caller, rule, "rule.put", with_note_and_id(form, "rule.put", {"settings": changes}))
-            return see_other(with_query(path("rules", rule, "settings"), answer=answer.command_id))
-    return render(request, caller, "settings", 400, rule=view, groups=GROUPS, was=was, typed=typed, mistakes=mistakes)
+            return sent.issue("rule.put", {"settings": changes})
+    shown = {"rule": view, "groups": GROUPS, "was": was, "typed": typed, "mistakes": mistakes}
+    return render(sent.request, sent.caller, "settings", 400, **shown)
 
 
 def _checked(now: Settings, edited: list[Setting], typed: dict[str, str], mistakes: Mistakes) -> dict[str, Any]:

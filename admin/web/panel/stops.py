@@ -70,11 +70,15 @@ def stop(
             view = reads.rules.stop(caller, rule, stop_id)
     now = reads.rules.rule(caller, rule)
     shown = {"stop": view, "rule": now, "answer": answer, "page": page, "reloads": _may_be_releasing(view, now)}
-    return render(request, caller, "stop" if page is None else "hold", 200, **shown, table=table)
+    return render(request, caller, "hold" if page else "ended" if view.ended else "stop", 200, **shown, table=table)
 
 
 def _may_be_releasing(stop: StopView, rule: RuleView) -> bool:
     """Withdrawals that have all been published may still be among the outcomes that the target has yet to apply."""
-    if stop.ended is None or stop.ended.reason != "released":
+    settled = stop.settlement
+    if stop.ended is None or not (
+        stop.ended.reason == "released" or (settled and settled.withdrawn + settled.still_to_go)
+    ):
         return False
-    return bool((rule.release and rule.release.stop_id == stop.stop_id) or (rule.target and rule.target.behind))
+    is_going = (rule.release and rule.release.stop_id == stop.stop_id) or (settled and settled.still_to_go)
+    return bool(is_going or (rule.target and rule.target.behind))

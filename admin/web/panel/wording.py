@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from typing import Any, Final
 
-from ....agents.records.views import Selection
-from ....agents.records.views.models import DeletionView, Evidence
+from ....agents.records.views import CommandView, Selection
+from ....agents.records.views.models import DeletionView, Evidence, Settlement
+from ....agents.records.views.preview import Preview
 from ....connectors.alerts.wording import word_outcome
 from ....connectors.text import counted
 from ....schemas.audit import TenantAction
-from ....schemas.rule_outcomes import Answer, ListingFault, RepairFinished, RepairWaiting, State, StopKind, StopReason
+from ....schemas.rule_outcomes import Answer, RepairFinished, RepairWaiting, State, StopKind, StopReason
+from ..effects import chosen
 from ..queries.models import QUOTED_ITEMS, HistoryEntry
 from ..settings import setting_text
 
@@ -20,21 +22,15 @@ STOPS: Final[dict[StopKind, str]] = {
 }
 ENDINGS: Final[dict[StopReason, str]] = {
     "released": "Released",
-    "discarded": "Discarded",
+    "discarded": "Recounted",
     "kept": "Kept",
     "self_healed": "Ended by itself",
     "resumed": "Resumed",
 }
-FAULTS: Final[dict[ListingFault, str]] = {
-    "incomplete": "The source did not finish it.",
-    "count_mismatch": "It did not hold as many records as it said.",
-    "abandoned": "It never ended.",
-    "outdated": "It is older than the last accepted listing.",
-}
 SELECTIONS: Final[dict[Selection, tuple[str, str]]] = {
     "all": ("All", "Every record that this rule knows of."),
-    "waiting": ("Waiting", "Their deletions have not reached the target yet."),
-    "held": ("Held", "Their deletions wait for a hold to be settled."),
+    "waiting": ("Waiting", "Their deletions, or blanked values, have not reached the target yet."),
+    "held": ("Held", "Their deletions, or blanked values, wait for a hold to be settled."),
     "marked": ("Marked", "A listing left them out. Nothing happens to them until that is confirmed."),
     "withdrawn": ("Withdrawn", "The target was told to soft-delete them. They are still restorable."),
     "failed": ("Failed", "The target could not apply their latest change."),
@@ -44,6 +40,7 @@ REFUSALS: Final = {
     "stale_stop": "That page was out of date: the stop that it showed has ended, or is not the one that is open now.",
     "count_mismatch": "That page was out of date: what is held is no longer what it showed.",
     "stopped": "The rule is stopped, so nothing can reach its target.",
+    "release_under_way": "The records that were last chosen are still being withdrawn, at the rule's pace.",
     "no_listings": "A repair compares with listings, and this rule has had none.",
     "no_natural_key": "These two records cannot be merged.",
     "survivor_leaving": "The record that would survive is itself about to be deleted.",
@@ -53,7 +50,7 @@ TARGETS: Final = {"sql": "An SQL table", "webhook": "A webhook", "debezium": "Th
 ACTIONS: Final = {
     "release": "Release",
     "keep": "Keep",
-    "discard": "Discard",
+    "discard": "Recount (discard)",
     "restore": "Restore",
     "repair": "Repair",
     "stop": "Stop",
@@ -63,8 +60,17 @@ ACTIONS: Final = {
     "merge": "Merge",
     "verify": "Verify",
     "rebuild": "Rebuild",
+    "reset_versions": "Reset versions",
+    "reset_clock": "Reset the clock",
     "take_back": "Take back",
     "mark_read": "Mark as read",
+}
+_CONFIRMATIONS = {
+    "repair": "Start the repair",
+    "merge": "Merge the two records",
+    "verify": "Verify the table",
+    "rebuild": "Rebuild the target",
+    "reset_versions": "Accept the lower versions",
 }
 
 
@@ -72,28 +78,79 @@ def stop_name(kind: StopKind, stop_id: int) -> str:
     return f"{'Hold' if kind == 'breaker' else 'Stop'} {stop_id}"
 
 
-def why_deleted(deletion: DeletionView | Evidence) -> str:
+def ending(reason: StopReason, settled: Settlement | None) -> str:
+    """A hold that was settled piece by piece is not named for its last piece."""
+    if settled and (settled.withdrawn or settled.blanked):
+        if reason == "discarded":
+            return "Recounted and withdrawn"
+        if settled.kept or reason != "released":
+            return "Settled"
+    return "Settled" if settled and settled.kept and reason != "kept" else ENDINGS[reason]
+
+
+def going(records: int, blankings: int) -> str:
+    """The verb for letting these records go."""
+    return "Withdraw" if not blankings else "Blank" if blankings >= records else "Withdraw or blank"
+
+
+def why_deleted(deletion: DeletionView) -> str:
     if deletion.cause == "absence":
         listings = sum(seen.source == "listing" for seen in deletion.observations)
         checked = ", and a check agreed" if listings < len(deletion.observations) else ""
         return f"Missing from {counted(listings, 'listing')}{checked}"
-    what = "Moved" if deletion.cause == "move" else "Deleted"
-    return f"{what} by the source" if deletion.batch is None else f"{what} in batch “{deletion.batch}”"
+    return why_held(deletion)
 
 
-def asked(answer: Answer | TenantAction) -> str:
+def why_held(group: Evidence | DeletionView) -> str:
+    if group.cause == "absence":
+        return f"Missing from listing “{group.listing}”"
+    what = {"move": "Moved", "blanking": "Blanked"}.get(group.cause, "Deleted")
+    if group.listing is not None:
+        return f"{what} by listing “{group.listing}”"
+    return f"{what} by the source" if group.batch is None else f"{what} in batch “{group.batch}”"
+
+
+def confirming(action: str, preview: Preview) -> str:
+    """A confirmation's button, named for what it will do."""
+    effect = preview.effect
+    harms = (("withdraw", effect.withdrawn), ("blank", effect.blanked), ("purge", effect.purged))
+    harm = " and ".join(f"{verb} {counted(count, 'record')}" for verb, count in harms if count)
+    match action:
+        case "release" if harm:
+            return harm.capitalize()
+        case "release" | "discard" if not harm:
+            return (
+                f"{'Release' if action == 'release' else 'Recount'} into a new hold"
+                if preview.trips
+                else "Close the hold"
+            )
+        case "discard" | "resume" | "rule.put":
+            first = {"discard": "Recount", "resume": "Resume", "rule.put": "Save"}[action]
+            return f"{first} and {harm}" if harm else first
+        case "keep":
+            return f"Keep {counted(effect.kept, 'record')}"
+        case "restore" if effect.kept:
+            return f"Restore {effect.restored:,} and keep {effect.kept:,}"
+        case "restore":
+            return f"Restore {counted(effect.restored, 'record')}"
+    return _CONFIRMATIONS[action]
+
+
+def asked(answer: Answer | CommandView | TenantAction) -> str:
     """What a command asked for, whether or not it was applied."""
     given = answer.details
     stop_id, ids = given.get("stop_id"), given.get("ids")
     match answer.action:
+        case "release" | "keep" if given.get("where"):
+            return f"{answer.action.capitalize()} the records of hold {stop_id} whose {chosen(given['where'])}"
         case "release" if ids:
-            return f"Withdraw {counted(given['count'], 'chosen record')} of hold {stop_id}"
+            return f"Release {counted(given['count'], 'chosen record')} of hold {stop_id}"
         case "release" if given:
-            return f"Release hold {stop_id}, which counted {counted(given['count'], 'deletion')}"
+            return f"Release hold {stop_id}, quoting a count of {given['count']:,}"
         case "keep" if given:
             return f"Keep {_some(ids, 'chosen record') if ids else f'the records of hold {stop_id}'}"
         case "discard" if given:
-            return f"Discard hold {stop_id} and recount"
+            return f"Recount hold {stop_id}"
         case "stop":
             return "Stop the rule"
         case "resume" if given:
@@ -106,6 +163,10 @@ def asked(answer: Answer | TenantAction) -> str:
             return f"Restore what was withdrawn {_citing(given) or f'from hold {stop_id}'}"
         case "repair" if given:
             return f"Re-examine what was withdrawn {_citing(given)}"
+        case "reset_versions":
+            return "Accept the next listing whatever its versions"
+        case "reset_clock":
+            return "Set the partition's clock back to the present"
         case "verify":
             return "Verify the target"
         case "rebuild":

@@ -1,6 +1,7 @@
 """The audit trail: commands' answers and what was done to tenants' notices, from the `rule-outcomes` topic."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
@@ -11,7 +12,7 @@ from ....schemas.codec import decode
 from ....schemas.commands import Command
 from ....schemas.jsontext import loads_outcome
 from ....schemas.rejections import InputError
-from ....schemas.rule_outcomes import Answer
+from ....schemas.rule_outcomes import Answer, Consequence
 from ....schemas.times import format_time, parse_time, to_ms
 from ....schemas.topics import Topic, partition_for
 from ....streams.bus import Bus
@@ -19,10 +20,14 @@ from ....streams.messages import Message
 from ..access import Caller
 from ..problems import invalid, not_found
 from .models import AppliedEntry, AuditDetail, AuditEntry, AuditPage, RefusedEntry, TenantEntry
-from .topics import Period, read_backwards, read_one, reference
+from .topics import Period, read_backwards, read_between, read_one, reference
 
 _ENTRIES: dict[str, type[AuditEntry]] = {"applied": AppliedEntry, "refused": RefusedEntry, "tenant.action": TenantEntry}
 _EXACT_FILTERS = ("rule", "tenant", "actor", "action", "command_id")
+_RESULT_WITHIN = 200
+
+_Results = dict[tuple[str | None, int], bytes]
+"""By rule and the `seq` of the answer."""
 
 
 @dataclass
@@ -53,6 +58,7 @@ class _Head(msgspec.Struct):
     action: str | None = None
     command_id: str | None = None
     repeated: bool = False
+    answer_seq: int = 0
 
 
 _read_head = msgspec.json.Decoder(_Head).decode
@@ -65,8 +71,10 @@ class AuditQueries:
     def page(self, caller: Caller, only: AuditFilter, cursor: str | None = None, limit: int = 50) -> AuditPage:
         caller.require_role("support")
         exact = {name: value for name in _EXACT_FILTERS if (value := getattr(only, name))}
+        results: _Results = {}
 
         def wanted(message: Message) -> bool:
+            _note_result(message, results)
             head = _head(message)
             return head is not None and all(getattr(head, name) == value for name, value in exact.items())
 
@@ -80,7 +88,7 @@ class AuditQueries:
             limit=limit,
             period=only.period(),
         )
-        return AuditPage(entries=list(map(_entry, messages)), next=more)
+        return AuditPage(entries=self._with_results(messages, results), next=more)
 
     def detail(self, caller: Caller, ref: str) -> AuditDetail:
         """An answer quotes only the start of each list, so the rest comes from the command itself."""
@@ -88,12 +96,26 @@ class AuditQueries:
         message = read_one(self._bus, Topic.RULE_OUTCOMES, ref)
         if _head(message) is None:
             raise not_found(f"the audit trail has no entry {ref!r}")
-        entry = _entry(message)
+        (entry,) = self._with_results([message], {})
         if isinstance(entry, TenantEntry) or not entry.has_cut_list:
             return AuditDetail(entry=entry, whole=True)
         lists = self._lists_of(entry)
         entry.details |= lists or {}
         return AuditDetail(entry=entry, whole=lists is not None)
+
+    def _with_results(self, messages: list[Message], results: _Results) -> list[AuditEntry]:
+        """`results` has those that were read on the way. Any other is just after its answer."""
+        entries = list(map(_entry, messages))
+        for entry, message in zip(entries, messages, strict=True):
+            if isinstance(entry, AppliedEntry) and entry.result_follows:
+                if (entry.rule, entry.seq) not in results:
+                    end = self._bus.watermark_offsets(Topic.RULE_OUTCOMES)[message.partition][1]
+                    window = {message.partition: (message.offset + 1, min(end, message.offset + _RESULT_WITHIN))}
+                    for later in read_between(self._bus, Topic.RULE_OUTCOMES, window):
+                        _note_result(later, results)
+                if found := results.get((entry.rule, entry.seq)):
+                    entry.result = Consequence.model_validate_json(found)
+        return entries
 
     def _lists_of(self, answer: Answer) -> dict[str, Any] | None:
         quoted = {name: items for name, items in answer.details.items() if isinstance(items, list)}
@@ -132,6 +154,12 @@ def read_moment(name: str, text: str, *, end_of_day: bool = False) -> int:
     except (ValueError, OverflowError):
         raise invalid(f"{name}: must be a date such as 2026-01-31, or a time such as 2026-01-31T09:30:00Z") from None
     return start_ms + to_ms(timedelta(days=1)) - 1 if end_of_day else start_ms
+
+
+def _note_result(message: Message, results: _Results) -> None:
+    with suppress(msgspec.DecodeError):
+        if b'"answer_seq"' in message.value and (head := _read_head(message.value)).type == "result":
+            results[head.rule, head.answer_seq] = message.value
 
 
 def _head(message: Message) -> _Head | None:

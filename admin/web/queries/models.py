@@ -34,6 +34,8 @@ class RuleSummary(RuleDelivery):
 
     at: Time
     stops: list[OpenStop]
+    warned: bool = False
+    """The rule has `warnings` about its listings."""
 
 
 class RulePage(Model):

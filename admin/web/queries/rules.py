@@ -106,7 +106,7 @@ class RuleQueries:
         return self._router.ask(caller, RuleQuery(key=rule))
 
     def stop(self, caller: Caller, rule: str, stop_id: int) -> StopView:
-        """Finds an ended stop too, because an alert's link is often followed after someone has settled it."""
+        """The ledger keeps ended holds. Other ended stops are found in the log, since their alerts link to them."""
         try:
             view = self._router.ask(caller, StopQuery(key=rule, stop_id=stop_id))
         except Problem as problem:
@@ -145,7 +145,8 @@ def _is_troubled(rule: RuleFields) -> bool:
 
 
 def _decoded(entry: Entry) -> RuleSummary:
-    return RuleSummary.model_validate(msgspec.json.decode(entry.value), strict=False, extra="ignore")
+    state = msgspec.json.decode(entry.value)
+    return RuleSummary.model_validate(state | {"warned": bool(state.get("warnings"))}, strict=False, extra="ignore")
 
 
 def _summary(stop: OpenStop) -> str:

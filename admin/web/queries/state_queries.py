@@ -18,15 +18,19 @@ from ....agents.notices.views.models import (
     TakeBackPlan,
 )
 from ....agents.records import views
-from ....agents.records.views import Record, RecordPage, RuleView, Selection, StopView
+from ....agents.records.commands import Refusal
+from ....agents.records.views import CommandView, Record, RecordPage, RuleView, Selection, StopView
+from ....agents.records.views.preview import Preview, preview
+from ....schemas.codec import decode
+from ....schemas.commands import Command
 from ....schemas.fields import ClosedModel, Model, Time
 from ....schemas.times import from_ms
-from ....schemas.topics import Side, partition_for
+from ....schemas.topics import Side, Topic, partition_for
 from ....streams.clock import wall_ms
 from ....streams.unknown_fields import OTHER, recently_seen
 from ....tables.store import Store
 from ..access import Caller
-from ..problems import not_found
+from ..problems import not_found, refused
 
 T = TypeVar("T", bound=BaseModel)
 
@@ -72,6 +76,7 @@ class RuleQuery(StateQuery[RuleView]):
     def read(self, store: Store, caller: Caller) -> RuleView:
         view = views.rule(store, self.key, wall_ms())
         view.stops = [caller.shown(stop) for stop in view.stops]
+        view.warnings = list(map(caller.shown_warning, view.warnings))
         view.target, view.source = caller.shown_target(view.target), caller.shown_source(view.source)
         return view
 
@@ -82,6 +87,29 @@ class StopQuery(StateQuery[StopView]):
 
     def read(self, store: Store, caller: Caller) -> StopView:
         return views.stop(store, self.key, self.stop_id, wall_ms())
+
+
+class CommandQuery(StateQuery[CommandView]):
+    ask: Literal["command"] = "command"
+    command_id: str
+
+    def read(self, store: Store, caller: Caller) -> CommandView:
+        return views.command(store, self.key, self.command_id)
+
+
+class PreviewQuery(StateQuery[Preview]):
+    ask: Literal["preview"] = "preview"
+    command: str
+    """As JSON."""
+    cursor: str | None = None
+
+    def read(self, store: Store, caller: Caller) -> Preview:
+        command = decode(self.command.encode(), Topic.COMMANDS)
+        assert isinstance(command, Command)
+        try:
+            return preview(store, command, wall_ms(), self.cursor)
+        except Refusal as refusal:
+            raise refused(refusal.reason, str(refusal)) from None
 
 
 class RecordsQuery(StateQuery[RecordPage]):
@@ -236,6 +264,8 @@ class UnknownFieldsQuery(StateQuery[UnknownFields]):
 _AnyQuery = Annotated[
     RuleQuery
     | StopQuery
+    | CommandQuery
+    | PreviewQuery
     | RecordsQuery
     | RecordQuery
     | InboxQuery

@@ -30,7 +30,10 @@ class Explanation(Model):
 
 def explain(store: Store, name: str, stop_id: int) -> Explanation:
     """Raises `Missing` unless the stop is an open hold. The same state always gives the same answer."""
-    snapshot = RuleSnapshot(store, name)
+    return explain_hold(RuleSnapshot(store, name), stop_id)
+
+
+def explain_hold(snapshot: RuleSnapshot, stop_id: int) -> Explanation:
     rule, counted = snapshot.rule, snapshot.hold(stop_id).counted
     assert counted is not None
     # Just after a trip, the deletions that the finding counted are not all marked as held yet.
@@ -61,9 +64,9 @@ def _whole(snapshot: RuleSnapshot, through: int) -> tuple[list[Example], list[Ex
     rule = snapshot.rule
     if rule.known + rule.withdrawn > _READ_WHOLE:
         return None
-    held, staying = [], []
+    held, staying, last_byte = [], [], snapshot.txn.read_bytes + 2 * _BYTES_EACH_SIDE
     for (_, record_id), row in snapshot.tables.rows.scan(rule.name):
-        if snapshot.txn.read_bytes > 2 * _BYTES_EACH_SIDE:
+        if snapshot.txn.read_bytes > last_byte:
             return None
         if _stays(row):
             staying.append(Example(record_id, row.data))

@@ -1,10 +1,12 @@
 """The shapes that the views give, which are also the API's."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from ....schemas.fields import Data, Model, Time
 from ....schemas.record_outcomes import Cause, Observation
 from ....schemas.rule_outcomes import (
+    Burst,
+    Consequence,
     Counts,
     ListingWarning,
     OpenStop,
@@ -16,6 +18,7 @@ from ....schemas.rule_outcomes import (
 )
 from ....schemas.settings import Settings
 from ..state import Status
+from .explanation import Explanation
 
 Selection = Literal["all", "waiting", "held", "withdrawn", "marked", "failed", "duplicate"]
 Delivery = Literal["published", "applied", "refused"]
@@ -68,15 +71,19 @@ class RuleView(Model):
     target: TargetStatus | None = None
     source: SourceStatus | None = None
     release: ReleaseProgress | None = None
+    bursts: list[Burst] = []
     warnings: list[ListingWarning] = []
 
 
 class Evidence(Model):
-    """Why some of the sampled records are to be deleted."""
+    """The held records that have one cause, batch and listing."""
 
     cause: Cause
     batch: str | None
+    listing: str | None = None
+    """The first that lacked them, or the one that blanked their fields."""
     observations: list[Observation]
+    """Of that listing, if one of the oldest held records cites it."""
     records: int
 
 
@@ -85,21 +92,78 @@ class Hold(Model):
 
     still_waiting: int
     """Of the deletions that the finding counted. A release withdraws these."""
+    blankings: int = 0
+    """How many of those are changes that blank a guarded field."""
     no_longer_waiting: int
     """Counted by the finding, and since come back, kept, or released by id."""
     arrived_since: int
     """Waiting, but not counted by the finding. A release leaves these to a fresh limit."""
     held: int
+    fits: bool = False
+    """All that waits is now within the limit, so a `discard` would withdraw it."""
     recent: list[Bucket]
     evidence: list[Evidence]
+    """The largest groups first."""
     sampled: int
-    """How many of the oldest held records `evidence` covers."""
+    """How many of the held records `evidence` covers."""
+    exact: bool = False
+    """Each group is counted over the whole hold, and not only among its oldest records."""
+    causes: dict[str, int] | None = None
+    """Null unless `evidence` covers every held record."""
+    explanation: Explanation | None = None
+
+
+class _Fates(Model):
+    withdrawn: int = 0
+    blanked: int = 0
+    kept: int = 0
+
+
+class DecisionView(_Fates):
+    """A command that settled some or all of a hold."""
+
+    at: Time
+    action: str
+    actor: str
+    note: str | None
+
+
+class Settlement(_Fates):
+    """What has become of a hold's records so far, those that joined it later included."""
+
+    came_back: int = 0
+    replaced: int = 0
+    """By a later change, deletion or merge of the same record."""
+    unapproved: int
+    """Of `withdrawn` and `blanked`: they came after the finding, and passed within the fresh limit."""
+    untold: int
+    """They left the hold under an older release, which kept no account of them."""
+    carried_over: int
+    """Into the next hold."""
+    still_to_go: int
+    restorable: int
+    """Of those that were withdrawn with approval. A `restore` by `stop_id` brings these back."""
+    restored: int
+    decisions: list[DecisionView]
+    """The oldest first."""
+    more_decisions: bool
+
+
+class DayView(Model):
+    at: Time
+    """When the day began, in UTC."""
+    size: int
+    """The records in the target at its end, or now."""
+    deletions: int
+    """That arrived, whatever became of them."""
+    withdrawn: int
 
 
 class StopEnd(Model):
     at: Time
     reason: StopReason
     actor: str | None
+    note: str | None = None
 
 
 class StopView(OpenStop):
@@ -112,6 +176,33 @@ class StopView(OpenStop):
     hold: Hold | None = None
     """For an open stop of kind `breaker`."""
     ended: StopEnd | None = None
+    settlement: Settlement | None = None
+    """For a hold, open or ended, unless an older release settled it."""
+    days: list[DayView] = []
+    """For a hold: the rule's last 30 days, as far as they are on record."""
+
+
+class CommandView(Model):
+    command_id: str
+    action: str
+    actor: str
+    note: str | None
+    issued_at: Time
+    details: dict[str, Any] = {}
+    reason: str | None = None
+    message: str | None = None
+    """Why it was refused, if it was."""
+    result_follows: bool = False
+    result: Consequence | None = None
+    """What it did. While `result_follows` is true and this is null, its work is still under way."""
+
+
+class BlankedField(Model):
+    field: str
+    old: str
+    """As JSON. The target still has it."""
+    new: str | None
+    """As JSON. Null if the change lacks the field."""
 
 
 class DeletionView(Model):
@@ -122,12 +213,19 @@ class DeletionView(Model):
     spike: bool
     counted: bool
     """The open hold's finding counted it."""
+    listing: str | None = None
+    blanked: list[BlankedField] = []
+    """For a blanking: the listing whose entry it was, and the fields that would lose their values."""
 
 
 class WithdrawalView(Model):
     at: Time
     stop_id: int | None
-    """The hold that it was released from."""
+    """The hold that it was released from, or whose discard let it pass."""
+    approved_by: str | None = None
+    approved_with: str | None = None
+    note: str | None = None
+    """Who approved it, with `release` or `discard`, and their note."""
     restorable_until: Time
     gone: bool
     """A repair has found it truly gone."""

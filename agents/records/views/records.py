@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Final
 
+import msgspec
+
 from ....schemas.jsontext import NULL, canonical, dumps
 from ....schemas.limits import MAX_NAME_BYTES
 from ....schemas.times import from_ms
@@ -10,12 +12,14 @@ from ....tables.store import Store
 from ..counts import rule_state
 from ..delivery import is_expected_in_target
 from ..state import Deletion, Mark, Row, Rule, Withdrawal
-from .models import DeletionView, Delivery, MarkView, Record, RecordPage, Selection, WithdrawalView
+from .models import BlankedField, DeletionView, Delivery, MarkView, Record, RecordPage, Selection, WithdrawalView
 from .snapshot import BadCursor, Missing, RuleSnapshot, observed
 
 MAX_EXAMINED: Final = 5000
 _START = "^" * (MAX_NAME_BYTES + 1)
 """The cursor after a page that the exact match alone has filled. It is too long to be an id."""
+
+_read_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def record(store: Store, rule: str, record_id: str) -> Record:
@@ -127,12 +131,13 @@ def _describe(snapshot: RuleSnapshot, record_id: str, row: Row) -> Record:
     rule, tables = snapshot.rule, snapshot.tables
     key = rule.name, record_id
     withdrawal = tables.withdrawals.get((rule.name, row.withdrawal)) if row.withdrawal else None
-    deletion = tables.waiting.get((rule.name, row.waiting)) if row.waiting else None
+    number = row.waiting or row.blanking
+    deletion = tables.waiting.get((rule.name, number)) if number else None
     if deletion is None and withdrawal is not None:
         deletion = withdrawal.deletion
     mark = tables.marks.get(key) if row.marked else None
     hold = rule.stops.get("breaker")
-    counted = hold is not None and hold.counted is not None and 0 < row.waiting <= hold.counted.through
+    counted = hold is not None and hold.counted is not None and 0 < number <= hold.counted.through
     return Record(
         id=record_id,
         status=rule.status_of(row),
@@ -141,8 +146,8 @@ def _describe(snapshot: RuleSnapshot, record_id: str, row: Row) -> Record:
         remote_id=row.remote_id,
         in_target=row.in_target,
         delivery=_delivery(rule, row),
-        deletion=None if deletion is None else _deletion(deletion, counted),
-        withdrawal=None if withdrawal is None else _withdrawal(withdrawal, rule.policy.retention_ms),
+        deletion=None if deletion is None else _deletion(deletion, row, counted),
+        withdrawal=None if withdrawal is None else _withdrawal(snapshot, withdrawal),
         mark=None if mark is None else _mark(mark, mark.grace_ms(rule.policy)),
         error=tables.failures.get(key) if row.failed else None,
         duplicate_of=tables.duplicates.get(key),
@@ -164,7 +169,7 @@ def _delivery(rule: Rule, row: Row) -> Delivery | None:
     return "applied" if row.seq <= max(row.receipt_seq, applied_seq) else "published"
 
 
-def _deletion(deletion: Deletion, counted: bool) -> DeletionView:
+def _deletion(deletion: Deletion, row: Row, counted: bool) -> DeletionView:
     return DeletionView(
         at=from_ms(deletion.at_ms),
         cause=deletion.cause,
@@ -172,14 +177,29 @@ def _deletion(deletion: Deletion, counted: bool) -> DeletionView:
         observations=[observed(seen) for seen in deletion.observations],
         spike=deletion.spike,
         counted=counted,
+        listing=deletion.listing,
+        blanked=_blanked(deletion, row) if deletion.fields else [],
     )
 
 
-def _withdrawal(withdrawal: Withdrawal, retention_ms: int) -> WithdrawalView:
+def _blanked(blanking: Deletion, row: Row) -> list[BlankedField]:
+    old, new = (
+        {name: bytes(value).decode() for name, value in _read_fields(data).items()}
+        for data in (row.data, blanking.data)
+    )
+    return [BlankedField(field=name, old=old.get(name, "null"), new=new.get(name)) for name in blanking.fields]
+
+
+def _withdrawal(snapshot: RuleSnapshot, withdrawal: Withdrawal) -> WithdrawalView:
+    rule = snapshot.rule
+    decision = snapshot.tables.decisions.get((rule.name, withdrawal.stop_id or 0, withdrawal.decision))
     return WithdrawalView(
         at=from_ms(withdrawal.at_ms),
         stop_id=withdrawal.stop_id,
-        restorable_until=from_ms(withdrawal.purge_due_ms(retention_ms)),
+        approved_by=withdrawal.approved_by,
+        approved_with=decision.action if decision else None,
+        note=decision.note if decision else None,
+        restorable_until=from_ms(withdrawal.purge_due_ms(rule.policy.retention_ms)),
         gone=withdrawal.gone,
     )
 

@@ -1,18 +1,14 @@
-"""A rule and its open stops, from the counts that the agent keeps."""
+"""A rule and its stops, from the counts that the agent keeps."""
 
-from itertools import islice
-from typing import Final
-
-from ....schemas.rule_outcomes import RuleState
+from ....schemas.rule_outcomes import Finding, OpenStop, RuleState
 from ....schemas.times import from_ms
 from ....tables.header import read_header
 from ....tables.store import Store
 from ..counts import rule_state
 from ..state import Listing, OpenRepair, Rule
-from .models import Bucket, Evidence, Hold, ListingView, RepairView, RuleView, StopView
-from .snapshot import Missing, RuleSnapshot, observed
-
-EVIDENCE_SAMPLE: Final = 200
+from . import holds
+from .models import Bucket, ListingView, RepairView, RuleView, StopEnd, StopView
+from .snapshot import Missing, RuleSnapshot
 
 
 def rule(store: Store, name: str, now_ms: int = 0) -> RuleView:
@@ -21,14 +17,23 @@ def rule(store: Store, name: str, now_ms: int = 0) -> RuleView:
 
 
 def stop(store: Store, name: str, stop_id: int, now_ms: int = 0) -> StopView:
-    """Raises `Missing` if it is not open: the tables keep nothing of a stop that has ended."""
-    snapshot = RuleSnapshot(store, name)
-    view = _rule_view(snapshot.rule, max(now_ms, read_header(store).clock_ms))
-    for opened in view.stops:
-        if opened.stop_id == stop_id:
-            hold = _hold(snapshot, stop_id, view.recent) if opened.kind == "breaker" else None
-            return StopView(**dict(opened), rule=name, state=view.state, counts=view.counts, hold=hold)
-    raise Missing(f"the rule {name!r} has no open stop {stop_id}")
+    """Raises `Missing` unless it is open, or is a hold that is still on record."""
+    snapshot, now_ms = RuleSnapshot(store, name), max(now_ms, read_header(store).clock_ms)
+    view, record = _rule_view(snapshot.rule, now_ms), snapshot.tables.holds.get((name, stop_id))
+    opened, ended = next((each for each in view.stops if each.stop_id == stop_id), None), None
+    if opened is None:
+        if record is None or record.reason is None:
+            raise Missing(f"the rule {name!r} has no open stop {stop_id}")
+        finding = Finding.model_validate(record.finding, strict=False)
+        opened_at = from_ms(record.opened_ms)
+        opened = OpenStop(stop_id=stop_id, kind="breaker", actor=None, note=None, opened_at=opened_at, finding=finding)
+        ended = StopEnd(at=from_ms(record.ended_ms), reason=record.reason, actor=record.actor, note=record.note)
+    found = StopView(**dict(opened), rule=name, state=view.state, counts=view.counts, ended=ended)
+    if opened.kind == "breaker":
+        found.hold = None if ended else holds.open_hold(snapshot, stop_id, view.recent, now_ms)
+        found.settlement = holds.settlement(snapshot, record) if record else None
+        found.days = holds.days(snapshot, now_ms)
+    return found
 
 
 def _rule_view(stored: Rule, now_ms: int) -> RuleView:
@@ -44,6 +49,7 @@ def _rule_view(stored: Rule, now_ms: int) -> RuleView:
         target=state.target,
         source=state.source,
         release=state.release,
+        bursts=state.bursts,
         warnings=state.warnings,
         recent=[
             Bucket(first_at=from_ms(first_ms), last_at=from_ms(last_ms), count=count)
@@ -54,37 +60,6 @@ def _rule_view(stored: Rule, now_ms: int) -> RuleView:
         last_listing=None if stored.accepted is None else _listing(stored.accepted),
         repair=None if stored.repair is None else _repair(stored.repair),
     )
-
-
-def _hold(snapshot: RuleSnapshot, stop_id: int, recent: list[Bucket]) -> Hold:
-    stored, hold = snapshot.rule, snapshot.hold(stop_id)
-    assert hold.finding is not None and hold.counted is not None
-    evidence = _evidence(snapshot)
-    return Hold(
-        still_waiting=hold.counted.waiting,
-        no_longer_waiting=hold.finding["waiting"] - hold.counted.waiting,
-        arrived_since=stored.waiting - hold.counted.waiting,
-        held=stored.held,
-        recent=recent,
-        evidence=evidence,
-        sampled=sum(group.records for group in evidence),
-    )
-
-
-def _evidence(snapshot: RuleSnapshot) -> list[Evidence]:
-    """The oldest held deletions, grouped by what they cite, the commonest first."""
-    stored = snapshot.rule
-    groups: dict[object, Evidence] = {}
-    waiting = snapshot.tables.waiting.scan(stored.name, after=(stored.name, stored.waiting_after))
-    for (_, number), deletion in islice(waiting, EVIDENCE_SAMPLE):
-        if number > stored.held_through or snapshot.is_full():
-            break
-        key = deletion.cause, deletion.batch, *((seen.predicate, seen.listing) for seen in deletion.observations)
-        if key not in groups:
-            observations = [observed(seen) for seen in deletion.observations]
-            groups[key] = Evidence(cause=deletion.cause, batch=deletion.batch, observations=observations, records=0)
-        groups[key].records += 1
-    return sorted(groups.values(), key=lambda group: -group.records)
 
 
 def _listing(listing: Listing) -> ListingView:

@@ -190,3 +190,24 @@ def test_a_search_ignores_case_and_how_the_json_was_escaped(search, found):
 def test_a_cursor_from_elsewhere_is_refused(cursor):
     with pytest.raises(views.BadCursor):
         Ledger().ids("waiting", cursor=cursor)
+
+
+def test_a_hold_has_the_rules_last_thirty_days_and_a_quiet_day_keeps_its_size():
+    ledger = Ledger(deletion_delay=0)
+    ledger.listing("all", range(100), adopt=True)
+    ledger.send("deletion", id=0, at="2026-02-01T10:00:00Z")
+    ledger.send("change", id="new", at="2026-02-03T10:00:00Z")
+    ledger.send("truncate", at="2026-02-04T10:00:00Z")
+    days = views.stop(ledger.store, "r", 1, ledger.log.clock_ms + DAY_MS).days
+    figures = [(day.size, day.deletions, day.withdrawn) for day in days]
+    assert figures == [(100, 0, 0)] * 25 + [(99, 1, 1), (99, 0, 0), (100, 0, 0), (100, 100, 0), (100, 0, 0)]
+    assert (f"{days[0].at:%m-%d}", f"{days[-1].at:%m-%d}") == ("01-07", "02-05")
+
+
+def test_a_large_batch_is_counted_exactly_behind_more_small_ones_than_are_read():
+    ledger = Ledger(deletion_delay=0, max_count=0)
+    for number in range(600):
+        ledger.send("deletion", id=number, batch=f"tx-{number}" if number < 300 else "migration")
+    hold = views.stop(ledger.store, "r", 1).hold
+    assert (hold.evidence[0].batch, hold.evidence[0].records, hold.exact) == ("migration", 300, True)
+    assert (hold.held, hold.sampled, hold.causes) == (600, 499, None)

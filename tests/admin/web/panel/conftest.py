@@ -50,6 +50,7 @@ def sessions(browser, url):
     @functools.cache
     def session(name):
         context = browser.new_context(base_url=url, java_script_enabled=False)
+        context.set_default_timeout(15_000)
         context.request.get(f"/signin?token={token(name)}", max_redirects=0)
         return context
 

@@ -1,6 +1,7 @@
 """The panel in Chromium."""
 
 import csv
+import re
 
 import pytest
 
@@ -34,9 +35,9 @@ def test_support_signs_in_releases_a_hold_and_the_target_changes(browser, tmp_pa
             tab.goto(page.url)
         press(stale_confirmation, "Withdraw these 1,160")
 
-        assert "1,160 of its 1,940 records" in press(page, "Withdraw these 1,160")
+        assert "1,160 of the target's 1,940 records" in press(page, "Withdraw these 1,160")
         assert run.target() == (1940, 60)
-        assert "Applied: Release hold 1" in press(page, "Withdraw 1,160 records")
+        assert "Asked: Release hold 1" in press(page, "Withdraw 1,160 records")
         eventually(lambda: run.target() == (780, 1220))
         run.wait_for("The storefront has 780 on sale, and 1,220 soft-deleted.")
 
@@ -44,7 +45,7 @@ def test_support_signs_in_releases_a_hold_and_the_target_changes(browser, tmp_pa
         assert "Refused. Nothing was changed" in press(stale_confirmation, "Withdraw 1,160 records")
 
         press(page, "Restore what this hold withdrew")
-        press(page, "Restore these records")
+        press(page, re.compile("^Restore [0-9]"))
         eventually(lambda: run.target() == (1940, 60))
         assert complaints == []
 
@@ -91,5 +92,5 @@ def test_rows_are_chosen_by_keyboard_and_a_formula_is_exported_as_text(api, brow
             page.keyboard.press(key)
         with page.expect_navigation():
             page.keyboard.press("Enter")
-        assert "Applied: Keep 1 chosen record." in page.inner_text("main")
+        assert "1 record was kept." in page.inner_text("main")
     assert api.get("rules", "keys", "records", "two\nlines")["status"] == "delivered"

@@ -125,8 +125,8 @@ def test_a_release_shows_its_progress_and_its_undo_calls_off_the_rest(api, rule,
     released = page("stops", hold)
     assert "1 of 12 withdrawals published, 18 minutes left" in released.text and reloads(released)
     confirmation = released.press("Restore what this hold withdrew")
-    assert "called off: 11 records" in confirmation.text
-    confirmation.press("Restore these records")
+    assert "11 records will be kept." in confirmation.text
+    confirmation.press("Restore 1 and keep 11")
     api.runtime.drain()
     assert {"known": 20, "waiting": 0, "withdrawn": 0}.items() <= api.get("rules", rule)["counts"].items()
 

@@ -3,6 +3,7 @@ from urllib.parse import quote
 import pytest
 
 from holdback.admin.web.paths import path
+from holdback.agents.records import views
 from holdback.agents.records.views import records
 from tests.support.api import ODD_NAMES, hold_events, token
 from tests.support.local import eventually
@@ -36,13 +37,13 @@ def test_a_hold_says_what_came_back_and_what_arrived_and_warns_when_those_will_h
     api.send(*({"type": "deletion", "rule": rule, "id": each} for each in range(12, 19)))
     page = visit(support, held.url)
     assert "Waiting deletes nothing." in page.text and "Deleted in batch “night”: 10 records" in page.text
-    assert "Still waiting 10 of 12 counted Came back 2 or were settled Arrived since 7" in page.text
+    assert "Still waiting 10 of 12 counted Arrived since 7 and still waiting Came back 2" in page.text
     assert "17 withdrawn or waiting, which is 12 over the limit of 5." in page.text
 
     confirmation = page.press("Withdraw these 10")
-    assert "does not approve the 7" in confirmation.text and "a new hold will open over all 17" in confirmation.text
-    after = confirmation.press("Withdraw 10 records", note="Agreed")
-    assert "Applied: Release hold 2" in after.text and "This hold is over." in after.text
+    assert "nothing will be withdrawn" in confirmation.text and "The new hold covers all 17" in confirmation.text
+    after = confirmation.press("Release into a new hold", note="Agreed")
+    assert "Nothing was withdrawn." in after.text and "over: 2 came back, 17 passed to the next hold." in after.text
     assert counts(api, rule, "withdrawn", "held") == [0, 17]
     assert [api.get("audit", rule=rule)["entries"][0][name] for name in ("actor", "note")] == ["ana", "Agreed"]
     visit(support, held.url).follow(f"Review hold 3 of {rule}").press("Withdraw these 17").press("Withdraw 17 records")
@@ -51,21 +52,21 @@ def test_a_hold_says_what_came_back_and_what_arrived_and_warns_when_those_will_h
 
 def test_keeping_calls_the_deletions_off(api, rule, held):
     after = held.press("Keep them").press("Keep 12 records")
-    assert "Applied: Keep the records of hold 2." in after.text
+    assert "12 records were kept. Asked: Keep the records of hold 2." in after.text
     assert counts(api, rule, "known", "waiting") == [20, 0]
 
 
 def test_discarding_says_first_whether_it_will_withdraw(api, support, rule, held):
-    confirmation = held.press("Discard and recount")
+    confirmation = held.press("Recount into a new hold")
     assert "a new hold will open" in confirmation.text
-    confirmation.press("Discard and recount")
+    confirmation.press("Recount into a new hold")
     assert counts(api, rule, "held") == [12]
     api.command(rule, "rule.put", settings={"min_count": 15})
     page = visit(support, path("rules", rule, "stops", 3))
     assert "The limit was 5 when the hold opened." in page.text
-    confirmation = page.press("Discard and recount")
+    confirmation = page.press("Recount and withdraw 12")
     assert "12 records will be withdrawn" in confirmation.text
-    confirmation.press("Discard and recount")
+    confirmation.press("Recount and withdraw 12 records")
     assert counts(api, rule, "withdrawn") == [12]
 
 
@@ -80,7 +81,7 @@ def test_a_stale_page_cannot_release_the_next_hold_though_its_count_is_the_same(
 
 def test_a_double_click_acts_once_and_is_not_refused(api, rule, held):
     confirmation = held.press("Withdraw these 12")
-    assert all("Applied" in confirmation.press("Withdraw 12 records").text for _ in range(2))
+    assert all("12 records were withdrawn." in confirmation.press("Withdraw 12 records").text for _ in range(2))
     assert [entry["action"] for entry in api.get("audit", rule=rule)["entries"][:2]] == ["release", "resume"]
 
 
@@ -112,7 +113,7 @@ def test_an_alerts_link_works_after_signing_in_and_after_the_hold_has_ended(api,
     page = visit(browser_of(api), link).press("Sign in", token=token("ana"))
     page.press("Withdraw these 12").press("Withdraw 12 records")
     assert counts(api, name, "withdrawn") == [12]
-    assert "Released by ana" in visit(page.browser, link).text
+    assert "ana · Release: 12 withdrawn." in visit(page.browser, link).text
 
 
 def test_records_are_paged_and_a_search_goes_past_what_one_query_examines(api, support, rule, monkeypatch):
@@ -142,7 +143,7 @@ def test_a_hold_that_is_settled_while_its_page_loads_is_shown_as_ended(api, supp
         return ask(*arguments, **options)
 
     monkeypatch.setattr(queries, "search", too_late)
-    assert "Its deletions were called off." in visit(support, held.url).text
+    assert "This hold is over: 12 kept." in visit(support, held.url).text
 
 
 def test_a_holds_page_reads_as_many_rows_however_large_the_hold(api, support, monkeypatch):
@@ -171,3 +172,12 @@ def test_a_holds_page_reads_as_many_rows_however_large_the_hold(api, support, mo
         return len(reads)
 
     assert 200 < rows_read(1000) == rows_read(8000) < 1000
+
+
+def test_a_long_job_is_shown_as_under_way_until_it_has_its_result(api, support, rule, held, monkeypatch):
+    after = held.press("Keep them").press("Keep 12 records")
+    done = views.command
+    monkeypatch.setattr(views, "command", lambda *asked: done(*asked).model_copy(update={"result": None}))
+    waiting = visit(support, after.url)
+    assert "Under way: Keep" in waiting.text and "Refresh" in waiting.response.headers
+    assert "Refresh" not in after.response.headers

@@ -5,7 +5,7 @@ from holdback.admin.web.paths import path
 from holdback.schemas.settings import Settings
 from tests.support.api import hold_events
 from tests.support.local import eventually
-from tests.support.panel import fail, listing, visit
+from tests.support.panel import browser_of, fail, listing, visit
 
 LABELS = {each.name: each.label for group in GROUPS.values() for each in group}
 ENTRIES = [{"id": number} for number in range(20)]
@@ -97,7 +97,7 @@ def test_withdrawn_records_are_restored_singly_by_choice_and_by_batch(api, rule,
     page.follow("0").press("Restore this record").press("Restore 1 record")
     page.press("Restore the selected", tick=[1]).press("Restore 1 record")
     assert [status(api, rule, each) for each in range(3)] == ["delivered", "delivered", "withdrawn"]
-    after = overview.follow("Repair").press("Restore these batches", typed_batches="a b").press("Restore these records")
+    after = overview.follow("Repair").press("Restore these batches", typed_batches="a b").press("Restore 1 record")
     assert "because of batch a b" in after.text and status(api, rule, 2) == "delivered"
 
 
@@ -109,8 +109,11 @@ def test_listings_show_their_clear_rate_and_a_repair_starts_from_one(api, suppor
     assert "Showing 3 of 3." in page.follow("Marked now").text
 
     form = page.follow("Repair")
-    assert "Needs listings or batches" in form.press("Start the repair").text
-    assert "because of listing b%20" in form.press("Start the repair", tick=[1], expected_count="20").text
+    assert "Name a suspect listing or batch" in form.press("Review the repair").text
+    assert (
+        "because of listing b%20"
+        in form.press("Review the repair", tick=[1], expected_count="20").press("Start the repair").text
+    )
     api.runtime.drain()
     assert api.get("rules", rule)["counts"]["marked"] == 0
 
@@ -119,7 +122,7 @@ def test_an_open_repair_shows_what_it_waits_for(api, support, rule):
     api.command(rule, "rule.put", settings={"deletion_delay": 0})
     api.send(*listing(rule, "a", ENTRIES), {"type": "deletion", "rule": rule, "id": 1, "batch": "night"})
     form = visit(support, path("rules", rule, "repair"))
-    form.press("Start the repair", typed_batches="night", expected_count="20")
+    form.press("Review the repair", typed_batches="night", expected_count="20").press("Start the repair")
     api.send(*listing(rule, "short", ENTRIES[2:]))
     assert "a healthy listing of at least 20 records" in visit(support, form.url).text
     api.send(*listing(rule, "whole", ENTRIES))
@@ -133,7 +136,7 @@ def test_a_duplicate_is_merged_into_the_record_that_is_chosen(api, rule, overvie
     page = overview.follow("Records").follow("Duplicates").follow("twin")
     assert "Applied: Merge 3 into twin." in page.press("Merge 3 into it").press("Merge the two records").text
     assert [status(api, rule, each) for each in (3, "twin")] == ["merged", "delivered"]
-    assert "cannot be merged" in page.press("Merge it into 3").press("Merge the two records").text
+    assert "cannot be merged" in page.press("Merge it into 3").text
 
 
 def test_a_records_numbers_keep_their_digits(api, support, rule):
@@ -152,3 +155,23 @@ def test_rules_are_found_by_name_and_state(api, support):
     assert "2 rules" in page.text
     assert [name for name in page.follow("Stopped").links if "found" in name] == ["found-stopped"]
     assert "No rule matches" in page.follow("Withdrawals held").text
+
+
+def test_a_double_click_on_resume_is_not_refused(api, rule, overview):
+    stop = overview.press("Stop this rule").follow(f"Review stop 1 of {rule}")
+    assert [stop.press("Resume the rule").status for _ in range(2)] == [200, 200]
+
+
+def test_a_doubtful_export_is_flagged_and_its_remedy_is_offered_to_support_alone(api, support, rule):
+    def entries(version):
+        return [{"id": "secret-id", "version": version, "data": {"version": version}}]
+
+    api.send(*listing(rule, "a", entries(9)), *listing(rule, "b", entries(1)))
+    eventually(lambda: "Export in doubt" in visit(support, f"/rules?search={rule}").text)
+    assert "A listing is in doubt" in visit(browser_of(api, "wall"), path("rules", rule)).text
+    assert "secret-id" not in str(api.get("rules", rule, caller="wall"))
+    page = visit(support, path("rules", rule))
+    assert "Listed changes are being ignored" in page.text and "secret-id" in page.text
+    page.press("Accept the lower versions").press("Accept the lower versions")
+    api.send(*listing(rule, "c", entries(1)))
+    assert api.get("rules", rule, "records", "secret-id")["data"] == {"version": 1}
