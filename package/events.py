@@ -3,11 +3,13 @@
 from typing import TYPE_CHECKING
 
 from .schemas.commands import Discard as Discard
+from .schemas.commands import Expect as Expect
 from .schemas.commands import Keep as Keep
 from .schemas.commands import Merge as Merge
 from .schemas.commands import Rebuild as Rebuild
 from .schemas.commands import Release as Release
 from .schemas.commands import Repair as Repair
+from .schemas.commands import ResetClock as ResetClock
 from .schemas.commands import ResetVersions as ResetVersions
 from .schemas.commands import Restore as Restore
 from .schemas.commands import Resume as Resume
@@ -15,6 +17,7 @@ from .schemas.commands import Retry as Retry
 from .schemas.commands import RulePut as RulePut
 from .schemas.commands import Stop as Stop
 from .schemas.commands import Verify as Verify
+from .schemas.commands import Withdraw as Withdraw
 from .schemas.notice_events import Cancellation as Cancellation
 from .schemas.notice_events import DeliveryClaim as DeliveryClaim
 from .schemas.notice_events import DeliveryResult as DeliveryResult

@@ -107,7 +107,8 @@ def labels(rule: RuleDelivery) -> list[tuple[Tone, str]]:
 def releasing(rule: RuleDelivery) -> Activity | None:
     if (release := rule.release) is None:
         return None
-    text = f"Releasing hold {release.stop_id}: {release.done:,} of {counted(release.total, 'withdrawal')} published"
+    what = f"hold {release.stop_id}" if release.stop_id else "what would have been held"
+    text = f"Releasing {what}: {release.done:,} of {counted(release.total, 'withdrawal')} published"
     if rule.state == "stopped":
         text += ", and paused by the stop"
     elif release.seconds_left is not None:

@@ -78,6 +78,12 @@ def _sentences(effect: Effect, *, future: bool) -> Iterator[str]:
     if effect.unapproved:
         passes = "passed" if not future else "passes" if effect.unapproved == 1 else "pass"
         yield f"That includes {effect.unapproved:,} that nobody approved, which {passes} within the limit."
+    if effect.unknown:
+        yield f"The ledger had never seen {effect.unknown:,} of those ids."
+    if effect.blocked:
+        yield f"{records(effect.blocked, 'id')} blocked."
+    if effect.unblocked:
+        yield f"{records(effect.unblocked, 'id')} unblocked."
     if effect.purged:
         yield f"{records(effect.purged, 'withdrawn record')} purged, and can never be restored."
     if effect.restored:

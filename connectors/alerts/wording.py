@@ -33,7 +33,7 @@ _MEANWHILE: dict[StopKind, str] = {
     "clear_burst": "No record is withdrawn for being absent until a sound listing arrives or the rule is resumed.",
 }
 _ENDED: dict[StopReason, str] = {
-    "released": "{actor} released the hold, so the deletions that it counted go ahead.",
+    "released": "{actor} released the hold. What was approved goes, unless later deletions open a new hold.",
     "discarded": "{actor} discarded the hold, so what is waiting is counted afresh.",
     "kept": "{actor} kept the records, so their deletions are called off.",
     "self_healed": "The stop ended by itself, because its cause has gone.",

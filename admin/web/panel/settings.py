@@ -22,13 +22,14 @@ from .routing import router
 
 class Setting(NamedTuple):
     name: str
-    kind: Literal["fraction", "rate", "count", "duration", "flag", "policy", "lines"]
+    kind: Literal["fraction", "rate", "count", "duration", "flag", "policy", "mode", "lines"]
     label: str
     hint: str
 
 
 GROUPS: Final = {
     "The limit": (
+        Setting("mode", "mode", "Mode", "Observing only alerts where a hold would open, and lets the deletions go."),
         Setting("max_fraction", "fraction", "Share of the target", "That may go in one window, such as 10%."),
         Setting("window", "duration", "Window", "How long a withdrawal counts, such as 90m, 24h or 7d."),
         Setting("min_count", "count", "Lowest limit", "However small the target is."),

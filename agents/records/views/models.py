@@ -225,7 +225,7 @@ class WithdrawalView(Model):
     approved_by: str | None = None
     approved_with: str | None = None
     note: str | None = None
-    """Who approved it, with `release` or `discard`, and their note."""
+    """Who approved it, with which command, and their note."""
     restorable_until: Time
     gone: bool
     """A repair has found it truly gone."""

@@ -197,8 +197,8 @@ def _withdrawal(snapshot: RuleSnapshot, withdrawal: Withdrawal) -> WithdrawalVie
         at=from_ms(withdrawal.at_ms),
         stop_id=withdrawal.stop_id,
         approved_by=withdrawal.approved_by,
-        approved_with=decision.action if decision else None,
-        note=decision.note if decision else None,
+        approved_with=decision.action if decision else None if withdrawal.via == "hold" else withdrawal.via,
+        note=decision.note if decision else withdrawal.note,
         restorable_until=from_ms(withdrawal.purge_due_ms(rule.policy.retention_ms)),
         gone=withdrawal.gone,
     )

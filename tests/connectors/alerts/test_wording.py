@@ -80,7 +80,7 @@ def test_every_kind_of_outcome_has_words_of_its_own():
         assert count.get(alert.kind, "1,200") in word_outcome(alert).text
     assert word_outcome(ended[0]) == (
         "books: hold 3 has ended",
-        "{ann} released the hold, so the deletions that it counted go ahead. The rule is active.",
+        "{ann} released the hold. What was approved goes, unless later deletions open a new hold. The rule is active.",
     )
 
 
