@@ -13,6 +13,7 @@ from ...connectors.text import printable
 # Name: ("module:attribute", summary). A module is imported only when its command runs, to keep start-up fast.
 COMMANDS = {
     "demo": ("demo.command:demo", "See it work, with no set-up, and settle a hold in the panel."),
+    "init": ("init.command:init", "Write a first configuration from an export."),
     "run": ("run:run", "Apply a file of events with no broker, and print the outcomes."),
     "serve": ("serve:serve", "Run a worker and its HTTP API, on Kafka or on an embedded log."),
     "sync": ("sync.command:sync", "Read a rule's source once and bring its target up to date, as a cron job."),

@@ -25,7 +25,13 @@ def filled(cells: Iterable[str]) -> list[str]:
 
 
 def find_header(head: Sequence[Sequence[str]], shape: Shape) -> int | None:
-    """The index of the first row that names the id's columns. A lone cell may be a title, so it is the last resort."""
+    """The index of the first row that names the id's columns. A lone cell may be a title, so it is the last resort.
+
+    While the id is not yet known, it is the first row that fills more than half of the table's width.
+    """
+    if not shape.id_fields:
+        widths = [len(filled(cells)) for cells in head]
+        return next((index for index, width in enumerate(widths) if 2 * width > max(widths)), None)
     found = [index for index, cells in enumerate(head) if all(match(name, cells) for name in shape.id_fields)]
     found = [index for index in found if not _continues_a_table(head, index)]
     return min(found, key=lambda index: len(filled(head[index])) == 1, default=None)

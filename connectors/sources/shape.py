@@ -51,7 +51,7 @@ def read_time(value: object) -> datetime:
 
 class Shape:
     def __init__(self, options: SourceOptions, id_fields: Sequence[str] | None = None) -> None:
-        self.id_fields = list(id_fields or options.id)
+        self.id_fields = list(options.id if id_fields is None else id_fields)
         self.on_duplicate = options.on_duplicate
         self._options = options
         self._deleting = {

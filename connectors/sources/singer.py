@@ -133,7 +133,7 @@ def _until_first_message(messages: Rows) -> tuple[list[tuple[int, Row | SourceEr
 
 def _keys(schema: Row) -> list[str] | None:
     keys: Any = schema.get("key_properties")
-    return [str(key) for key in keys] if isinstance(keys, list) else None
+    return [str(key) for key in keys] if isinstance(keys, list) and keys else None
 
 
 def _records(messages: Iterable[tuple[int, Row | SourceError]]) -> Rows:

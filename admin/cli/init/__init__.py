@@ -1,0 +1,1 @@
+"""`holdback init`: a first configuration, from an export."""
