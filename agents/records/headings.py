@@ -19,7 +19,7 @@ from ..context import Work
 from . import ledger, listing_warnings, presence
 from .jobs import SettleFields
 from .rule_context import RuleContext
-from .state import Listing, MissingField, Row, Sampled
+from .state import Listing, MissingField, Row, Rule, Sampled
 
 Path = tuple[str, ...]
 
@@ -61,7 +61,7 @@ def keep_missing(ctx: RuleContext, shown: Shown, record_id: str, row: Row, data:
 
     def keeps(path: Path) -> bool:
         name = ".".join(path)
-        if not shown.lacks(path) or (name not in rule.lacked and len(rule.lacked) >= _MAX_MISSING_FIELDS):
+        if not _is_lost(rule, shown, path) or (name not in rule.lacked and len(rule.lacked) >= _MAX_MISSING_FIELDS):
             return False
         rule.lacked.setdefault(name, MissingField(path)).records += 1
         kept.append(name)
@@ -70,6 +70,7 @@ def keep_missing(ctx: RuleContext, shown: Shown, record_id: str, row: Row, data:
     merged = _with_stored(row.data, data, keeps)
     if any(name not in rule.missing_fields for name in kept):
         ctx.put_aside.put((ctx.name, record_id), data)
+        _note_stand_ins(rule, row.data, data)
     return merged
 
 
@@ -81,11 +82,14 @@ def on_listing_closed(ctx: RuleContext, listing: Listing, fields: ExportFields |
         shown, most = Shown(fields), min(_FEW_RECORDS, listing.known // 2, listing.received // 2)
         # A field that only a few records had is taken for an optional one, which has been cleared.
         many = {name: field for name, field in lacked.items() if field.records > most}
-        missing = {name: field for name, field in (rule.missing_fields | many).items() if shown.lacks(field.path)}
+        missing = {
+            name: field for name, field in (rule.missing_fields | many).items() if _is_lost(rule, shown, field.path)
+        }
         rule.missing_fields = dict(list(missing.items())[:_MAX_MISSING_FIELDS])
     elif whole:
         rule.missing_fields = {}
-    names = list(rule.missing_fields)
+    if not (names := list(rule.missing_fields)):
+        rule.stand_ins = []
     listing_warnings.update(ctx, "fields_missing", Sampled(len(names), names[:_SAMPLE_FIELDS]), listing.name)
     if lacked:
         is_settled = fields is None or lacked.keys() <= rule.missing_fields.keys()
@@ -102,6 +106,21 @@ def settle(ctx: RuleContext, job: SettleFields) -> Work:
         if job.listing and row and row.live and not presence.has_newer_evidence(ctx, job.listing, row):
             ledger.show_live(ctx, job.after, row, row.data_version, _with_stored(row.data, data, keeps), None, "listed")
         yield
+
+
+def _is_lost(rule: Rule, shown: Shown, path: Path) -> bool:
+    if ".".join(path) in rule.stand_ins and not all(shown.lacks(each.path) for each in rule.missing_fields.values()):
+        return False
+    return shown.lacks(path)
+
+
+def _note_stand_ins(rule: Rule, stored: Raw, data: Raw) -> None:
+    def note(path: Path) -> bool:
+        if (name := ".".join(path)) not in rule.stand_ins and len(rule.stand_ins) < _MAX_MISSING_FIELDS:
+            rule.stand_ins.append(name)
+        return False
+
+    _with_stored(data, stored, note)
 
 
 def _with_stored(stored: Raw, data: Raw, keeps: Callable[[Path], bool], above: Path = ()) -> Raw:

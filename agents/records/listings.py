@@ -31,7 +31,7 @@ def start(ctx: RuleContext, event: ListingStart) -> None:
     listing = Listing(
         rule.listings, event.listing, event.watermark, event.predicate, *as_of, ctx.now, rule.known, event.adopt
     )
-    listing.rows_before, listing.first_seen_ms = rule.listed_rows or rule.rows, age.made_ms(same) if same else ctx.now
+    listing.rows_before, listing.first_seen_ms = twins.rows_before(rule), age.made_ms(same) if same else ctx.now
     rule.previous = copy(listing)
     if rule.accepted is not None and listing.as_of_ms < rule.accepted.as_of_ms:
         ctx.emit_rule_outcome("listing.rejected", listing=listing.name, reason="outdated")

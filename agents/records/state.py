@@ -508,6 +508,8 @@ class Rule(msgspec.Struct, omit_defaults=True):
     """Of `waiting`: those that have a twin."""
     respelled_sample: list[str] = []
     missing_fields: dict[str, MissingField] = {}
+    stand_ins: list[str] = []
+    """The fields that came as the missing ones went. When the export is mended, their going is no loss."""
     lacked: dict[str, MissingField] = {}
     """The fields whose stored values the open listing's entries have kept."""
     lower_versions: dict[ListingWarningKind, Sampled] = {}

@@ -8,13 +8,20 @@ from ..context import Work
 from . import presence, spellings
 from .jobs import FindAbsent, ForgetArrivals
 from .rule_context import RuleContext
-from .state import Listing, Row
+from .state import Listing, Row, Rule
 
 
 def note_arrival(ctx: RuleContext, record_id: str) -> None:
     ctx.rule.has_arrivals = True
     for key in spellings.index_keys(record_id):
         ctx.arrivals.put((ctx.name, key), record_id)
+
+
+def rows_before(rule: Rule) -> int:
+    """For a listing that starts now. An older version kept no such count, so any row may be the twin of its marks."""
+    if rule.listed_rows:
+        return rule.listed_rows
+    return 1 if rule.marked else rule.rows
 
 
 def first_new_row(ctx: RuleContext, listing: Listing) -> int:

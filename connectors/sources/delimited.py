@@ -12,7 +12,7 @@ from .errors import SourceError
 from .grid import HEAD_ROWS, Header, filled, find_header, is_blank, no_header
 from .notes import table_body
 from .shape import Shape
-from .text import MAX_LINE_CHARS
+from .text import HOLDS_NUL, MAX_LINE_CHARS
 
 _SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
 
@@ -21,7 +21,11 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARS))
 
 def delimited_rows(lines: Iterator[str], config: FileConfig, shape: Shape) -> Rows:
     head = list(islice(lines, HEAD_ROWS))
+    if head and "\0" in head[0]:
+        raise SourceError(f"line 1: {HOLDS_NUL}")
     delimiter, number, used, cells = _locate_header(head, config, shape)
+    if "\0" in "".join(cells):
+        raise SourceError(f"row {number}: {HOLDS_NUL}")
     header = Header(cells, number, shape)
     last_line = head[used - 1]
 
@@ -46,6 +50,11 @@ def delimited_rows(lines: Iterator[str], config: FileConfig, shape: Shape) -> Ro
                 yield number, SourceError(_explain(error))
                 continue
             number += 1
+            if "\0" in "".join(cells):
+                # The NULs may stand for any bytes, such as a quote that the next lines are inside.
+                astray = True
+                yield number, SourceError(HOLDS_NUL)
+                continue
             if astray and not is_blank(cells):
                 astray = len(cells) != header.width or any(cell.count('"') == 1 and cell[-1] == '"' for cell in cells)
                 if astray:

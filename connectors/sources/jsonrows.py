@@ -10,7 +10,7 @@ import msgspec
 from ...schemas.jsontext import loads
 from .base import Row, Rows
 from .errors import SourceError
-from .text import MAX_LINE_CHARS, lines_of
+from .text import HOLDS_NUL, MAX_LINE_CHARS, lines_of
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
 _STRING_OR_NON_FINITE = re.compile(rf"({_STRING}?)|(-?NaN)|(-?Infinity)", re.DOTALL)
@@ -64,7 +64,7 @@ def _parsed(texts: Iterable[tuple[int, str]]) -> Rows:
         try:
             row = as_row(parse_json(text))
         except SourceError as error:
-            row = error
+            row = SourceError(HOLDS_NUL) if "\0" in text else error
         yield number, row
 
 

@@ -8,6 +8,7 @@ from typing import Any, Final
 from .errors import SourceError
 
 MAX_LINE_CHARS: Final = 2 * 1024 * 1024
+HOLDS_NUL: Final = "it holds a NUL, so the file is damaged or is not text"
 
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -37,9 +38,9 @@ def pieces_of(file: "io.BufferedReader[Any]", encoding: str | None) -> Iterator[
 def lines_of(pieces: Iterable[str]) -> Iterator[str]:
     for number, line in enumerate(pieces, 1):
         if len(line) == MAX_LINE_CHARS:
+            if "\0" in line:
+                raise SourceError(f"line {number}: {HOLDS_NUL}")
             raise SourceError(f"line {number}: it is longer than {MAX_LINE_CHARS:,} characters")
-        if "\0" in line:
-            raise SourceError(f"line {number}: it holds a NUL, so the file is damaged or is not text")
         if line := line.removeprefix("\ufeff").removesuffix("\x1a"):
             yield line
 

@@ -46,6 +46,13 @@ def test_the_values_stay_and_the_warning_stands_until_the_field_is_back(rig, com
     assert rig.rule().warnings == {}
 
 
+def test_mending_the_export_drops_the_names_that_stood_in_for_the_field(rig):
+    for data in (OLD, NEW, {"name": "n", "unit": "t"}):
+        export(rig, each(data))
+    assert list(rig.rule().missing_fields) == ["team", "department"]
+    assert (sent(export(rig, each(OLD))), rig.rule().warnings) == (each(OLD), {})
+
+
 def test_a_field_inside_an_object_stays_too(rig):
     export(rig, each({"about": OLD}))
     outcomes = export(rig, each({"about": NEW}))

@@ -1,6 +1,9 @@
 import pytest
 
 from holdback.agents.records.spellings import index_keys, lookup_keys
+from holdback.agents.records.state import RecordTables, Row, Rule
+from holdback.schemas.topics import Side
+from holdback.tables.table import Transaction
 from tests.support.records import ids
 
 GUID = "0f8fad5b-d9cb-469f-a165-70867728950e"
@@ -133,3 +136,16 @@ def test_every_hold_says_so_even_after_a_keep(listed):
         finding = outcomes.one("stop.opened")["finding"]
         assert (finding["waiting"], finding["respelled"], finding["respelled_sample"]) == (15, 12, ["011", "11"])
         listed.command("keep", stop_id=stop_id)
+
+
+def test_the_marks_of_a_version_that_noted_no_twins_are_matched_at_the_next_listing(listed):
+    export = ["0", *ids(1, 100)]
+    listed.listing(export)
+    for log in (listed.log, listed.twin):
+        txn = Transaction(store := log.stores[Side.RECORDS])
+        tables = RecordTables(txn)
+        rule, row = tables.rules.edit(("r",), Rule), tables.rows.edit(("r", "000"), Row)
+        rule.listed_rows, rule.warnings, row.twin = 0, {}, None
+        store.write(txn.drain())
+        log.restart()
+    assert listed.listing(export).one("alert")["sample"] == ["000", "0"]

@@ -147,7 +147,8 @@ def test_other_encodings_and_delimiters_can_be_named(tmp_path):
         ("id,Name,name\n1,Al,Bo\n", {}, "row 1: two columns are named 'name'"),
         ("", {}, "it is empty"),
         ("<html><body>Sign in</body></html>", {}, "row 1: there is no id column"),
-        ("id,name\n1,A\0\0\0\0", {}, "line 2: it holds a NUL"),
+        ("id,name\n1,A\0\0\0\0", {}, "row 2: it holds a NUL"),
+        ("\0\0\0\0\n1,A\n", {}, "line 1: it holds a NUL"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1", {}, "an old .xls workbook"),
         pytest.param("id\n" + "x" * 3_000_000, {}, "line 2: it is longer than", id="long line"),
     ],
@@ -180,3 +181,12 @@ def test_the_closest_spelling_of_a_column_wins(tmp_path):
 
 def test_values_under_no_heading_are_kept(tmp_path):
     assert read_bytes(tmp_path, "id,,name\n1,x,Al\n").records["1"] == {"id": "1", "name": "Al", "column_2": "x"}
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("a.csv", "id,name,spare\n1,Al,\n2,Bo,\0\n3,Cy,\n"), ("a.jsonl", '{"id": 1}\n{"id": 2}\0\n{"id": 3}\n')],
+)
+def test_a_nul_costs_only_its_row_even_in_an_unused_column(tmp_path, name, content):
+    read = read_bytes(tmp_path, content, name, fields=["name"])
+    assert (read.ids, "it holds a NUL" in read.problem) == (["1", "3"], True)
