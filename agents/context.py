@@ -1,7 +1,7 @@
 """What an agent is given, and what the task asks of it."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -18,6 +18,7 @@ from ..tables.header import read_header
 from ..tables.store import Store
 from ..tables.table import Transaction
 from ..tables.timers import Timer, Timers
+from .configured import Configured
 
 Published = tuple[Topic, bytes | None, bytes]
 """A message's topic, key and value."""
@@ -48,6 +49,7 @@ class Context:
         self.jobs: deque[Job] = deque()
         """Done in order, each to its end, before the next timer or event."""
         self.budget = budget
+        self.configured = Configured({})
         self.published: list[Published] = []
         self.published_bytes = 0
         self.now = self.header.clock_ms
@@ -77,6 +79,9 @@ class Context:
         self.published.append((topic, key.encode(), value))
         self.published_bytes += len(value)
 
+    def publish_tombstone(self, topic: Topic, key: str) -> None:
+        self.published.append((topic, key.encode(), b""))
+
     def is_full(self) -> bool:
         """Whether to commit. It is asked after each event, and after each row of a job."""
         txn, budget = self.txn, self.budget
@@ -104,7 +109,7 @@ class Agent(Protocol):
         return ()
 
     def handle(self, event: Any) -> None:
-        """Apply one valid event at `Context.now`."""
+        """Apply one valid event at `Context.now`, or raise `InputError` having changed nothing."""
 
     def fire(self, timer: Timer) -> None:
         """A timer is due, and `Context.now` is its due time, or later if it has waited for the outbox."""
@@ -115,8 +120,9 @@ class Agent(Protocol):
     def alert_clock_ahead(self, true_ms: int) -> None:
         """The clock is far ahead of the log's time, so no timer will fire."""
 
-    def needs_configuring(self, name: str, settings: SettingsPatch) -> bool:
-        return False
+    def unconfigured(self, is_own: Callable[[str], bool]) -> Mapping[str, SettingsPatch]:
+        """The settings in `Context.configured` that have yet to be applied, by rule."""
+        return {}
 
     def configure(self, name: str, settings: SettingsPatch, issued_ms: int) -> None:
         raise TypeError("this side has no settings")

@@ -107,7 +107,7 @@ class Client:
             while follow or any(reader.positions().get(at, first) < end for at, (first, end) in watermarks.items()):
                 for message in reader.poll(0.2):
                     if key is None or message.key == key.encode():
-                        yield message.value
+                        yield message.text()
 
     def close(self) -> None:
         self.bus.close()

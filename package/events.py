@@ -14,6 +14,8 @@ from .schemas.commands import ResetVersions as ResetVersions
 from .schemas.commands import Restore as Restore
 from .schemas.commands import Resume as Resume
 from .schemas.commands import Retry as Retry
+from .schemas.commands import RuleAdd as RuleAdd
+from .schemas.commands import RuleDelete as RuleDelete
 from .schemas.commands import RulePut as RulePut
 from .schemas.commands import Stop as Stop
 from .schemas.commands import Verify as Verify

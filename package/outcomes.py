@@ -38,6 +38,7 @@ from .schemas.rule_outcomes import Refused as Refused
 from .schemas.rule_outcomes import RepairFinished as RepairFinished
 from .schemas.rule_outcomes import RepairWaiting as RepairWaiting
 from .schemas.rule_outcomes import Result as Result
+from .schemas.rule_outcomes import RuleDeleted as RuleDeleted
 from .schemas.rule_outcomes import RuleState as RuleState
 from .schemas.rule_outcomes import StopEnded as StopEnded
 from .schemas.rule_outcomes import StopOpened as StopOpened

@@ -16,6 +16,7 @@ from .limits import MAX_AHEAD_MS, MAX_DEPTH, MAX_EVENT_BYTES, MAX_NAME_BYTES, MA
 from .notice_events import Cancellation, Notification
 from .record_events import ListingStart
 from .rejections import InputError, Reason
+from .rule_outcomes import RuleDeleted
 from .times import format_time, parse_time, to_ms
 from .topics import INPUTS, Topic
 
@@ -122,7 +123,7 @@ def peek(value: bytes, clock_ms: int, *, started: bool) -> tuple[Topic | None, i
 def decode_outcome(topic: Topic, value: bytes) -> Model | None:
     """The model of a message on an output topic, or None for a type that a later version has added."""
     fields = loads_outcome(value)
-    model = MODELS[topic].get(fields["type"])
+    model = RuleDeleted if fields["type"] == "rule.deleted" else MODELS[topic].get(fields["type"])
     return model.model_validate(fields, strict=False, extra="ignore") if model else None
 
 

@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from .fields import ClosedModel, Count, Id, Name, Note, Time
 from .jsontext import dumps
+from .limits import MAX_VARIABLES
 from .record_outcomes import Cause
 from .settings import SettingsPatch
 
@@ -62,6 +63,23 @@ class RulePut(Command):
 
     type: Literal["rule.put"] = "rule.put"
     settings: SettingsPatch
+
+
+class RuleAdd(Command):
+    """Makes a rule from a template of the configuration file, and starts its connectors."""
+
+    type: Literal["rule.add"] = "rule.add"
+    template: Name
+    variables: dict[Name, Name] = Field(default={}, max_length=MAX_VARIABLES)
+    """A value for each variable that the template declares. They are published, so none may be a secret."""
+    existing: bool = False
+    """The rule exists, with no template, and keeps its ledger. For one that was taken out of the file."""
+
+
+class RuleDelete(Command):
+    """Stops a rule's connectors and drops its state. It withdraws nothing."""
+
+    type: Literal["rule.delete"] = "rule.delete"
 
 
 class Release(Command):
@@ -229,6 +247,8 @@ class ResetClock(Command):
 
 COMMANDS = (
     RulePut,
+    RuleAdd,
+    RuleDelete,
     Release,
     Discard,
     Keep,

@@ -39,6 +39,9 @@ RefusalReason = Literal[
     "clock_is_right",
     "exceeds_at_most",
     "release_under_way",
+    "rule_exists",
+    "declared",
+    "just_deleted",
 ]
 
 
@@ -333,6 +336,20 @@ class Expectation(Model):
     note: str | None
 
 
+class TemplateUse(Model):
+    """The template from which a rule was made."""
+
+    name: str
+    variables: dict[str, str]
+
+
+class RuleDeleted(Model):
+    """How the client shows a tombstone on `rule-states`: the rule's key with no value."""
+
+    type: Literal["rule.deleted"]
+    rule: str
+
+
 class RuleState(Model):
     """A rule's latest state, published at most once a second."""
 
@@ -352,6 +369,7 @@ class RuleState(Model):
     bursts: list[Burst] = []
     expectation: Expectation | None = None
     warnings: list[ListingWarning] = []
+    template: TemplateUse | None = None
 
 
 RULE_OUTCOMES = (

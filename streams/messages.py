@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..agents.context import Published
+from ..schemas.jsontext import dumps
 from ..schemas.topics import Topic
 from ..tables.store import Write
 
@@ -17,6 +18,13 @@ class Message(NamedTuple):
     """When the log appended it."""
     key: bytes | None
     value: bytes
+    """Empty for a tombstone."""
+
+    def text(self) -> bytes:
+        """The value, with a tombstone of `rule-states` as the JSON of a `RuleDeleted`."""
+        if self.value or self.topic is not Topic.RULE_STATES:
+            return self.value
+        return dumps({"type": "rule.deleted", "rule": (self.key or b"").decode(errors="replace")})
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,13 @@ from typing import Any
 
 import msgspec
 
+from ..agents.configured import Configured
 from ..agents.context import Agent, Budget, Context
 from ..agents.notices.agent import NoticesAgent
 from ..agents.records.agent import RecordsAgent
 from ..schemas.catalog import Tick
 from ..schemas.codec import AnyCommand, MalformedCommand, decode, encode
-from ..schemas.commands import Command
+from ..schemas.commands import Command, RuleDelete
 from ..schemas.jsontext import dumps
 from ..schemas.rejections import InputError, rejection
 from ..schemas.settings import SettingsPatch
@@ -68,11 +69,7 @@ class Task:
         self._key_of = attrgetter(agent.key_field)
         self._own_keys: set[str] = set()
         self._has_doubted_clock = False
-        self._unconfigured = deque(
-            (key, settings)
-            for key, settings in sorted((configured or {}).items())
-            if partition_for(key, partitions) == partition and agent.needs_configuring(key, settings)
-        )
+        self._follow(configured)
         job_list = list[self._agent.job_type]  # type: ignore[name-defined]
         context.jobs.extend(msgspec.json.decode(context.header.jobs, type=job_list))
 
@@ -126,6 +123,8 @@ class Task:
     def decide(self) -> None:
         """Work in memory until the commit is full or nothing is left."""
         context = self._context
+        if context.configured.reloaded is not None:
+            self._follow(context.configured)
         while self.commands:
             self._admit(self.commands.popleft())
             if context.is_full():
@@ -152,6 +151,11 @@ class Task:
         )
         context.published, context.published_bytes, self._forwards, self._taken = [], 0, [], header
         return batch
+
+    def _follow(self, configured: Mapping[str, SettingsPatch] | None) -> None:
+        self._context.configured = Configured.of(configured)
+        unconfigured = self._agent.unconfigured(lambda key: partition_for(key, self.partitions) == self.partition)
+        self._unconfigured = deque(sorted(unconfigured.items()))
 
     def _is_due(self, time_ms: int) -> bool:
         first = self._context.timers.first
@@ -211,9 +215,13 @@ class Task:
         moves = time_ms > context.now or context.jobs or (first is not None and first[0] <= context.now)
         if moves and not self._catch_up(time_ms):
             return False
+        try:
+            self._agent.handle(event)
+        except InputError as error:
+            self._reject(message, error)
+            return True
         if may_have_unknown:
             self._unknown.count(key, event.type, message.value, context.now)
-        self._agent.handle(event)
         return True
 
     def _run_commands(self, time_ms: int, before_offset: int) -> bool:
@@ -229,7 +237,9 @@ class Task:
             if not self._catch_up(min(first[1].time_ms, time_ms)):
                 return False
             queued = self._queue.pop()
-            self._agent.command(_read_command(queued.text.encode()), queued.time_ms, overtaken=queued.overtaken)
+            command = _read_command(queued.text.encode())
+            if self._agent.command(command, queued.time_ms, overtaken=queued.overtaken) and type(command) is RuleDelete:
+                self._unknown.forget(command.rule)
             if self._context.is_full():
                 return False
         return True

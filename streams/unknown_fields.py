@@ -57,6 +57,13 @@ class UnknownFieldCounts:
             self._table.put(series, seen)
             self._counted[series] += 1
 
+    def forget(self, producer: str) -> None:
+        for series in [series for series in self._rows if series[0] == producer]:
+            del self._rows[series]
+            self._table.delete(series)
+            self._counted.pop(series, None)
+        del self._per_producer[producer]
+
     def _place(self, series: Series, now_ms: int) -> Series:
         """The row under which a field is counted, made if need be."""
         if series not in self._rows and self._per_producer[series[0]] >= MAX_PER_PRODUCER:

@@ -12,29 +12,29 @@ class Bitmaps:
     """Each set is named by its owner and a number."""
 
     def __init__(self, txn: Transaction, prefix: bytes) -> None:
-        self._chunks: Table[tuple[str, int, int], bytearray] = Table(txn, prefix, (str, int, int), bytearray)
+        self.chunks: Table[tuple[str, int, int], bytearray] = Table(txn, prefix, (str, int, int), bytearray)
 
     def add(self, owner: str, number: int, member: int) -> bool:
         """True if the member is new."""
         index, bit = divmod(member, _CHUNK_BITS)
-        chunk = self._chunks.get((owner, number, index)) or bytearray(_CHUNK_BYTES)
+        chunk = self.chunks.get((owner, number, index)) or bytearray(_CHUNK_BYTES)
         if chunk[bit >> 3] >> (bit & 7) & 1:
             return False
         chunk[bit >> 3] |= 1 << (bit & 7)
-        self._chunks.put((owner, number, index), chunk)
+        self.chunks.put((owner, number, index), chunk)
         return True
 
     def has(self, owner: str, number: int, member: int) -> bool:
         index, bit = divmod(member, _CHUNK_BITS)
-        chunk = self._chunks.get((owner, number, index))
+        chunk = self.chunks.get((owner, number, index))
         return chunk is not None and bool(chunk[bit >> 3] >> (bit & 7) & 1)
 
     def drop(self, owner: str, number: int, *, into: int | None = None) -> Iterator[None]:
         """Delete a set one chunk per yield, first adding its members to the set `into`."""
-        for key, chunk in self._chunks.scan(owner, number):
+        for key, chunk in self.chunks.scan(owner, number):
             if into is not None:
-                other = self._chunks.get((owner, into, key[2])) or bytearray(_CHUNK_BYTES)
+                other = self.chunks.get((owner, into, key[2])) or bytearray(_CHUNK_BYTES)
                 union = int.from_bytes(chunk) | int.from_bytes(other)
-                self._chunks.put((owner, into, key[2]), bytearray(union.to_bytes(_CHUNK_BYTES)))
-            self._chunks.delete(key)
+                self.chunks.put((owner, into, key[2]), bytearray(union.to_bytes(_CHUNK_BYTES)))
+            self.chunks.delete(key)
             yield

@@ -65,7 +65,7 @@ class Table(Generic[K, V]):
         txn.register(prefix, self)
         self._resident = resident
         self._txn = txn
-        self._prefix = prefix
+        self.prefix = prefix
         self._key_types = key_types
         self._encode_key = keys.encoder(prefix, key_types)
         self._encode, self._decode = _codec(kind)
@@ -124,7 +124,7 @@ class Table(Generic[K, V]):
         Rows may be changed or deleted meanwhile; one that is added meanwhile may be missed. Deleted keys are slow to
         pass over until RocksDB compacts them, so a table that is used as a queue should be scanned from a cursor.
         """
-        start = keys.encode(self._prefix, self._key_types, leading)
+        start = keys.encode(self.prefix, self._key_types, leading)
         end = keys.range_end(start)
         if after is not None:
             start = max(start, self._encode_key(after) + b"\0")

@@ -1,6 +1,7 @@
 """Timers, which fire in order of their due time and then of when they were set."""
 
 from bisect import bisect_left, insort
+from collections.abc import Iterator
 from itertools import islice
 
 from .header import Header
@@ -50,6 +51,9 @@ class Timers:
             if index < len(self._earliest) and self._earliest[index] == key:
                 del self._earliest[index]
                 self._find_first()
+
+    def scan(self, after: TimerKey) -> Iterator[tuple[TimerKey, Timer]]:
+        return self._table.scan(after=max(after, self._header.timer_cursor))
 
     def pop(self) -> Timer:
         assert self.first is not None

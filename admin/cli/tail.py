@@ -48,7 +48,7 @@ def tail(topic: str, key: str | None, follow: bool, new: bool, connection: Conne
 def _one_line(message: Message) -> bytes:
     """An input topic can hold any bytes. What is not JSON is printed as a JSON string, to escape its controls."""
     if message.topic not in INPUTS:
-        return message.value
+        return message.text()
     try:
         return msgspec.json.format(message.value.decode(), indent=-1).encode()
     except (ValueError, RecursionError):

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime
 from typing import Final, Literal, NamedTuple, get_args
 
@@ -125,7 +125,8 @@ class Metrics:
             self._rejected.labels(reason)
 
     def count(self, side: Side, batch: Batch) -> None:
-        for (topic, outcome), times in Counter((topic, _read_kind(value)) for topic, _, value in batch.outputs).items():
+        kinds = Counter((topic, _read_kind(value)) for topic, _, value in batch.outputs if value)
+        for (topic, outcome), times in kinds.items():
             reason = outcome.reason or outcome.cause or outcome.kind or ""
             if topic is Topic.REJECTED:
                 self._rejected.labels(reason).inc(times)
@@ -146,7 +147,18 @@ class Metrics:
             values["holdback_outbox_wait_seconds", str(partition)] = wait.waited_ms / 1000
         values[("holdback_ready",)] = runtime.ready
         values.update({("holdback_connector_failures_total", name): n for name, n in connector_failures.items()})
+        self._forget(states.deleted.copy())
         return generate_latest(self._registry) + generate_latest(_Snapshot(values))
+
+    def _forget(self, deleted: Collection[str]) -> None:
+        """At each scrape, since a worker also has the counters of rules that it once owned."""
+        for rule in deleted:
+            for counter in self._by_rule.values():
+                counter.remove(rule)
+        for family in self._unknown_fields.collect():
+            for labels in (sample.labels for sample in family.samples):
+                if labels["side"] == Side.RECORDS and labels["producer"] in deleted:
+                    self._unknown_fields.remove(*labels.values())
 
     def _counter(self, name: str) -> prometheus_client.Counter:
         _, labels, meaning = DEFINITIONS[name]

@@ -8,6 +8,7 @@ from ...schemas import record_events as events
 from ...schemas.codec import AnyCommand
 from ...schemas.commands import Resume, RulePut, Stop
 from ...schemas.fast_decoder import FastEvent, fast_decode
+from ...schemas.rejections import InputError
 from ...schemas.settings import SettingsPatch
 from ...schemas.topics import Topic
 from ...tables.timers import Timer
@@ -28,6 +29,7 @@ from . import (
     holds,
     jobs,
     ledger,
+    lifecycle,
     listings,
     marks,
     receipts,
@@ -40,7 +42,7 @@ from . import (
     waiting,
     withdrawals,
 )
-from .rule_context import DELAY_TIMER, RuleContext
+from .rule_context import DELAY_TIMER, RuleContext, RuleIsDeleted
 from .state import Row
 
 
@@ -80,6 +82,9 @@ _EVENTS: dict[str, Callable[[RuleContext, Any], None]] = {
     "adopt": delivery.adopt,
     "connector.status": delivery.status,
 }
+
+# The others answer the rule or go on with a listing, so nobody needs to hear that they were dropped.
+_REJECTED_IF_DELETED = ("change", "deletion", "truncate", "listing.start")
 
 _TIMERS: dict[str, Callable[[RuleContext], object]] = {
     DELAY_TIMER: breaker.delay_ended,
@@ -134,6 +139,7 @@ _JOBS: dict[type[jobs.RuleJob], Callable[[RuleContext, Any], Work]] = {
     jobs.EraseTraces: erasure.erase_traces,
     jobs.Reindex: duplicates.reindex,
     jobs.Resample: sample.resample,
+    jobs.DropRule: lifecycle.drop,
 }
 
 
@@ -150,11 +156,17 @@ class RecordsAgent(Agent):
         return coming
 
     def handle(self, event: Any) -> None:
-        self._ctx.open(event.rule)
+        try:
+            self._ctx.open(event.rule)
+        except RuleIsDeleted:
+            if event.type in _REJECTED_IF_DELETED:
+                raise InputError("invalid", "rule: was deleted, and takes no events until it is added again") from None
+            return
         _EVENTS[event.type](self._ctx, event)
 
     def work(self, job: jobs.RuleJob) -> bool:
-        self._ctx.open(job.rule)
+        if type(job) is not jobs.DropRule:
+            self._ctx.open(job.rule)
         done = self._ctx.task.within_budget(_JOBS[type(job)](self._ctx, job))
         if done and type(job) in (jobs.EvaluateBreaker, jobs.Foresee):
             self._publish_state_early()
@@ -195,19 +207,38 @@ class RecordsAgent(Agent):
         if name := next((name for (name,), rule in self._ctx.rules.scan() if not rule.refused_only), None):
             self._ctx.start(jobs.AlertClock(name, true_ms))
 
-    def needs_configuring(self, name: str, settings: SettingsPatch) -> bool:
-        rule = self._ctx.rules.get((name,))
-        return rule is None or rule.refused_only or rule.configured != settings.model_dump(exclude_unset=True)
+    def unconfigured(self, is_own: Callable[[str], bool]) -> dict[str, SettingsPatch]:
+        rules, configured = self._ctx.rules, self._ctx.task.configured
+        wanted = {
+            name: configured.templates[rule.template.template].patch()
+            for (name,), rule in (rules.scan() if configured.templates else ())
+            if rule.template and rule.template.template in configured.templates
+        }
+        return {
+            name: settings
+            for name, settings in (wanted | configured).items()
+            if is_own(name) and self._needs_configuring(name, settings)
+        }
 
     def configure(self, name: str, settings: SettingsPatch, issued_ms: int) -> None:
-        """Apply the configuration file's settings. A setting that was removed from the file returns to its default."""
+        """Apply the file's or the template's settings. One that was removed from the file returns to its default."""
         ctx = self._ctx
+        ctx.open_if_known(name)
+        ctx.rule.refused_only = False
         ctx.open(name)
+        if name in ctx.task.configured:
+            ctx.rule.template = None
         named = settings.model_dump(exclude_unset=True)
         if named != ctx.rule.configured:
-            changes = SettingsPatch().model_dump(include=set(ctx.rule.configured)) | named
-            if self.command(RulePut(rule=name, actor="config", settings=SettingsPatch(**changes)), issued_ms):
+            changes = SettingsPatch(**lifecycle.changes_for(ctx.rule, settings))
+            if self.command(RulePut(rule=name, actor="config", settings=changes), issued_ms):
                 ctx.rule.configured = named
+
+    def _needs_configuring(self, name: str, settings: SettingsPatch) -> bool:
+        rule = self._ctx.rules.get((name,))
+        if rule is None or rule.refused_only or (rule.template and name in self._ctx.task.configured):
+            return True
+        return rule.configured != settings.model_dump(exclude_unset=True)
 
     def _publish_state_early(self) -> None:
         """The "state" timer fires only after all jobs, but dashboards should see a stop open or end at once."""

@@ -3,7 +3,19 @@
 from typing import Any
 
 from ...schemas.codec import AnyCommand, MalformedCommand, decode, encode
-from ...schemas.commands import Command, Expect, Merge, ResetClock, ResetVersions, Resume, RulePut, Stop, Verify
+from ...schemas.commands import (
+    Command,
+    Expect,
+    Merge,
+    ResetClock,
+    ResetVersions,
+    Resume,
+    RuleAdd,
+    RuleDelete,
+    RulePut,
+    Stop,
+    Verify,
+)
 from ...schemas.times import format_time
 from ...schemas.topics import Topic
 from ..context import Work
@@ -55,6 +67,7 @@ def answer(
     _emit(ctx, fields, issued_ms)
     if effect is None:
         return False
+    ctx.rule.refused_only = False
     ctx.open(command.rule)
     if "result_follows" in fields:
         rule = ctx.rule
@@ -106,9 +119,9 @@ def _overtake_resume(ctx: RuleContext) -> None:
 
 
 def _reaches_records(ctx: RuleContext, command: Command) -> bool:
-    if isinstance(command, RulePut):
+    if isinstance(command, RulePut | RuleAdd):
         return bool(ctx.rule.waiting or ctx.rule.marked or ctx.rule.withdrawn)
-    return not isinstance(command, Expect | Stop | Verify | Merge | ResetClock | ResetVersions)
+    return not isinstance(command, RuleDelete | Expect | Stop | Verify | Merge | ResetClock | ResetVersions)
 
 
 def _emit(ctx: RuleContext, fields: dict[str, Any], issued_ms: int) -> None:

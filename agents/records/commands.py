@@ -9,7 +9,22 @@ from ...schemas import commands
 from ...schemas.fields import explain
 from ...schemas.rule_outcomes import RefusalReason, StopKind
 from ...schemas.times import to_ms
-from . import age, breaker, clock, delivery, holds, jobs, marks, merges, receipts, repair, selection, stops, versions
+from . import (
+    age,
+    breaker,
+    clock,
+    delivery,
+    holds,
+    jobs,
+    lifecycle,
+    marks,
+    merges,
+    receipts,
+    repair,
+    selection,
+    stops,
+    versions,
+)
 from .policy import Policy
 from .rule_context import DELAY_TIMER, RuleContext
 from .state import Approval, Expectation, Forecast, Releasing
@@ -24,6 +39,7 @@ _NEED_A_RULE = (
     commands.ResetClock,
     commands.Expect,
     commands.Withdraw,
+    commands.RuleDelete,
 )
 
 
@@ -37,7 +53,14 @@ def validate(ctx: RuleContext, command: commands.Command, issued_ms: int) -> Act
     """Returns the function that carries the command out, or raises `Refusal`."""
     if ctx.rule.refused_only and isinstance(command, _NEED_A_RULE):
         raise Refusal("no_rule", f"there is no rule {ctx.name!r}")
+    if ctx.rule.is_deleted and not isinstance(command, commands.RulePut | commands.RuleAdd):
+        raise Refusal("no_rule", f"the rule {ctx.name!r} was deleted")
     match command:
+        case commands.RuleAdd():
+            return _add(ctx, command, issued_ms)
+        case commands.RuleDelete():
+            _require_undeclared(ctx, "which would create it again: take it out of the file and reload first")
+            return lambda: lifecycle.delete(ctx)
         case commands.RulePut():
             return _put(ctx, command.settings.model_dump(exclude_unset=True), command.actor)
         case commands.Release():
@@ -124,6 +147,41 @@ def _put(ctx: RuleContext, changes: dict[str, Any], actor: str) -> Action:
     except ValidationError as error:
         raise Refusal("invalid", f"settings.{explain(error)}") from None
     return lambda: _adopt_policy(ctx, policy, actor)
+
+
+def _add(ctx: RuleContext, command: commands.RuleAdd, issued_ms: int) -> Action:
+    rule, made_from = ctx.rule, lifecycle.made_from(command)
+    _require_undeclared(ctx, "so it cannot also come from a template")
+    try:
+        template = ctx.task.configured.template(command.template)
+        template.fill(command.variables)
+    except ValueError as error:
+        raise Refusal("invalid", str(error)) from None
+    if rule.template == made_from:
+        return lambda: None
+    if rule.template is not None:
+        raise Refusal("rule_exists", f"the rule {ctx.name!r} has another template or other values: delete it first")
+    if not (rule.refused_only or command.existing):
+        raise Refusal("rule_exists", f"the rule {ctx.name!r} exists. To give it a template, set existing")
+    former = rule.former
+    if former and former.template not in (None, made_from) and issued_ms < former.deleted_ms + lifecycle.IN_FLIGHT_MS:
+        raise Refusal(
+            "just_deleted",
+            "the rule was just deleted, and records of its old source may still be on their way: "
+            f"wait {lifecycle.IN_FLIGHT_MS // 1000} s before adding it with other values",
+        )
+    put = _put(ctx, lifecycle.changes_for(rule, template.patch()), command.actor)
+
+    def add() -> None:
+        rule.template, rule.configured = made_from, template.patch().model_dump(exclude_unset=True)
+        put()
+
+    return add
+
+
+def _require_undeclared(ctx: RuleContext, consequence: str) -> None:
+    if ctx.name in ctx.task.configured:
+        raise Refusal("declared", f"the rule {ctx.name!r} is declared in the configuration file, {consequence}")
 
 
 def _adopt_policy(ctx: RuleContext, new: Policy, actor: str) -> None:

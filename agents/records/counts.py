@@ -172,6 +172,7 @@ def rule_state(rule: Rule, now_ms: int) -> dict[str, Any]:
             for kind, stop in rule.stops.items()
         ],
         **dict(_delivery(rule, now_ms)),
+        **({"template": {"name": made.template, "variables": made.variables}} if (made := rule.template) else {}),
         **({"expectation": _expectation(rule.expectation)} if rule.expectation and expected(rule, now_ms) else {}),
         **({"bursts": [_burst(rule, now_ms, each) for each in bursts]} if bursts else {}),
         **({"warnings": warnings} if (warnings := listing_warnings.standing(rule, now_ms)) else {}),

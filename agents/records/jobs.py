@@ -234,3 +234,10 @@ class ResetClock(RuleJob, tag="reset-clock"):
     ahead_ms: int
     table: int = 0
     after: list[str | int] = []
+
+
+class DropRule(RuleJob, tag="drop-rule"):
+    table: int = 0
+    """The prefix of the table that it has reached."""
+    after: list[str | int] = []
+    after_timer: tuple[int, int] = (0, 0)

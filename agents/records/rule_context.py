@@ -19,6 +19,10 @@ _STATE_INTERVAL_MS = 1000
 RECORD_OUTCOMES = Topic.RECORD_OUTCOMES
 
 
+class RuleIsDeleted(Exception):
+    """Only a command brings a deleted rule back, since events may have been on their way when it was deleted."""
+
+
 class RuleContext(RecordTables):
     rule: Rule
     name: str
@@ -36,6 +40,8 @@ class RuleContext(RecordTables):
         self.name = name
         self.rule = rule = self.rules.edit((name,), Rule)
         if "state" not in rule.timers:
+            if rule.is_deleted:
+                raise RuleIsDeleted
             self.schedule("state", rule.state_ms + _STATE_INTERVAL_MS)
             # Every change is followed by a state, so nothing has changed since the last one fell due.
             growth.note_size(rule, self.now, rule.state_ms - _STATE_INTERVAL_MS)

@@ -414,6 +414,20 @@ class Retries(Stored):
     alerted: bool = False
 
 
+class MadeFrom(Stored):
+    template: str
+    variables: dict[str, str]
+
+
+class Former(Stored):
+    """The last rule of this name to be deleted. The outcomes up to its `seq`s are not the present rule's."""
+
+    record_seq: int
+    rule_seq: int
+    deleted_ms: int
+    template: MadeFrom | None
+
+
 class Rule(msgspec.Struct, omit_defaults=True):
     """A rule's settings, counts and cursors: a JSON object of the fields that are not at their defaults."""
 
@@ -469,7 +483,9 @@ class Rule(msgspec.Struct, omit_defaults=True):
 
     running: Running | None = None
     refused_only: bool = False
-    """Every command that named it was refused, so it does not exist. This row keeps the `seq` of their answers."""
+    """It was deleted, or every command that named it was refused, so it does not exist. This row keeps its `seq`s."""
+    former: Former | None = None
+    template: MadeFrom | None = None
     last_hold: int = 0
     approval: Approval | None = None
     """The last release or discard of a whole hold, until the breaker trips again."""
@@ -528,6 +544,10 @@ class Rule(msgspec.Struct, omit_defaults=True):
     verifies: int = 0
     rebuilds: int = 0
     rebuild: OpenRebuild | None = None
+
+    @property
+    def is_deleted(self) -> bool:
+        return self.refused_only and self.former is not None
 
     @property
     def state(self) -> State:

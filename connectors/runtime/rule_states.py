@@ -13,6 +13,8 @@ from ...schemas.topics import Topic
 from ...streams.bus import Bus, DeliveryError, PositionLost, Reader
 
 _CATCH_UP_S = 10
+_STALE_S = 3600
+"""After so long unread, a tombstone may have come and been compacted away."""
 
 
 class _Stop(msgspec.Struct):
@@ -50,6 +52,11 @@ class SourceFields(msgspec.Struct):
     failing_since: datetime
 
 
+class TemplateFields(msgspec.Struct):
+    name: str
+    variables: dict[str, str]
+
+
 class RuleFields(msgspec.Struct):
     rule: str
     state: State
@@ -58,6 +65,7 @@ class RuleFields(msgspec.Struct):
     target: TargetFields | None = None
     source: SourceFields | None = None
     release: _Progress | None = None
+    template: TemplateFields | None = None
 
 
 class Entry(NamedTuple):
@@ -76,7 +84,10 @@ class RuleStateTable:
         self._bus = bus
         self._lock = threading.Lock()
         self._reader: Reader | None = None
+        self._asked_s = time.monotonic()
         self._entries: dict[str, Entry] = {}
+        self.deleted: set[str] = set()
+        """The rules whose tombstones it has read. Kafka keeps those only for `delete.retention.ms`."""
 
     def current(self, timeout_s: float = _CATCH_UP_S) -> dict[str, Entry]:
         """By rule, with all that was committed before the call. After a `DeliveryError`, the next call reads on."""
@@ -84,6 +95,9 @@ class RuleStateTable:
         ends = {at: end for at, (_, end) in self._bus.watermark_offsets(Topic.RULE_STATES).items()}
         while time.monotonic() < deadline:
             with self._lock:
+                if time.monotonic() > self._asked_s + _STALE_S:
+                    self._start_over()
+                self._asked_s = time.monotonic()
                 reader = self._reader = self._reader or self._bus.read(Topic.RULE_STATES)
                 if all(offset >= ends[at] for at, offset in reader.positions().items()):
                     return self.last_read()
@@ -95,20 +109,27 @@ class RuleStateTable:
 
     def close(self) -> None:
         with self._lock:
-            if self._reader is not None:
-                self._reader.close()
-                self._reader = None
+            self._start_over()
+
+    def _start_over(self) -> None:
+        """The topic is compacted, so reading it from its beginning gives every state again."""
+        if self._reader is not None:
+            self._reader.close()
+        self._reader, self._entries = None, {}
 
     def _read(self, reader: Reader, timeout_s: float) -> None:
         try:
             messages = reader.poll(timeout_s)
         except PositionLost:
-            # The topic is compacted, so reading it from its beginning gives every state again.
-            reader.close()
-            self._reader = None
+            self._start_over()
             return
         for message in messages:
-            # One foreign message or tombstone must not hide every rule for as long as the topic keeps it.
+            if not message.value:
+                name = (message.key or b"").decode(errors="replace")
+                self._entries.pop(name, None)
+                self.deleted.add(name)
+            # One foreign message must not hide every rule for as long as the topic keeps it.
             with suppress(msgspec.DecodeError):
                 fields = _read_fields(message.value)
                 self._entries[fields.rule] = Entry(fields, message.value)
+                self.deleted.discard(fields.rule)

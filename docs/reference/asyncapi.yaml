@@ -162,6 +162,30 @@ channels:
           - required: [type]
             properties:
               type: {const: rule.put}
+      rule.add:
+        name: rule.add
+        summary: Makes a rule from a template of the configuration file, and starts its connectors.
+        bindings:
+          kafka:
+            key: {type: string, description: The rule.}
+        payload:
+          allOf:
+          - {$ref: '#/components/schemas/RuleAdd'}
+          - required: [type]
+            properties:
+              type: {const: rule.add}
+      rule.delete:
+        name: rule.delete
+        summary: Stops a rule's connectors and drops its state. It withdraws nothing.
+        bindings:
+          kafka:
+            key: {type: string, description: The rule.}
+        payload:
+          allOf:
+          - {$ref: '#/components/schemas/RuleDelete'}
+          - required: [type]
+            properties:
+              type: {const: rule.delete}
       release:
         name: release
         summary: Confirms the deletions that a hold's finding counted, or just the held ones that `ids` or `where` chooses.
@@ -2638,7 +2662,7 @@ components:
         type: {const: refused, type: string}
         reason:
           enum: [invalid, stale_stop, count_mismatch, stopped, no_listings, no_natural_key, survivor_leaving, no_table, no_rule,
-            clock_is_right, exceeds_at_most, release_under_way]
+            clock_is_right, exceeds_at_most, release_under_way, rule_exists, declared, just_deleted]
           type: string
         message: {type: string}
       required: [at, seq, rule, command_id, action, actor, note, issued_at, type, reason, message]
@@ -3036,6 +3060,72 @@ components:
       required: [rule, actor]
       title: Retry
       type: object
+    RuleAdd:
+      additionalProperties: false
+      description: Makes a rule from a template of the configuration file, and starts its connectors.
+      properties:
+        type: {const: rule.add, default: rule.add, type: string}
+        rule: {maxLength: 512, minLength: 1, type: string}
+        actor: {maxLength: 512, minLength: 1, type: string}
+        note:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        command_id:
+          anyOf:
+          - {maxLength: 512, minLength: 1, type: string}
+          - {type: integer}
+          - {type: 'null'}
+          default: null
+          description: Repeated in the answer. The same id acts once.
+        at_most:
+          anyOf:
+          - {$ref: '#/components/schemas/AtMost'}
+          - {type: 'null'}
+          default: null
+          description: The figures that the sender saw. The command is refused if it would now destroy more.
+        template: {maxLength: 512, minLength: 1, type: string}
+        variables:
+          additionalProperties: {maxLength: 512, minLength: 1, type: string}
+          default: {}
+          description: A value for each variable that the template declares. They are published, so none may be a secret.
+          maxProperties: 32
+          propertyNames: {maxLength: 512, minLength: 1}
+          type: object
+        existing: {default: false, description: 'The rule exists, with no template, and keeps its ledger. For one that was
+            taken out of the file.', type: boolean}
+      required: [rule, actor, template]
+      title: RuleAdd
+      type: object
+    RuleDelete:
+      additionalProperties: false
+      description: Stops a rule's connectors and drops its state. It withdraws nothing.
+      properties:
+        type: {const: rule.delete, default: rule.delete, type: string}
+        rule: {maxLength: 512, minLength: 1, type: string}
+        actor: {maxLength: 512, minLength: 1, type: string}
+        note:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        command_id:
+          anyOf:
+          - {maxLength: 512, minLength: 1, type: string}
+          - {type: integer}
+          - {type: 'null'}
+          default: null
+          description: Repeated in the answer. The same id acts once.
+        at_most:
+          anyOf:
+          - {$ref: '#/components/schemas/AtMost'}
+          - {type: 'null'}
+          default: null
+          description: The figures that the sender saw. The command is refused if it would now destroy more.
+      required: [rule, actor]
+      title: RuleDelete
+      type: object
     RulePut:
       additionalProperties: false
       description: Changes the settings that it names.
@@ -3110,6 +3200,11 @@ components:
           default: []
           items: {$ref: '#/components/schemas/ListingWarning'}
           type: array
+        template:
+          anyOf:
+          - {$ref: '#/components/schemas/TemplateUse'}
+          - {type: 'null'}
+          default: null
       required: [type, rule, at, seq, state, settings, counts, stops]
       title: RuleState
       type: object
@@ -3451,6 +3546,16 @@ components:
           - {type: 'null'}
       required: [kind, behind, behind_since, error, failing_since, rebuild, verifying, comparison, compared_at]
       title: TargetStatus
+      type: object
+    TemplateUse:
+      description: The template from which a rule was made.
+      properties:
+        name: {type: string}
+        variables:
+          additionalProperties: {type: string}
+          type: object
+      required: [name, variables]
+      title: TemplateUse
       type: object
     TenantAction:
       description: An operator took a tenant's request back, or marked a notice read. Its key is `tenant:` and the tenant.

@@ -9,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from ...agents.configured import Configured
 from ...schemas.settings import SettingsPatch
 from ...schemas.times import to_ms
 from ...schemas.topics import Side, Topic
@@ -45,7 +46,7 @@ class EmbeddedRuntime(Runtime):
         try:
             self._tasks = {
                 (side, partition): TaskThread(
-                    log, side, partition, configured or {}, observer or Observer(), outbox_wait_ms
+                    log, side, partition, Configured.of(configured), observer or Observer(), outbox_wait_ms
                 )
                 for side in Side
                 for partition in range(log.partitions)

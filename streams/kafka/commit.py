@@ -63,7 +63,7 @@ class Committer:
     def send_outputs(self, batch: Batch) -> None:
         produce, names, partition = self._producer.produce, self._names, self._partition
         for topic, key, value in batch.outputs:
-            produce(names[topic], value, key, partition)
+            produce(names[topic], value or None, key, partition)
         for home, message in batch.forwards:
             produce(names[message.topic], message.value, message.key, home)
 

@@ -18,6 +18,7 @@ from typing import Any
 from aiokafka.errors import KafkaError  # type: ignore[import-untyped]
 from confluent_kafka import KafkaException
 
+from ...agents.configured import Configured
 from ...schemas.settings import SettingsPatch
 from ...schemas.topics import DEFAULT_PREFIX, Side
 from ...tables.errors import CorruptState, StateError
@@ -103,7 +104,9 @@ class KafkaRuntime(Runtime):
         self.bus: KafkaBus = KafkaBus(brokers, prefix=prefix, options=options)
         self._login = credentials(self.bus.options)
         cluster, folder = Cluster(brokers, prefix, self.bus.options), StateDirectory(Path(data), prefix)
-        self._setup = Setup(cluster, folder, partitions, url, configured or {}, outbox_wait_ms, observer or Observer())
+        self._setup = Setup(
+            cluster, folder, partitions, url, Configured.of(configured), outbox_wait_ms, observer or Observer()
+        )
         self._membership: Membership | None = None
         self._last_statuses: list[TaskStatus] = []
         self._failures = _RecentFailures()

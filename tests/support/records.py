@@ -73,6 +73,9 @@ class Rig:
             published = list(self.log.feed(value))
             assert list(self.twin.feed(value)) == published
             for topic, text in published:
+                if not text:
+                    self.states.append(None)
+                    continue
                 outcome = loads(text)
                 MODELS[topic][outcome["type"]].model_validate_json(text, extra="forbid")
                 if topic is not Topic.REJECTED:

@@ -1,0 +1,38 @@
+"""What the configuration file tells the agents."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from ..schemas.settings import SettingsPatch
+
+
+class Template(Protocol):
+    def patch(self) -> SettingsPatch:
+        """The settings that it gives its rules."""
+
+    def fill(self, variables: Mapping[str, str]) -> object:
+        """Raises `ValueError`, with no secret in it, if they do not fit."""
+
+
+class Configured(dict[str, SettingsPatch]):
+    """The settings of each rule that the file declares, and the file's templates."""
+
+    def __init__(self, rules: Mapping[str, SettingsPatch], templates: Mapping[str, Template] | None = None) -> None:
+        super().__init__(rules)
+        self.templates = templates or {}
+        self.reloaded: Configured | None = None
+        """Set from another thread when the file has been read again. Each task moves on to it between two commits."""
+
+    @staticmethod
+    def of(given: Mapping[str, SettingsPatch] | None) -> "Configured":
+        """As it was last read. A plain mapping stands for a file with no templates."""
+        latest = given if isinstance(given, Configured) else Configured(given or {})
+        while latest.reloaded is not None:
+            latest = latest.reloaded
+        return latest
+
+    def template(self, name: str) -> Template:
+        """Raises `ValueError`."""
+        if name not in self.templates:
+            raise ValueError(f"there is no template {name!r}. The file has: {', '.join(self.templates) or 'none'}")
+        return self.templates[name]
