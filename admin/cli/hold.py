@@ -1,40 +1,37 @@
 """`holdback hold`: see what is stopped, and settle a hold."""
 
 import codecs
-import functools
 import os
 import sys
 from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import click
 
 from ...agents.records.views.explanation import Explanation
 from ...agents.records.views.models import Settlement
 from ...connectors.alerts.explanation import in_brief
-from ...schemas.record_outcomes import Cause
 from ..web import effects
-from ..web.problems import not_found
+from . import settle
 from .api_client import Answer, Api
-from .decisions import Decision, at_most_option, audited_command, dry_run_option, effect_of, expected
 from .durations import Duration
-from .operator_options import evidence_text, id_options, paged_command, search_option, show_records
-from .options import Command
+from .operator_options import (
+    evidence_text,
+    hold_id,
+    paged_command,
+    rule_and_stop,
+    search_option,
+    show_records,
+)
 from .remote import operator_command
 from .terminal import age, command_line, plain, print_facts, print_table, say, when
 
 _GROUPS_SHOWN = 20
 
 
-def _rule_and_stop(command: Command) -> Command:
-    text = "The stop's number.  [default: the open hold]"
-    stop = click.option("--stop", "stop_id", type=click.IntRange(0), metavar="N", help=text)
-    return click.argument("rule")(stop(command))
-
-
-@click.group()
+@click.group(commands=[settle.release, settle.keep, settle.discard])
 def hold() -> None:
     """See what is stopped, and settle a hold. Waiting deletes nothing."""
 
@@ -135,30 +132,30 @@ def _show_open_hold(stop: Answer, detail: Answer) -> None:
 
 
 @hold.command()
-@_rule_and_stop
+@rule_and_stop
 @operator_command(_show_stop)
 def show(api: Api, rule: str, stop_id: int | None) -> Answer:
     """Show a hold's finding and explanation, and how it stands now or how it was settled."""
-    return api.get("rules", rule, "stops", _stop_id(api, rule, stop_id))
+    return api.get("rules", rule, "stops", hold_id(api, rule, stop_id))
 
 
 @hold.command()
-@_rule_and_stop
+@rule_and_stop
 @search_option
 @paged_command(show_records)
 def records(api: Api, rule: str, stop_id: int | None, **query: Any) -> Answer:
     """List the held records with their last data."""
-    return api.pages("records", "rules", rule, "stops", _stop_id(api, rule, stop_id), "records", **query)
+    return api.pages("records", "rules", rule, "stops", hold_id(api, rule, stop_id), "records", **query)
 
 
 @hold.command()
-@_rule_and_stop
+@rule_and_stop
 @search_option
 @click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write to this file.")
 @operator_command(lambda answer: say(f"Wrote {answer['file']}."))
 def export(api: Api, rule: str, stop_id: int | None, search: str | None, output: Path | None) -> Answer | None:
     """Write all the held records as CSV."""
-    chunks = api.download("rules", rule, "stops", _stop_id(api, rule, stop_id), "records.csv", search=search)
+    chunks = api.download("rules", rule, "stops", hold_id(api, rule, stop_id), "records.csv", search=search)
     if output is not None:
         _save(chunks, output)
         return {"file": str(output)}
@@ -169,136 +166,6 @@ def export(api: Api, rule: str, stop_id: int | None, search: str | None, output:
         for chunk in chunks:
             click.echo(chunk, nl=False)
     return None
-
-
-def _where_options(command: Command) -> Command:
-    """Adds `wheres`: what the options may mean, the likeliest first. Empty if none is given."""
-
-    @click.option("--batch", metavar="NAME", help="Just the held records of this batch.")
-    @click.option("--listing", metavar="NAME", help="Just those that this listing first lacked.")
-    @click.option("--cause", type=click.Choice(get_args(Cause)), help="Just those with this cause.")
-    @click.option("--where", "pair", metavar="FIELD=VALUE", help="Just those whose data has this value.")
-    @functools.wraps(command)
-    def chosen(decision: Decision, pair: str | None, **arguments: Any) -> Any:
-        where = {name: value for name in ("batch", "listing", "cause") if (value := arguments.pop(name)) is not None}
-        wheres = [where] if where else []
-        if pair is not None:
-            field, equals, text = pair.partition("=")
-            if not (field and equals):
-                raise click.UsageError(f"{pair!r} is not FIELD=VALUE")
-            wheres = [where | {"field": field, "value": value} for value in effects.readings(text)]
-        if wheres and arguments["ids"]:
-            raise click.UsageError("choose records either by id or by --batch, --listing, --cause and --where")
-        return command(decision, wheres=wheres, **arguments)
-
-    return chosen
-
-
-@hold.command()
-@_rule_and_stop
-@click.option("--count", type=click.IntRange(0), metavar="N", help="The finding's count, or the number chosen.")
-@id_options
-@at_most_option
-@dry_run_option
-@audited_command
-@_where_options
-def release(
-    decision: Decision,
-    rule: str,
-    stop_id: int | None,
-    count: int | None,
-    ids: tuple[str, ...] | None,
-    wheres: list[Answer],
-) -> Answer:
-    """Withdraw the records that a hold counted, or those chosen.
-
-    You must state how many, so that you approve only what you have seen. Without --count, you are asked.
-    """
-    fields: Answer = {"stop_id": _stop_id(decision.api, rule, stop_id), "ids": ids}
-    if wheres:
-        return _send_where(decision, rule, "release", fields, wheres, count)
-    shown = None
-    if count is None:
-        stop = decision.api.get("rules", rule, "stops", fields["stop_id"])
-        if stop["hold"] is None:
-            raise not_found(f"stop {stop['stop_id']} of the rule {rule!r} is not an open hold")
-        count = len(ids) if ids else stop["finding"]["waiting"]
-        if not decision.dry_run:
-            shown = decision.preview(rule, "release", count=count, **fields)
-            count = _prompt_for_count(f"{stop['summary']} {expected(shown)}", count)
-    return decision.send(rule, "release", shown, count=count, **fields)
-
-
-@hold.command()
-@_rule_and_stop
-@click.option("--count", type=click.IntRange(0), metavar="N", help="Refuse unless it would keep this many.")
-@id_options
-@dry_run_option
-@audited_command
-@_where_options
-def keep(
-    decision: Decision,
-    rule: str,
-    stop_id: int | None,
-    count: int | None,
-    ids: tuple[str, ...] | None,
-    wheres: list[Answer],
-) -> Answer:
-    """Call off the deletions that a hold counted, or those chosen.
-
-    With --id it needs no hold, and works on any waiting record.
-    """
-    fields: Answer = {"stop_id": stop_id if ids else _stop_id(decision.api, rule, stop_id), "ids": ids}
-    if wheres:
-        return _send_where(decision, rule, "keep", fields, wheres, count)
-    return decision.send(rule, "keep", count=count, **fields)
-
-
-@hold.command()
-@_rule_and_stop
-@at_most_option
-@dry_run_option
-@audited_command
-def discard(decision: Decision, rule: str, stop_id: int | None) -> Answer:
-    """Close a hold and count afresh, which can withdraw its records.
-
-    If what is waiting is now within the limit, it is withdrawn. Otherwise a new hold opens.
-    """
-    return decision.ask_and_send(rule, "discard", stop_id=_stop_id(decision.api, rule, stop_id))
-
-
-def _send_where(
-    decision: Decision, rule: str, action: str, fields: Answer, wheres: list[Answer], count: int | None
-) -> Answer:
-    for where in wheres:
-        shown = decision.preview(rule, action, where=where, count=0, **fields)
-        if matching := effects.chosen_count(effect_of(shown)):
-            break
-    if decision.dry_run:
-        return shown
-    if count is None:
-        if not matching:
-            raise not_found(f"there is no held record whose {effects.chosen(wheres[0])}")
-        count = _prompt_for_count(expected(shown), matching)
-    return decision.send(rule, action, where=where, count=count, **fields)
-
-
-def _stop_id(api: Api, rule: str, stop_id: int | None) -> int:
-    """The one given with --stop, or else that of the rule's open hold."""
-    if stop_id is not None:
-        return stop_id
-    for stop in api.get("rules", rule)["stops"]:
-        if stop["kind"] == "breaker":
-            return int(stop["stop_id"])
-    raise not_found(f"the rule {rule!r} has no open hold")
-
-
-def _prompt_for_count(effect: str, count: int) -> int:
-    if not sys.stdin.isatty():
-        raise click.UsageError(f"{plain(effect)} To confirm, add --count {count}.")
-    click.echo(plain(effect), err=True)
-    typed: int = click.prompt(f"To confirm, type {count}", type=click.IntRange(0), err=True)
-    return typed
 
 
 def _save(chunks: Iterator[bytes], output: Path) -> None:

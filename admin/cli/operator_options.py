@@ -11,7 +11,8 @@ import click
 from ...schemas.limits import MAX_EVENT_BYTES
 from ...schemas.rule_outcomes import TargetStatus
 from ..web import delivery
-from .api_client import Answer
+from ..web.problems import not_found
+from .api_client import Answer, Api
 from .options import Command
 from .remote import operator_command
 from .terminal import plain, print_table, say, when
@@ -37,6 +38,22 @@ def audit_options(command: Command) -> Command:
     """Adds `note` and `command_id`."""
     command = click.option("--command-id", metavar="ID", help="The same id acts once, so a script can retry.")(command)
     return click.option("--note", metavar="TEXT", help="Why, for the audit trail.")(command)
+
+
+def rule_and_stop(command: Command) -> Command:
+    text = "The stop's number.  [default: the open hold]"
+    stop = click.option("--stop", "stop_id", type=click.IntRange(0), metavar="N", help=text)
+    return click.argument("rule")(stop(command))
+
+
+def hold_id(api: Api, rule: str, stop_id: int | None) -> int:
+    """The one given with --stop, or else that of the rule's open hold."""
+    if stop_id is not None:
+        return stop_id
+    for stop in api.get("rules", rule)["stops"]:
+        if stop["kind"] == "breaker":
+            return int(stop["stop_id"])
+    raise not_found(f"the rule {rule!r} has no open hold")
 
 
 def id_options(command: Command) -> Command:

@@ -62,9 +62,8 @@ class Submission:
         if "at_most" not in fields:
             # If the preview is refused, the command's own answer says why. For a double click, that is the first one.
             with suppress(Problem):
-                if action in _MAY_DESTROY_UNASKED and effects.destroys(
-                    (preview := self.preview(action, fields)).effect
-                ):
+                preview = self.preview(action, fields) if action in _MAY_DESTROY_UNASKED else None
+                if preview is not None and effects.destroys(preview.effect):
                     return self.ask(action, fields, preview)
             fields = fields | {"at_most": effects.promise(Effect())}
         try:

@@ -12,7 +12,7 @@ from .traits import Example, Trait, find_traits
 
 _READ_WHOLE = 2000
 """A rule with no more rows than this is not sampled."""
-_SAMPLED = 400
+_SAMPLED = 300
 _PROBES = 2 * _SAMPLED
 _BYTES_EACH_SIDE = 1024 * 1024
 

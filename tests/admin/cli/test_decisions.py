@@ -2,7 +2,7 @@
 
 import pytest
 
-from holdback.admin.cli import decisions, hold
+from holdback.admin.cli import decisions, settle
 from holdback.admin.web.queries import router
 from tests.support.api import hold_events
 
@@ -35,8 +35,8 @@ def test_a_release_reports_later_arrivals_and_at_most_refuses_them(api, cli):
 
 def test_what_was_shown_at_a_terminal_is_all_that_may_go(api, cli, terminal, monkeypatch):
     api.hold("shown")
-    ask = hold._prompt_for_count
-    monkeypatch.setattr(hold, "_prompt_for_count", lambda *asked: delete(api, "shown", [12]) or ask(*asked))
+    ask = settle._prompt_for_count
+    monkeypatch.setattr(settle, "_prompt_for_count", lambda *asked: delete(api, "shown", [12]) or ask(*asked))
     assert "exceeds_at_most" in cli("hold", "release", "shown", input="12\n", code=1)
 
     confirm = decisions.confirm

@@ -130,8 +130,8 @@ def large():
 def test_a_large_hold_is_sampled_uniformly_within_a_bound_and_says_so(large):
     store = Counting(large.store)
     (trait,) = explain(store, "r", 2).traits
-    assert store.rows < 2500 and 340 < trait.held < 380
-    held, staying = "400 sampled from the 5,000 held", "400 sampled from the other 15,000"
+    assert store.rows < 2500 and 250 < trait.held < 290
+    held, staying = "300 sampled from the 5,000 held", "300 sampled from the other 15,000"
     assert sentences(large) == [f"gone is true in {trait.held} of {held}, and in 0 of {staying}."]
 
 

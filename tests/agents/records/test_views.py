@@ -1,10 +1,12 @@
 import pytest
 
 from holdback.agents.records import views
+from holdback.agents.records.state import RecordTables, Rule
 from holdback.agents.records.views.records import MAX_EXAMINED
 from holdback.schemas.codec import encode
 from holdback.schemas.topics import Side
 from holdback.streams.driver import ManualLog
+from holdback.tables.table import Transaction
 
 DAY_MS = 86_400_000
 
@@ -211,3 +213,12 @@ def test_a_large_batch_is_counted_exactly_behind_more_small_ones_than_are_read()
     hold = views.stop(ledger.store, "r", 1).hold
     assert (hold.evidence[0].batch, hold.evidence[0].records, hold.exact) == ("migration", 300, True)
     assert (hold.held, hold.sampled, hold.causes) == (600, 499, None)
+
+
+def test_a_hold_without_counts_by_group_says_that_its_evidence_is_only_the_oldest():
+    store = hold_of(300).store
+    tables = RecordTables(Transaction(store))
+    tables.rules.edit(("r",), Rule).grouped_through = 0
+    store.write(tables.txn.drain())
+    hold = views.stop(store, "r", 1).hold
+    assert (hold.exact, hold.sampled, [group.batch for group in hold.evidence]) == (False, 200, ["night"])

@@ -43,6 +43,9 @@ def test_each_worker_answers_for_every_rule_and_tenant_and_says_when_one_is_movi
         (stop,) = eventually(lambda worker=worker: worker.get("/v1/stops").json()["stops"])
         assert stop["finding"]["waiting"] == 12
         assert len(worker.get("/v1/rules/held/stops/1/records.csv").text.splitlines()) == 13
+        assert worker.get("/v1/rules/held/stops/1").json()["hold"]["explanation"]["held_examined"] == 12
+        assert worker.post("/v1/rules/held/previews/keep", json={"stop_id": 1}).json()["effect"]["kept"] == 12
+        assert worker.post("/v1/rules/held/previews/keep", json={"stop_id": 9}).json()["reason"] == "stale_stop"
         eventually(lambda worker=worker: worker.get("/v1/rules").json()["total"] == len(NAMES) + 1)
     assert first.post("/v1/rules/held/commands/release", json={"stop_id": 1, "count": 11}).status_code == 409
     assert second.post("/v1/rules/held/commands/release", json={"stop_id": 1, "count": 12}).status_code == 200
@@ -53,6 +56,15 @@ def test_each_worker_answers_for_every_rule_and_tenant_and_says_when_one_is_movi
             "applied",
         ]
         assert worker.get("/v1/rules/held/stops/1").json()["ended"]["reason"] == "released"
+    ids = list(map(str, range(30)))
+    for worker in workers:
+        sent = worker.post("/v1/rules/held/commands/keep", json={"ids": ids}).json()
+        result = eventually(
+            lambda w=worker, s=sent: w.get(f"/v1/rules/held/results/{s['command_id']}").json()["result"]
+        )
+        (entry,) = worker.get(f"/v1/audit?command_id={sent['command_id']}&until=8000-01-01").json()["entries"]
+        assert result == entry["result"] and result["effect"]["already_withdrawn"] == 12
+        assert worker.get(f"/v1/audit/{entry['ref']}").json()["entry"]["details"]["ids"] == ids
 
     before = all_answered(first)
     second.kill()

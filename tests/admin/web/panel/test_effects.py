@@ -1,5 +1,7 @@
 """In Chromium: a confirmation says what will happen, and the page after it says what did."""
 
+from datetime import UTC, datetime, timedelta
+
 import pytest
 
 from holdback.admin.web.paths import path
@@ -208,3 +210,17 @@ def test_held_blankings_show_their_old_and_new_values_and_are_not_called_withdra
     after = press(page, "Blank 12 records")
     assert "This hold is over: 12 blanked." in after and "Was that a mistake?" not in after
     assert api.get("rules", rule, "records", 3)["data"] == {"mail": ""}
+
+
+def test_a_stop_on_a_quiet_rule_has_its_own_time_and_a_refused_command_makes_no_rule(api, tab, rule):
+    api.send(*hold_events(rule, deleted=0))
+    page = tab(path("rules", rule))
+    before = datetime.now(UTC) - timedelta(milliseconds=1)
+    press(page, "Stop this rule")
+    page.goto(path("rules", rule, "history"))
+    assert datetime.fromisoformat(page.get_attribute("article time", "datetime")) >= before
+
+    api.command("mistyped", "keep", 409, ids=[1])
+    assert page.goto("/rules/mistyped").status == 404
+    page.goto("/audit?rule=mistyped")
+    assert "There is no rule 'mistyped'." in text_of(page)
