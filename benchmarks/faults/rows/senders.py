@@ -30,6 +30,7 @@ class Scene:
         with psycopg.connect(self.database.url) as connection:
             connection.execute(table_sql("postgresql", DEFAULT_TABLE))
         self.application = Application(self.database.url, trial.load.take_tenants(), trial.chance, trial.held)
+        self._sent: list[Request] = []
         trial.mix.remove("delivery.refused")
         outbox, sender = f'[outbox]\nurl = "{self.database.url}"\n', f"[senders.{CHANNEL}]\n{self.receiver.keys()}"
         self.workers = [trial.add_worker(more) for more in ((outbox, sender) if apart else [outbox + sender] * 2)]
@@ -45,16 +46,19 @@ class Scene:
 
     def prepare(self) -> tuple[list[Request], float]:
         """With nothing in flight, have requests accepted that will soon be due. Returns them, and when that is."""
+        self._sent = self.application.notify(5, 0)
         self.settle()
         requests = self.application.notify(20, _DELAY_S)
         self.trial.until(self._outbox_is_empty, "the requests to be relayed")
         return requests, time.monotonic() + _DELAY_S
 
-    def cancel_behind_a_backlog(self, requests: list[Request], due_s: float) -> None:
-        """Half of those, and of some that are due at once. Returns when all are overdue."""
+    def cancel_behind_a_backlog(self, requests: list[Request]) -> None:
+        """Half of those, and of some that are due at once; and some that were sent."""
         requests = requests + self.application.notify(10, 0)
         self.application.add_backlog(_BACKLOG_ROWS)
-        self.application.cancel(self.trial.chance.sample(requests, len(requests) // 2))
+        self.application.cancel(self.trial.chance.sample(requests, len(requests) // 2) + self._sent)
+
+    def linger_past(self, due_s: float) -> None:
         self.trial.linger(due_s + 1 - time.monotonic())
 
     def settle(self) -> tuple[Findings, Tally]:
@@ -96,7 +100,8 @@ def restart(trial: Trial) -> None:
     requests, due_s = scene.prepare()
     relay.kill()
     sender.wipe()
-    scene.cancel_behind_a_backlog(requests, due_s)
+    scene.cancel_behind_a_backlog(requests)
+    scene.linger_past(due_s)
     sender.launch()
     trial.await_sharing()
     trial.linger(2)
@@ -112,7 +117,8 @@ def outage(trial: Trial) -> None:
     scene.run_for(3)
     requests, due_s = scene.prepare()
     relay.process.send_signal(signal.SIGSTOP)
-    scene.cancel_behind_a_backlog(requests, due_s)
+    scene.cancel_behind_a_backlog(requests)
+    scene.linger_past(due_s)
     trial.await_sharing(sender)
     scene.run_for(3)
     relay.process.send_signal(signal.SIGCONT)
@@ -121,10 +127,10 @@ def outage(trial: Trial) -> None:
 
     requests, due_s = scene.prepare()
     relay.process.send_signal(signal.SIGSTOP)
-    scene.cancel_behind_a_backlog(requests, time.monotonic() - 1)
+    scene.cancel_behind_a_backlog(requests)
     scene.database.go_away()
     relay.process.send_signal(signal.SIGCONT)
-    trial.linger(due_s + 3 - time.monotonic())
+    scene.linger_past(due_s + 2)
     scene.database.come_back()
     trial.note("database away and back")
     scene.judge()
