@@ -119,6 +119,8 @@ class Alert(RuleOutcome):
     """As in the warning of the same kind."""
     finding: Finding | None = None
     """For `would_hold`."""
+    passes: bool = False
+    """For `mark_spike`: no hold will open for it, since the rule only observes or a clear-out was announced."""
 
 
 class ListingAccepted(RuleOutcome):

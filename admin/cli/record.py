@@ -6,7 +6,7 @@ import click
 
 from ..web.delivery import in_target
 from .api_client import Answer, Api
-from .decisions import Decision, audited_command, dry_run_option
+from .decisions import Decision, at_most_option, audited_command, dry_run_option
 from .operator_options import (
     evidence_text,
     id_options,
@@ -21,7 +21,7 @@ from .terminal import print_facts, say, when
 
 @click.group()
 def record() -> None:
-    """See records, and restore, retry or merge them."""
+    """See records, and withdraw, restore, retry or merge them."""
 
 
 @record.command("list")
@@ -56,6 +56,7 @@ def _show_record(view: Answer) -> None:
             "From hold": withdrawal and withdrawal["stop_id"],
             "Approved by": withdrawal and withdrawal["approved_by"],
             "Their note": withdrawal and withdrawal["note"],
+            "Blocked": True if withdrawal and withdrawal["blocked"] else None,
             "Restorable until": withdrawal and when(withdrawal["restorable_until"]),
             "Data": view["data"],
         }
@@ -83,7 +84,7 @@ def restore(
 ) -> Answer:
     """Bring back withdrawn records, without asking the source.
 
-    With --stop or --batch, it also calls off what a release has not yet withdrawn.
+    With --stop or --batch, it also calls off what a release has not yet withdrawn. With --id, it lifts a block.
     """
     if bool(ids) + bool(batches) + (stop_id is not None) != 1:
         raise click.UsageError("give exactly one of --id (or --ids-from), --batch and --stop")
@@ -107,3 +108,18 @@ def retry(decision: Decision, rule: str, **fields: Any) -> Answer:
 def merge(decision: Decision, rule: str, **fields: Any) -> Answer:
     """Fold a duplicate into the record that has the same natural key."""
     return decision.send(rule, "merge", **fields)
+
+
+@record.command()
+@click.argument("rule")
+@id_options
+@click.option("--block", is_flag=True, help="The source cannot bring them back, until `record restore` names them.")
+@click.option("--erase", is_flag=True, help="Also purge them from the ledger and the target. It cannot be undone.")
+@at_most_option
+@dry_run_option
+@audited_command
+def withdraw(decision: Decision, rule: str, **fields: Any) -> Answer:
+    """Withdraw up to 100 records now, with no delay, even during a hold."""
+    if not fields["ids"]:
+        raise click.UsageError("give --id or --ids-from")
+    return decision.ask_and_send(rule, "withdraw", **fields)

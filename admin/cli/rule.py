@@ -1,17 +1,22 @@
 """`holdback rule`: a rule's state, settings and past, and the commands that act on a whole rule."""
 
+from datetime import timedelta
 from typing import Any
 
 import click
 import msgspec
 
 from ...connectors.alerts.listing_wording import word_warning
-from ...schemas.rule_outcomes import ListingWarning
+from ...connectors.alerts.wording import finding_sentence
+from ...schemas.rule_outcomes import Finding, ListingWarning
+from ...schemas.times import format_time, to_ms
+from ...streams.clock import wall_ms
 from ..web import delivery, effects
 from ..web.problems import Problem, not_found
 from ..web.settings import read_percent, setting_text
 from .api_client import Answer, Api
 from .decisions import Decision, at_most_option, audited_command, confirm, dry_run_option, effect_of, expected
+from .durations import Duration
 from .operator_options import delivery_of, paged_command, print_comparison, search_option
 from .remote import operator_command
 from .terminal import age, print_facts, print_table, say, when
@@ -34,7 +39,8 @@ def _show_rules(page: Answer) -> None:
 
 def _labels(view: Answer) -> list[str]:
     labels = [label.lower() for _, label in delivery.labels(delivery_of(view))]
-    return [*labels, "export in doubt"] if view.get("warned") else labels
+    flags = {"export in doubt": view.get("warned"), "unprotected": view.get("unprotected")}
+    return [*labels, *(flag for flag, is_so in flags.items() if is_so)]
 
 
 @rule.command("list")
@@ -47,7 +53,10 @@ def list_rules(api: Api, **query: Any) -> Answer:
 
 
 def _show_rule(view: Answer) -> None:
-    say(f"{view['rule']}: {view['state']}")
+    observing = ", and unprotected: it only observes" if view["settings"].get("mode") == "observe" else ""
+    say(f"{view['rule']}: {view['state']}{observing}")
+    if announced := view.get("expectation"):
+        print_facts(announced | {"until": when(announced["until"])}, "Announced clear-out")
     for stop in view["stops"]:
         facts = {"open for": age(stop["opened_at"]), "by": stop["actor"], "note": stop["note"]}
         print_facts(facts, f"Stop {stop['stop_id']} ({stop['kind']})")
@@ -108,7 +117,10 @@ def listings(api: Api, rule: str, **query: Any) -> Answer:
 def _show_history(page: Answer) -> None:
     def details(entry: Answer) -> str:
         shown = {name: value for name, value in entry.items() if name not in ("at", "seq", "rule", "type", "finding")}
-        return " ".join(f"{name}={value}" for name, value in shown.items() if value is not None)
+        text = " ".join(f"{name}={value}" for name, value in shown.items() if value not in (None, []))
+        if entry.get("kind") == "would_hold":
+            text += f" {finding_sentence(Finding.model_validate(entry['finding'], strict=False))}"
+        return text
 
     rows = ((when(entry["at"]), entry["type"], details(entry)) for entry in page["entries"])
     print_table(("at", "what", "details"), rows, "No stops, alerts or repairs.")
@@ -227,3 +239,23 @@ def reset_versions(decision: Decision, rule: str, **fields: Any) -> Answer:
 def reset_clock(decision: Decision, rule: str, **fields: Any) -> Answer:
     """Set a clock that has jumped ahead back to the present, for all the rules that share it."""
     return decision.send(rule, "reset_clock", **fields)
+
+
+@rule.command()
+@click.argument("rule")
+@click.option("--count", type=click.IntRange(1), metavar="N", help="How many deletions may pass on top of the limit.")
+@click.option("--until", metavar="TIME", help="When that ends, such as 2026-03-01T18:00:00Z.")
+@click.option("--within", type=Duration(), help="Or how long from now, such as 2h.")
+@click.option("--call-off", is_flag=True, help="End what was announced.")
+@audited_command
+def expect(
+    decision: Decision, rule: str, count: int | None, until: str | None, within: timedelta | None, call_off: bool
+) -> Answer:
+    """Announce a clear-out, so that it is not held."""
+    if call_off and (count, until, within) == (None, None, None):
+        return decision.send(rule, "expect", count=0)
+    if call_off or count is None or (until is None) == (within is None):
+        raise click.UsageError("give --count with one of --until and --within, or --call-off alone")
+    return decision.send(
+        rule, "expect", count=count, until=until or format_time(wall_ms() + to_ms(within or timedelta()))
+    )

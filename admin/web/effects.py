@@ -79,7 +79,7 @@ def _sentences(effect: Effect, *, future: bool) -> Iterator[str]:
         passes = "passed" if not future else "passes" if effect.unapproved == 1 else "pass"
         yield f"That includes {effect.unapproved:,} that nobody approved, which {passes} within the limit."
     if effect.unknown:
-        yield f"The ledger had never seen {effect.unknown:,} of those ids."
+        yield f"The ledger had never seen {effect.unknown:,} of those ids, so check their spelling."
     if effect.blocked:
         yield f"{records(effect.blocked, 'id')} blocked."
     if effect.unblocked:
@@ -96,7 +96,7 @@ def _sentences(effect: Effect, *, future: bool) -> Iterator[str]:
         yield f"{counted(effect.candidates, 'withdrawn record')} will be checked against the source."
     if effect.published:
         yield f"{records(effect.published)} sent to the target."
-    if effect.already_withdrawn:
+    if effect.already_withdrawn and not (effect.blocked or effect.purged):
         stays, are = "stays" if effect.already_withdrawn == 1 else "stay", _records_are(effect.already_withdrawn)
         yield f"{are} already withdrawn, and {stays} deleted unless restored."
     if effect.unaffected:

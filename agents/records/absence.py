@@ -93,7 +93,8 @@ def _finish_listing(ctx: RuleContext, job: FindAbsent) -> None:
         cleared=listing.cleared,
     )
     if job.marked > job.limit:
-        ctx.alert("mark_spike", job.marked, limit=job.limit, listing=listing.name)
+        passes = counts.lets_spike_pass(rule, ctx.now, job.marked) or None
+        ctx.alert("mark_spike", job.marked, limit=job.limit, listing=listing.name, passes=passes)
     else:
         counts.vouch(rule)
         if "clear_burst" in rule.stops and not job.burst:

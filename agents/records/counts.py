@@ -110,6 +110,10 @@ def expected(rule: Rule, now_ms: int) -> int:
     return rule.expectation.left if rule.expectation and now_ms < rule.expectation.until else 0
 
 
+def lets_spike_pass(rule: Rule, now_ms: int, marks: int) -> bool:
+    return rule.policy.mode == "observe" or expected(rule, now_ms) >= marks
+
+
 def would_trip(rule: Rule, now_ms: int) -> bool:
     return rule.policy.mode == "enforce" and excess(rule, now_ms) is not None
 

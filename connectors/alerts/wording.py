@@ -52,6 +52,9 @@ FAULTS: Final[dict[ListingFault, str]] = {
 }
 
 
+SPIKE_PASSES = "If they stay missing, they go with no hold: the rule only observes, or a clear-out was announced."
+
+
 class Wording(NamedTuple):
     headline: str
     text: str
@@ -134,6 +137,8 @@ def _alert(alert: Alert) -> tuple[str, str]:
     listing = "A listing" if alert.listing is None else f"Listing {alert.listing}"
     error = f' The last error was "{alert.error}".' if alert.error else ""
     match alert.kind:
+        case "mark_spike" if alert.passes:
+            return "many records went missing at once", f"{listing} newly lacks {records}{over}. {SPIKE_PASSES}"
         case "mark_spike":
             return (
                 "many records went missing at once",

@@ -1217,6 +1217,8 @@ components:
           - {type: 'null'}
           default: null
           description: For `would_hold`.
+        passes: {default: false, description: 'For `mark_spike`: no hold will open for it, since the rule only observes or
+            a clear-out was announced.', type: boolean}
       required: [at, seq, rule, type, kind, count]
       title: Alert
       type: object

@@ -170,6 +170,7 @@ def furnish(api, text=str):
         "delivery": path("rules", listed, "delivery"),
         "listings": path("rules", listed, "listings"),
         "repair": path("rules", listed, "repair"),
+        "withdraw": path("rules", listed, "withdraw"),
         "history": path("rules", settled, "history"),
         "settings": path("rules", listed, "settings"),
         "notices": f"/notices?{urlencode({'tenant': tenant})}",

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import TypeVar
 
 from ....agents.records import views
+from ....agents.records.counts import lets_spike_pass
 from ....agents.records.rule_context import DELAY_TIMER
 from ....agents.records.state import Rule
 from ....agents.records.views.delivery import stored_rule
@@ -227,7 +228,9 @@ class Sync:
                 f"the table has {counted(unknown, 'live row')} that the ledger does not know, such as {ids}. To let "
                 f"those that the source lacks leave through the breaker, run {rebuild_command(self._rule, adopt=True)}"
             )
-        report.spike_stands = any(mark.spike for _, mark in tables.marks.scan(self._rule))
+        spiked = sum(mark.spike for _, mark in tables.marks.scan(self._rule))
+        report.spike_stands = spiked > 0
+        report.spike_passes = lets_spike_pass(stored_rule(store, self._rule), wall_ms(), spiked)
         report.failures = {key[1]: error for key, error in islice(tables.failures.scan(self._rule), _FAILURES_SHOWN)}
 
     def _note_rule_outcomes(self, messages: Iterable[Message]) -> None:

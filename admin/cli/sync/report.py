@@ -65,6 +65,7 @@ class Report:
     clock_is_ahead: bool = False
     spike_stands: bool = False
     """Some record is still marked from a spike, be that this run's or an earlier one's."""
+    spike_passes: bool = False
     listing_warnings: list[ListingWarning] = field(default_factory=list)
     rule_outcomes: list[dict[str, Any]] = field(default_factory=list)
     """The alerts, ended stops and repairs since the last report. Timers and commands act between runs too."""

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ....connectors.alerts.listing_wording import respelled_sentence, word_warning
-from ....connectors.alerts.wording import finding_sentence
-from ....schemas.rule_outcomes import Counts, OpenStop
+from ....connectors.alerts.wording import SPIKE_PASSES, finding_sentence, word_outcome
+from ....schemas.rule_outcomes import Alert, Counts, OpenStop
 from .report import STANDING_ALERTS, Read, Report, Status
 
 _ALERTS = {
@@ -47,15 +47,16 @@ def remarks(report: Report) -> Iterator[str]:
     for outcome in report.rule_outcomes:
         if outcome.get("kind") in STANDING_ALERTS:
             continue
-        wording = (
-            _ALERTS.get(outcome["kind"], "Alert: {kind}.") if outcome["type"] == "alert" else _NEWS[outcome["type"]]
-        )
-        yield wording.format_map(outcome)
+        if outcome["type"] != "alert":
+            yield _NEWS[outcome["type"]].format_map(outcome)
+        elif outcome["kind"] in _ALERTS:
+            yield _ALERTS[outcome["kind"]].format_map(outcome)
+        else:
+            yield word_outcome(Alert.model_validate(outcome, strict=False)).text
     if report.spike_stands:
-        yield (
-            "The records that went missing at once are marked, and still in the target. If they stay missing, "
-            "their deletion is held for you to decide."
-        )
+        held = "If they stay missing, their deletion is held for you to decide."
+        fate = SPIKE_PASSES if report.spike_passes else held
+        yield f"The records that went missing at once are marked, and still in the target. {fate}"
     yield from map(_stop, report.stops)
     if (counts := report.counts) and counts.waiting > counts.held and not report.stops:
         cause = "their turn at withdraw_rate" if report.release else "out the deletion delay"

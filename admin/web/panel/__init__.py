@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 
 from ..api.errors import as_problem
 from ..problems import not_found
-from . import assets, audit, commands, notices, records, repair, rules, settings, signin, stops, unknown_fields  # noqa: F401 (they add routes)
+from . import assets, audit, commands, notices, planned, records, repair, rules, settings, signin, stops, unknown_fields  # noqa: F401 (they add routes)
 from .routing import failure_page, router
 
 

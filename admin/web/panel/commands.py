@@ -81,7 +81,7 @@ class Submission:
             self.request.state.stop_id = fields["stop_id"]
         if "ids" in fields and action == "release":
             fields["count"] = len(fields["ids"])
-        elif "ids" in fields:
+        elif "ids" in fields and action != "withdraw":
             # Chosen records can be kept, or restored, though their hold has ended meanwhile.
             fields = {name: fields[name] for name in ("ids", "at_most") if name in fields}
         return fields

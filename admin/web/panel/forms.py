@@ -95,7 +95,7 @@ def command_fields(form: FormData) -> dict[str, Any]:
     for name in ("stop_id", "count", "expected_count"):
         if typed := text(form, name):
             fields[name] = whole_number(name, typed)
-    for name in ("survivor", "duplicate"):
+    for name in ("survivor", "duplicate", "until"):
         if name in form:
             fields[name] = unquote(text(form, name))
     for name in ("ids", "listings", "batches"):
@@ -104,8 +104,7 @@ def command_fields(form: FormData) -> dict[str, Any]:
     for name in JSON_FIELDS:
         if name in form:
             fields[name] = _object(name, unquote(text(form, name)))
-    if "adopt" in form:
-        fields["adopt"] = True
+    fields |= {flag: True for flag in ("adopt", "block", "erase") if flag in form}
     # Without its ids, a command means every record.
     if "choosing" in form and "ids" not in fields:
         raise invalid("no record is selected: tick the ones that you mean first")

@@ -62,10 +62,14 @@ ACTIONS: Final = {
     "rebuild": "Rebuild",
     "reset_versions": "Reset versions",
     "reset_clock": "Reset the clock",
+    "expect": "Announce a clear-out",
+    "withdraw": "Withdraw now",
     "take_back": "Take back",
     "mark_read": "Mark as read",
 }
+APPROVALS: Final = {"expect": ", in an announced clear-out", "withdraw": ", who withdrew it by its id"}
 _CONFIRMATIONS = {
+    "expect": "Announce it",
     "repair": "Start the repair",
     "merge": "Merge the two records",
     "verify": "Verify the table",
@@ -116,7 +120,11 @@ def confirming(action: str, preview: Preview) -> str:
     harms = (("withdraw", effect.withdrawn), ("blank", effect.blanked), ("purge", effect.purged))
     harm = " and ".join(f"{verb} {counted(count, 'record')}" for verb, count in harms if count)
     match action:
-        case "release" if harm:
+        case "withdraw" if effect.purged:
+            return f"Erase {counted(effect.purged, 'record')}"
+        case "withdraw" if not harm:
+            return f"Block {counted(effect.blocked, 'id')}"
+        case "release" | "withdraw" if harm:
             return harm.capitalize()
         case "release" | "discard" if not harm:
             return (
@@ -129,6 +137,8 @@ def confirming(action: str, preview: Preview) -> str:
             return f"{first} and {harm}" if harm else first
         case "keep":
             return f"Keep {counted(effect.kept, 'record')}"
+        case "restore" if effect.unblocked and not effect.restored:
+            return f"Unblock {counted(effect.unblocked, 'id')}"
         case "restore" if effect.kept:
             return f"Restore {effect.restored:,} and keep {effect.kept:,}"
         case "restore":
@@ -167,6 +177,13 @@ def asked(answer: Answer | CommandView | TenantAction) -> str:
             return "Accept the next listing whatever its versions"
         case "reset_clock":
             return "Set the partition's clock back to the present"
+        case "expect" if given.get("count"):
+            return f"Announce a clear-out of {counted(given['count'], 'record')}, until {given['until']}"
+        case "expect" if given:
+            return "Call off the announced clear-out"
+        case "withdraw" if given:
+            what = _some(ids, "chosen record") if ids else counted(given.get("count", 0), "record")
+            return f"{'Erase' if given.get('erase') else 'Withdraw'}{' and block' if given.get('block') else ''} {what}"
         case "verify":
             return "Verify the target"
         case "rebuild":

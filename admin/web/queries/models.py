@@ -34,6 +34,8 @@ class RuleSummary(RuleDelivery):
 
     at: Time
     stops: list[OpenStop]
+    unprotected: bool = False
+    """Its `mode` is `observe`."""
     warned: bool = False
     """The rule has `warnings` about its listings."""
 

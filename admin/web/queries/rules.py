@@ -146,7 +146,8 @@ def _is_troubled(rule: RuleFields) -> bool:
 
 def _decoded(entry: Entry) -> RuleSummary:
     state = msgspec.json.decode(entry.value)
-    return RuleSummary.model_validate(state | {"warned": bool(state.get("warnings"))}, strict=False, extra="ignore")
+    flags = {"warned": bool(state.get("warnings")), "unprotected": state["settings"].get("mode") == "observe"}
+    return RuleSummary.model_validate(state | flags, strict=False, extra="ignore")
 
 
 def _summary(stop: OpenStop) -> str:

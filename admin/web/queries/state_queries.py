@@ -76,6 +76,8 @@ class RuleQuery(StateQuery[RuleView]):
     def read(self, store: Store, caller: Caller) -> RuleView:
         view = views.rule(store, self.key, wall_ms())
         view.stops = [caller.shown(stop) for stop in view.stops]
+        if view.expectation is not None and not caller.is_support:
+            view.expectation = view.expectation.model_copy(update={"note": None})
         view.warnings = list(map(caller.shown_warning, view.warnings))
         view.target, view.source = caller.shown_target(view.target), caller.shown_source(view.source)
         return view

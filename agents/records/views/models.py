@@ -8,6 +8,7 @@ from ....schemas.rule_outcomes import (
     Burst,
     Consequence,
     Counts,
+    Expectation,
     ListingWarning,
     OpenStop,
     ReleaseProgress,
@@ -72,6 +73,7 @@ class RuleView(Model):
     source: SourceStatus | None = None
     release: ReleaseProgress | None = None
     bursts: list[Burst] = []
+    expectation: Expectation | None = None
     warnings: list[ListingWarning] = []
 
 
@@ -226,6 +228,7 @@ class WithdrawalView(Model):
     approved_with: str | None = None
     note: str | None = None
     """Who approved it, with which command, and their note."""
+    blocked: bool = False
     restorable_until: Time
     gone: bool
     """A repair has found it truly gone."""

@@ -201,6 +201,7 @@ def _withdrawal(snapshot: RuleSnapshot, withdrawal: Withdrawal) -> WithdrawalVie
         note=decision.note if decision else withdrawal.note,
         restorable_until=from_ms(withdrawal.purge_due_ms(rule.policy.retention_ms)),
         gone=withdrawal.gone,
+        blocked=withdrawal.blocked,
     )
 
 

@@ -50,6 +50,7 @@ def _rule_view(stored: Rule, now_ms: int) -> RuleView:
         source=state.source,
         release=state.release,
         bursts=state.bursts,
+        expectation=state.expectation,
         warnings=state.warnings,
         recent=[
             Bucket(first_at=from_ms(first_ms), last_at=from_ms(last_ms), count=count)

@@ -1,0 +1,67 @@
+"""Planned and urgent work on a data folder, judged by the table."""
+
+import pytest
+
+from tests.support.cron import people
+
+ALL = people(100)
+
+
+def operate(cron, *arguments):
+    result = cron.cli(*arguments, "--data", cron.data)
+    assert result.exit_code == 0, result.output
+    return result.output
+
+
+def test_a_revoked_person_does_not_return_with_the_next_export(cron):
+    cron.day(ALL)
+    assert "1 id was blocked" in operate(cron, "record", "withdraw", "staff", "--id", "p7", "--block")
+    assert (cron.day(ALL)["code"], cron.database.live()) == (0, set(ALL) - {"p7"})
+    operate(cron, "record", "restore", "staff", "--id", "p7")
+    assert (cron.day(ALL)["code"], cron.database.live()) == (0, set(ALL))
+
+
+def test_an_erased_row_leaves_a_table_that_keeps_purged_ones(cron):
+    cron.day(ALL)
+    assert "A dry run" in operate(cron, "record", "withdraw", "staff", "--id", "p7", "--erase", "--dry-run")
+    operate(cron, "record", "withdraw", "staff", "--id", "p7", "--erase", "--block")
+    report = cron.day(ALL)
+    assert (report["code"], report["warnings"]) == (0, [])
+    assert cron.database.run("SELECT count(*), sum(id = 'p7') FROM staff") == [(99, 0)]
+
+
+def test_a_run_says_when_the_table_refuses_an_erasure(cron):
+    cron.day(ALL)
+    cron.database.run("CREATE TRIGGER kept BEFORE DELETE ON staff BEGIN SELECT raise(ABORT, 'under legal hold'); END")
+    operate(cron, "record", "withdraw", "staff", "--id", "p7", "--erase", "--block")
+    result = cron.text()
+    assert (result.exit_code, "Delete it there by hand" in result.output) == (5, True)
+
+
+def test_an_announced_clear_out_goes_through_with_no_hold(cron):
+    cron.day(ALL)
+    operate(cron, "rule", "expect", "staff", "--count", 40, "--within", "5d")
+    assert "Announced clear-out" in operate(cron, "rule", "show", "staff")
+    cron.export(ALL[40:])
+    assert "is held" not in cron.text().output
+    assert [cron.day(ALL[40:])["stops"] for _ in range(3)] == [[]] * 3
+    assert cron.database.live() == set(ALL[40:])
+
+
+@pytest.mark.parametrize("flags", [(), ("--count", 1), ("--call-off", "--count", 1)])
+def test_an_announcement_needs_a_count_and_an_end(cron, flags):
+    cron.day(ALL)
+    assert cron.cli("rule", "expect", "staff", *flags, "--data", cron.data).exit_code == 2
+
+
+def test_a_run_that_observes_says_what_would_have_been_held(cron):
+    cron.configure('deletion_delay = 0\nmode = "observe"')
+    cron.day(ALL)
+    cron.export(ALL[40:])
+    assert "is held" not in cron.text().output
+    cron.day(ALL[40:])
+    cron.pass_days(1.01)
+    result = cron.text()
+    assert (result.exit_code, "40 of 100 records were about to be withdrawn" in result.output) == (5, True)
+    assert cron.database.live() == set(ALL[40:])
+    assert "40 of 100 records" in operate(cron, "rule", "history", "staff")
