@@ -22,7 +22,7 @@ def test_the_short_selection_ends_with_zeros(brokers):
     if find_initdb() is None:
         unavailable("PostgreSQL is not installed")
     done = subprocess.run(
-        [sys.executable, "-m", "benchmarks.faults", "--brokers", brokers, "--jobs", "5", *SELECTION],
+        [sys.executable, "-m", "benchmarks.faults", "--brokers", brokers, "--jobs", "4", *SELECTION],
         cwd=Path(__file__).parents[2],
         capture_output=True,
         text=True,
