@@ -22,9 +22,9 @@ class TokenConfig(Section):
     role: Role
     """What the caller may see and do."""
     rules: list[Name] = []
-    """For a producer: the rules that it may send to. A final `*` stands for any ending."""
+    """The rules that it covers. A final `*` stands for any ending. With neither list, support and viewers cover all."""
     tenants: list[Name] = []
-    """For a producer: the tenants that it may send to and read. A final `*` stands for any ending."""
+    """The tenants that it covers, likewise."""
 
     @field_validator("token")
     @classmethod
@@ -41,8 +41,8 @@ class TokenConfig(Section):
     def _confined(self) -> Self:
         if self.role == "producer" and not (self.rules or self.tenants):
             raise ValueError('a producer needs rules or tenants; ["*"] stands for all')
-        if self.role != "producer" and (self.rules or self.tenants):
-            raise ValueError(f"rules and tenants confine only a producer, and this token's role is {self.role}")
+        if self.role == "viewer" and self.tenants:
+            raise ValueError("a viewer sees no tenant's notices, so leave out tenants")
         return self
 
 

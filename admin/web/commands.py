@@ -34,7 +34,7 @@ class Commands:
 
         The answer has its `result` unless the work takes more than a few seconds.
         """
-        caller.require_role("support")
+        caller.require_command(rule, action)
         command = _command(caller, rule, action, fields)
         try:
             answer = self._client.command(command, timeout_s=wait_s)

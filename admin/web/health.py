@@ -41,6 +41,7 @@ def routes(runtime: Runtime, stopping: threading.Event, render_metrics: Callable
     @router.get("/metrics", response_class=Response, responses=failures(401, 403))
     def metrics(caller: Watcher) -> Response:
         """This worker's metrics, in Prometheus's text format."""
+        caller.require_everything()
         return Response(render_metrics(), media_type=CONTENT_TYPE_LATEST)
 
     return router

@@ -12,7 +12,7 @@ from ...schemas.notice_events import Cancellation, Read
 from ...schemas.times import format_time
 from ...schemas.topics import Topic
 from ...streams.clock import wall_ms
-from .access import Caller
+from .access.callers import TENANT_KEY, Caller
 from .problems import Problem, invalid
 from .queries.router import QueryRouter
 from .queries.state_queries import NoticeQuery, TakeBackQuery
@@ -77,7 +77,7 @@ class NoticeCommands:
         """Enter in the audit trail something that was done to a tenant's notices."""
         about = {"tenant": tenant, "action": action, "actor": caller.name, "note": note, "details": details}
         entry = {"type": "tenant.action", "at": format_time(wall_ms()), "rule": None, **about}
-        self._client.bus.append(Topic.RULE_OUTCOMES, [(f"tenant:{tenant}".encode(), dumps(entry))])
+        self._client.bus.append(Topic.RULE_OUTCOMES, [(f"{TENANT_KEY}{tenant}".encode(), dumps(entry))])
 
 
 def _refuse_if_closed(plan: TakeBackPlan) -> None:

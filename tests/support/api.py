@@ -18,6 +18,8 @@ ROLES = {
     "ana": {"role": "support"},
     "ben": {"role": "support"},
     "wall": {"role": "viewer"},
+    "desk": {"role": "support", "rules": ["mine-*"], "tenants": ["mine"]},
+    "screen": {"role": "viewer", "rules": ["mine-*"]},
     "shop": {"role": "producer", "rules": ["shop-*"], "tenants": ["acme"]},
 }
 ODD_NAMES = [

@@ -31,6 +31,16 @@ def access_of(request: Request) -> Access:
 async def authenticated(
     request: Request, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
 ) -> Caller:
+    """The caller must cover the rule or tenant that the path names, whatever the route goes on to do."""
+    caller = await _identified(request, bearer)
+    if "rule" in request.path_params:
+        caller.require_rule(request.path_params["rule"])
+    if "tenant" in request.path_params:
+        caller.require_tenant(request.path_params["tenant"])
+    return caller
+
+
+async def _identified(request: Request, bearer: HTTPAuthorizationCredentials | None) -> Caller:
     """By bearer token, or else by session cookie. With a cookie, any method but GET and HEAD needs the CSRF token."""
     if bearer is not None:
         return access_of(request).by_token(bearer.credentials)

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Request
 
 from ....client.intake import Admitted, admit, publish
 from ....schemas.codec import encode
+from ....schemas.commands import Command
 from ....schemas.fields import Model
 from ....schemas.rejections import InputError
 from ....schemas.topics import Topic
@@ -100,6 +101,7 @@ def _as_event(admitted: Admitted, caller: Caller) -> Admitted:
 
 
 def _as_command(admitted: Admitted, caller: Caller) -> Admitted:
-    if admitted.topic is not Topic.COMMANDS:
+    if not isinstance(admitted.event, Command):
         raise invalid("type: this is an event, so send it to /v1/events")
+    caller.require_command(admitted.key, admitted.event.type)
     return admit(encode(admitted.event.model_copy(update={"actor": caller.name})), "with its actor")

@@ -83,7 +83,7 @@ def routes(bus: Bus, stopping: threading.Event) -> APIRouter:
 
     @router.post("/{topic}/read", response_model=Page, openapi_extra=_documented(Read))
     async def read_topic(topic: Topic, request: Request, caller: Sender) -> Response:
-        """Read committed messages. A producer may read `notice-outcomes`, and is given those of its own tenants.
+        """Read committed messages. A token that is scoped is given the outcomes of its own rules and tenants.
 
         It answers 410 if retention has removed the messages at `start`.
         """
@@ -93,11 +93,13 @@ def routes(bus: Bus, stopping: threading.Event) -> APIRouter:
     @router.post("/{topic}/commit", status_code=204, openapi_extra=_documented(Commit))
     async def commit_positions(topic: Topic, request: Request, caller: Support) -> None:
         """Save where a group resumes."""
+        caller.require_everything()
         await anyio.to_thread.run_sync(topics.commit, topic, await _parsed(request, Commit), limiter=threads)
 
     @router.post("/{topic}/leave", status_code=204, openapi_extra=_documented(Leave))
     async def leave_group(topic: Topic, request: Request, caller: Support) -> None:
         """Hand a member's partitions to the rest of its group. A minute without a request does the same."""
+        caller.require_everything()
         leave = await _parsed(request, Leave)
         await anyio.to_thread.run_sync(topics.pool.discard, (topic, leave.group, leave.member), limiter=threads)
 
@@ -110,8 +112,9 @@ class _Topics:
         self._bus, self._stopping = bus, stopping
 
     def read(self, topic: Topic, read: Read, caller: Caller) -> bytes:
-        if not caller.is_support and (topic is not Topic.NOTICE_OUTCOMES or read.group or not caller.tenants):
-            raise forbidden(f"the token {caller.name!r} may read only its tenants' notice-outcomes, with no group")
+        if not (caller.is_support and caller.sees_everything) and (topic not in caller.readable_topics or read.group):
+            topics = ", ".join(caller.readable_topics) or "no topic"
+            raise forbidden(f"the token {caller.name!r} may read only its own part of {topics}, with no group")
         self._check_partitions([*(read.partitions or ()), *read.start])
         deadline = time.monotonic() + read.wait
         try:

@@ -76,7 +76,9 @@ class AuditQueries:
         def wanted(message: Message) -> bool:
             _note_result(message, results)
             head = _head(message)
-            return head is not None and all(getattr(head, name) == value for name, value in exact.items())
+            if head is None or not caller.covers(head.rule, head.tenant):
+                return False
+            return all(getattr(head, name) == value for name, value in exact.items())
 
         partition = partition_for(only.rule, self._bus.partitions) if only.rule else None
         messages, more = read_backwards(
@@ -94,7 +96,7 @@ class AuditQueries:
         """An answer quotes only the start of each list, so the rest comes from the command itself."""
         caller.require_role("support")
         message = read_one(self._bus, Topic.RULE_OUTCOMES, ref)
-        if _head(message) is None:
+        if (head := _head(message)) is None or not caller.covers(head.rule, head.tenant):
             raise not_found(f"the audit trail has no entry {ref!r}")
         (entry,) = self._with_results([message], {})
         if isinstance(entry, TenantEntry) or not entry.has_cut_list:

@@ -27,7 +27,7 @@ class HistoryQueries:
         self._bus = bus
 
     def of_rule(self, caller: Caller, rule: str, cursor: str | None, limit: int = 50) -> HistoryPage:
-        caller.require_role("support")
+        caller.require_support(rule)
         types = ("stop.opened", "stop.ended", "alert", "repair.waiting", "repair.finished")
         return HistoryPage(**self._page(types, rule, cursor, limit))
 
@@ -40,7 +40,7 @@ class HistoryQueries:
 
     def of_stop(self, caller: Caller, rule: str, stop_id: int) -> list[Any]:
         """The stop's `stop.ended` and `stop.opened`, as far as they are recent enough to be found."""
-        caller.require_role("support")
+        caller.require_support(rule)
         return list(self._page(("stop.opened", "stop.ended"), rule, None, 2, stop_id)["entries"])
 
     def _page(

@@ -61,9 +61,12 @@ class HttpTally:
                 last_message=message,
             )
 
-    def read(self) -> HttpRefusals:
+    def read(self, caller: Caller) -> HttpRefusals:
+        """A message can name any rule, so a scoped token sees only its own."""
         with self._lock:
-            senders = list(reversed(self._senders.values()))
+            senders = [
+                one for one in reversed(self._senders.values()) if caller.sees_everything or one.token == caller.name
+            ]
         return HttpRefusals(since=self._since, events=sum(sender.events for sender in senders), senders=senders)
 
 
@@ -77,20 +80,20 @@ class RejectedQueries:
         caller.require_role("support")
 
         def wanted(message: Message) -> bool:
-            return (owner := _owner(message)) is not None and only.covers(owner)
+            return (owner := _owner(message)) is not None and only.covers(owner) and caller.covers(*owner)
 
         messages, more = read_backwards(self._bus, Topic.REJECTED, wanted, partition=None, cursor=cursor, limit=limit)
         page = RejectedPage(entries=list(map(_entry, messages)), next=more)
         if cursor is None:
-            page.outbox, page.http = self._set_aside(only, limit), self.over_http.read()
+            page.outbox, page.http = self._set_aside(caller, only, limit), self.over_http.read(caller)
         return page
 
     def whole(self, caller: Caller, ref: str) -> RejectedEntry:
         """A rejection quotes only the start of a large event, so the rest comes from the topic that it was sent to."""
         caller.require_role("support")
         message = read_one(self._bus, Topic.REJECTED, ref)
-        if _owner(message) is None:
-            raise not_found(f"message {ref!r} of the rejected topic is not a rejection")
+        if (owner := _owner(message)) is None or not caller.covers(*owner):
+            raise not_found(f"message {ref!r} of the rejected topic is not a rejection that this token covers")
         entry = _entry(message)
         if entry.truncated and entry.topic in INPUTS:
             with suppress(Problem):
@@ -98,7 +101,7 @@ class RejectedQueries:
                 entry.input, entry.input_base64, entry.truncated = sent.decode(errors="replace"), None, False
         return entry
 
-    def _set_aside(self, only: Owner, limit: int) -> SetAsidePage | None:
+    def _set_aside(self, caller: Caller, only: Owner, limit: int) -> SetAsidePage | None:
         if (config := self._outbox) is None:
             return None
         # SQLAlchemy is slow to load, and most workers have no outbox.
@@ -115,8 +118,10 @@ class RejectedQueries:
         found = []
         for row, event in newest:
             text = None if event is None else event.decode(errors="replace")
-            if only.covers(owner := _named_in(text or "")):
+            if only.covers(owner := _named_in(text or "")) and caller.covers(*owner):
                 found.append(SetAsideRow(**row._asdict(), **owner._asdict(), input=text))
+        if not caller.sees_everything:
+            return SetAsidePage(rows=found[:limit], total=len(found), examined=len(found))
         return SetAsidePage(rows=found[:limit], total=total, examined=len(newest))
 
 

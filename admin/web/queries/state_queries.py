@@ -53,7 +53,7 @@ class StateQuery(ClosedModel, Generic[T]):
         return self.side, partition_for(self.key, partitions)
 
     def authorize(self, caller: Caller) -> None:
-        caller.require_role("support")
+        caller.require_support(self.key)
 
     @abstractmethod
     def read(self, store: Store, caller: Caller) -> T:
@@ -108,6 +108,7 @@ class PreviewQuery(StateQuery[Preview]):
     def read(self, store: Store, caller: Caller) -> Preview:
         command = decode(self.command.encode(), Topic.COMMANDS)
         assert isinstance(command, Command)
+        caller.require_support(command.rule)
         try:
             return preview(store, command, wall_ms(), self.cursor)
         except Refusal as refusal:

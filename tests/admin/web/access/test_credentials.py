@@ -38,7 +38,7 @@ def test_a_token_names_its_caller():
         ({"token": "hunter2"}, "at least 16"),
         ({"token": "hunter2 and some more words"}, "without spaces"),
         ({"role": "producer"}, "needs rules or tenants"),
-        ({"rules": ["a"]}, "confine only a producer"),
+        ({"role": "viewer", "tenants": ["a"]}, "leave out tenants"),
         ({"role": "admin"}, "support"),
     ],
 )
