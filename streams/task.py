@@ -19,6 +19,7 @@ from ..schemas.jsontext import dumps
 from ..schemas.rejections import InputError, rejection
 from ..schemas.settings import SettingsPatch
 from ..schemas.topics import Side, Topic, partition_for
+from ..tables.errors import PartitionsChanged
 from ..tables.header import OutboxWait, write_header
 from ..tables.store import Store
 from . import outbox_wait
@@ -62,6 +63,9 @@ class Task:
         self._queue = CommandQueue(context)
         self._unknown = UnknownFieldCounts(context.txn)
         self._forwards: list[tuple[int, Message]] = []
+        if context.header.partitions not in (0, partitions):
+            raise PartitionsChanged(context.header.partitions, partitions)
+        context.header.partitions = partitions
         self._taken = write_header(context.header)
         if side is Side.NOTICES:
             outbox_wait.expect_relay(context.header, outbox_wait_ms)

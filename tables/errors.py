@@ -19,3 +19,12 @@ class CorruptState(StateError):
 
 class NewerFormat(StateError):
     """A later version wrote this state."""
+
+
+class PartitionsChanged(StateError):
+    def __init__(self, written_with: int, found: int) -> None:
+        super().__init__(
+            f"the state was written for {written_with} partitions, and the topics now have {found}. Going on would "
+            "part rules and tenants from their ledgers, holds and notices. Nothing has been changed: put back the "
+            "brokers' data from before partitions were added, or start with a new --prefix and send the records again"
+        )

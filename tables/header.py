@@ -47,6 +47,8 @@ class Header(msgspec.Struct):
     jobs: msgspec.Raw = msgspec.Raw(b"[]")
     resumed_ms: int = 0
     """The time of the last tick that was `late`."""
+    partitions: int = 0
+    """How many the topics have. 0 until a task of format 2 has committed."""
     outbox: OutboxWait | None = None
     """Only for a notices task, and only if there is an outbox."""
     mentions_since_ms: int | None = None
@@ -72,6 +74,10 @@ def decode_versioned(value: bytes, kind: type[T], newest: int, *, whole: str, pa
 def read_header(store: Store) -> Header:
     if (value := store.get(HEADER_KEY)) is None:
         return Header(mentions_since_ms=0)
+    return decode_header(value)
+
+
+def decode_header(value: bytes) -> Header:
     return decode_versioned(value, Header, FORMAT, whole="this state", part="the state's header")
 
 

@@ -1,5 +1,6 @@
 """Creating the topics, and refusing ones whose settings would lose or reorder something."""
 
+import math
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from ...schemas.topics import INPUTS, Side, Topic
 from ...tables.errors import StateError
 from ..bus import DeliveryError
 from ..runtime import DEFAULT_PARTITIONS
+from .added_partitions import refuse_added_partitions
 from .cluster import MAX_BATCH_BYTES, REQUEST_S, Cluster, reason
 
 _MIB = 1024 * 1024
@@ -32,7 +34,7 @@ class WrongTopics(StateError):
 class Changelog:
     name: str
     topic_id: str
-    delete_retention_ms: int
+    delete_retention_ms: float
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,9 @@ def ensure_topics(cluster: Cluster, partitions: int | None = None) -> ClusterTop
     while True:
         _, found = cluster.contact()
         counts = {name: found[name] for name in wanted if found.get(name)}
+        if len(counts) == len(wanted) and len(set(counts.values())) == 1:
+            changelogs = [changelog_name(cluster.prefix, side) for side in Side]
+            refuse_added_partitions(cluster, changelogs, counts[changelogs[0]])
         count = _one_count(counts, partitions)
         try:
             if len(counts) == len(wanted):
@@ -126,11 +131,14 @@ def _check(cluster: Cluster, count: int, wanted: Mapping[str, Mapping[str, str]]
     descriptions = admin.describe_topics(TopicCollection(list(wanted)), request_timeout=REQUEST_S)
     ids = {name: str(described.result().topic_id) for name, described in descriptions.items()}
     names = {side: changelog_name(prefix, side) for side in Side}
-    changelogs = {
-        side: Changelog(name, ids[name], int(found[name].get("delete.retention.ms", 86_400_000)))
-        for side, name in names.items()
-    }
+    changelogs = {side: Changelog(name, ids[name], _delete_retention_ms(found[name])) for side, name in names.items()}
     return ClusterTopics(count, changelogs, {topic: ids[topic.named(prefix)] for topic in INPUTS})
+
+
+def _delete_retention_ms(settings: Mapping[str, str]) -> float:
+    """Redpanda says -1 where it never removes a deletion."""
+    retention_ms = int(settings.get("delete.retention.ms", 86_400_000))
+    return math.inf if retention_ms < 0 else retention_ms
 
 
 def _faults(name: str, wanted: Mapping[str, str], found: Mapping[str, str]) -> Iterator[str]:

@@ -11,7 +11,7 @@ from holdback.streams.kafka.changelog_store import (
     ChangelogLost,
     ChangelogStore,
 )
-from holdback.streams.kafka.topics import Changelog
+from holdback.streams.kafka.topics import Changelog, _delete_retention_ms
 from holdback.tables.errors import NewerFormat
 
 DAY_MS = 86_400_000
@@ -102,3 +102,10 @@ def test_a_newer_format_is_not_mistaken_for_damage(state):
     for _ in range(2):
         with pytest.raises(NewerFormat):
             ChangelogStore(state.folder, CHANGELOG)
+
+
+def test_a_copy_of_a_changelog_that_keeps_its_deletions_is_never_too_old(state):
+    state.write([(b"a", b"1")], 5, 1)
+    for_ever = Changelog(CHANGELOG.name, CHANGELOG.topic_id, _delete_retention_ms({"delete.retention.ms": "-1"}))
+    state.reconcile(for_ever, 0, 900, "p")
+    assert rows(state) == {b"a": b"1"}

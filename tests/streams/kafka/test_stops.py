@@ -2,13 +2,17 @@
 
 import shutil
 
+import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
+from confluent_kafka.admin import NewPartitions
+from msgspec.structs import replace
 
-from holdback.schemas.topics import Topic
+from holdback.schemas.topics import Topic, partition_for
 from holdback.streams.kafka.changelog_store import ChangelogLost
 from holdback.streams.kafka.progress import InputLost, read_reported
 from holdback.streams.kafka.topics import WrongTopics
 from holdback.tables.errors import CorruptState, DiskFull, NewerFormat
+from holdback.tables.header import write_header
 from holdback.tables.rocks import RocksStore
 from tests.support.events import awaited, change, key_on
 from tests.support.local import eventually
@@ -106,3 +110,24 @@ def test_rebuilds_are_counted_for_each_store(start, monkeypatch):
         worker.wait_ready()
     corruption("records")
     assert isinstance(worker.refusal(), CorruptState)
+
+
+@pytest.mark.parametrize("records_its_count", [True, False])
+def test_added_partitions_with_or_without_the_disk(start, client, prefix, monkeypatch, records_its_count):
+    moving = next(key for key in map(str, range(99)) if (partition_for(key, 2), partition_for(key, 3)) == (0, 2))
+    with monkeypatch.context() as patch:
+        if not records_its_count:
+            patch.setattr(
+                "holdback.streams.task.write_header", lambda header: write_header(replace(header, partitions=0))
+            )
+        worker = start()
+        client.send(change(moving, "first"))
+        awaited(client, "record-outcomes", moving)
+        worker.stop()
+    cluster = client.bus.cluster
+    done(cluster.admin.create_partitions([NewPartitions(name, 3) for name in cluster.contact()[1]]))
+    eventually(lambda: set(cluster.contact()[1].values()) == {3})
+    for name, partitions in (("a", None), ("a", 2), ("empty", 3)):
+        error = start(name, partitions=partitions, wait=False).refusal()
+        assert "written for 2 partitions, and the topics now have 3" in str(error)
+    assert cluster.watermark_offsets(f"{prefix}.records-changelog", [2], committed=False) == {2: (0, 0)}
