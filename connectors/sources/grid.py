@@ -17,7 +17,7 @@ _AMOUNT = re.compile(r"[-+($€£ ]*\d[\d.,'\s]*[%)$€£]?")
 
 
 def is_blank(cells: Iterable[str]) -> bool:
-    return not "".join(cells).strip()
+    return not any(map(str.strip, cells))
 
 
 def filled(cells: Iterable[str]) -> list[str]:
@@ -74,7 +74,7 @@ def without_total(rows: Rows) -> Rows:
 
 
 def is_total(cells: Iterable[str]) -> bool:
-    if not _TOTAL.fullmatch(next(filter(None, cells), "").strip()):
+    if "total" not in (first := next(filter(None, cells), "")).lower() or not _TOTAL.fullmatch(first.strip()):
         return False
     amounts = filled(cells)[1:]
     return bool(amounts) and all(_AMOUNT.fullmatch(amount.strip()) for amount in amounts)

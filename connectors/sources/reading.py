@@ -28,6 +28,7 @@ PAGE_BYTES: Final = MAX_EVENT_BYTES - 16 * 1024
 # A page puts an entry's data inside an object, a list and an object.
 DATA_DEPTH: Final = MAX_DEPTH - 3
 _ROW_BITS = 40
+_MOST_BYTES_PER_CHARACTER = len(r"\u0000")
 dumps_sorted = msgspec.json.Encoder(order="sorted", decimal_format="number").encode
 
 
@@ -168,7 +169,7 @@ class Reading:
         if deleted:
             summary.deleted += 1
             return []
-        size = len(text) + len(dumps(record_id)) + 50
+        size = len(text) + _MOST_BYTES_PER_CHARACTER * len(record_id) + 50
         is_full = len(self._page) == PAGE_ENTRIES or self._page_bytes + size > PAGE_BYTES - MAX_STATED_BYTES
         events = list(self._flush()) if is_full else []
         self._fields.add(data, may_nest=not export.is_grid)

@@ -28,8 +28,6 @@ def pick(value: object, path: str) -> Any:
     """The value at a dotted path, or `MISSING`. A key may itself hold dots, as `@odata.nextLink` does."""
     if not isinstance(value, dict):
         return MISSING
-    if path in value:
-        return value[path]
     if (key := match(path, value)) is not None:
         return value[key]
     head = path
@@ -134,18 +132,16 @@ class Shape:
         return {name: value for name in names if (value := pick(row, name)) is not MISSING}
 
     def _part(self, row: Mapping[str, Any], name: str) -> str:
-        text, options = self._text(row, name), self._options
+        value, options = row[name] if name in row else pick(row, name), self._options
+        text = value.strip() if isinstance(value, str) else self._as_text(value, name, row)
         if options.normalize_id or options.pad_id:
             text = normalized(text, options.normalize_id, options.pad_id)
-        if _MANGLED.fullmatch(text):
+        if ("+" in text or "#" in text) and _MANGLED.fullmatch(text):
             raise SourceError(f"the id {quoted(text)} was spoiled by a spreadsheet: export that column as text")
         return text
 
     @staticmethod
-    def _text(row: Mapping[str, Any], name: str) -> str:
-        value = pick(row, name)
-        if isinstance(value, str):
-            return value.strip()
+    def _as_text(value: object, name: str, row: Mapping[str, Any]) -> str:
         if value is MISSING:
             raise SourceError(f"there is no field {quoted(name)}; the fields are {list_names(row)}")
         if isinstance(value, bool | dict | list):

@@ -7,7 +7,7 @@ from typing import Any
 
 from ....agents.records.policy import DURATIONS
 from ....connectors.text import clip
-from ....schemas.times import format_duration, to_ms
+from ....schemas.times import format_duration, parse_duration, to_ms
 from ..terminal import print_table, say
 from .score import Result
 from .simulation import Simulation
@@ -44,7 +44,8 @@ def print_text(simulation: Simulation, toml: str) -> None:
     say("A change marked + is recommended, and the rows below it include it. One marked - is not.")
     if simulation.alerts:
         say(f"Holdback's alerts: {', '.join(f'{count:,} {kind}' for kind, count in simulation.alerts.items())}.")
-    suggestion, window = simulation.suggestion, format_duration(to_ms(simulation.settings.window))
+    suggestion = simulation.suggestion
+    window = format_duration(to_ms(parse_duration(suggestion.settings.get("window", simulation.settings.window))))
     say(f"The most lasting deletions in an ordinary window of {window}: {suggestion.peak:,}.")
     if suggestion.incidents:
         say(f"Windows left out as incidents, which a limit should hold: {suggestion.incidents:,}.")

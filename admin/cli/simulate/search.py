@@ -74,13 +74,20 @@ class Search:
         self._try(limit, _is_as_good)
 
     def _try(self, changes: Values, is_taken: Callable[[Result, Result], bool], name: str = "") -> None:
-        """What cannot change the score is not replayed."""
-        is_idle = changes.keys() == {"guard_fields"} and not self._script.source.timeline.blanked_fields
-        is_idle |= changes.items() <= self.settings.model_dump().items()
-        result = replace(self.best if is_idle else self._replay(self.changes | changes), name=name)
+        result = replace(self._replay(self.changes | changes) if self._may_matter(changes) else self.best, name=name)
         self.trials.append(Trial(changes, result, taken := is_taken(result, self.best)))
         if taken:
             self.changes, self.best = self.changes | changes, result
+
+    def _may_matter(self, changes: Values) -> bool:
+        """What cannot change the score is not replayed."""
+        timeline, grace_ms = self._script.source.timeline, self._grace_ms()
+        if changes.keys() == {"guard_fields"}:
+            return bool(timeline.blanked_fields)
+        if changes.keys() == {"flap_grace"} and self._script.is_short:
+            again = (gap for gaps in timeline.absences.by_key.values() for gap in gaps[1:])
+            return any(gap.until_ms is None or gap.until_ms - gap.from_ms >= grace_ms for gap in again)
+        return not changes.items() <= self.settings.model_dump().items()
 
     def _grace_ms(self) -> int:
         return to_ms(self.settings.grace or 2 * self.settings.refresh)
