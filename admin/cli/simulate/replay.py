@@ -127,6 +127,7 @@ class Replay:
         if would_release(held, at_ms):
             self._command(at_ms, type="release", stop_id=hold.stop_id, count=hold.finding["waiting"])
             return
+        self._short.has_kept_values |= "blanking" in hold.finding["causes"]
         self._command(at_ms, type="keep", stop_id=hold.stop_id)
         if any(stop.stop_id == hold.stop_id for stop in self._view().stops):
             self._command(at_ms, type="discard", stop_id=hold.stop_id)

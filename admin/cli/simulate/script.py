@@ -30,6 +30,8 @@ class ShortPage(NamedTuple):
     at_ms: int
     event: dict[str, Any]
     records: list[dict[str, Any]]
+    blanked: list[dict[str, Any]]
+    """Unchanged entries that lately had a value blanked. A blanking that was kept begins again when it is listed."""
 
 
 class ShortEnd(NamedTuple):
@@ -102,13 +104,11 @@ class Script:
         if not self.is_short:
             return WholeEvent(at_ms, value)
         records = [record for each in news for record in self._records(each, at_ms)]
-        if blanked_ms := self._blanked_ms:
-            # A blanking that was kept begins again when it is next listed.
-            changed, since_ms = {each.entry[0] for each in news}, at_ms - 2 * WEEK_MS
-            lately = (entry for entry in page.entries if blanked_ms.get(entry[0], 0) > since_ms)
-            records += (self._record(entry) for entry in lately if entry[0] not in changed)
+        changed, since_ms = {each.entry[0] for each in news}, at_ms - 2 * WEEK_MS
+        lately = (entry for entry in page.entries if self._blanked_ms.get(entry[0], 0) > since_ms)
+        blanked = [self._record(entry) for entry in lately if entry[0] not in changed]
         event = {"type": "listing.page", "rule": page.rule, "listing": page.listing}
-        return ShortPage(at_ms, event if self.exports else event | {"fields": page.fields}, records)
+        return ShortPage(at_ms, event if self.exports else event | {"fields": page.fields}, records, blanked)
 
     def _records(self, news: News, at_ms: int) -> Iterator[dict[str, Any]]:
         """An export's data is left out until one of the record's values is blanked, and is then given first."""

@@ -19,17 +19,20 @@ class ShortListings:
     def __init__(self, script: Script, log: ReplayLog, policy: Policy) -> None:
         self.missing: set[str] = set()
         """What the source has lost, and the target still has."""
-        self._rule, self._log = script.rule, log
+        self.has_kept_values = False
+        self._rule, self._exports, self._log = script.rule, script.exports, log
         self._bystanders = _bystanders(script, policy)
         self._uncounted = len(self._bystanders)
         self._listing, self._listed = "", set[str]()
 
     def page(self, page: ShortPage) -> None:
         records = [record for record in page.records if record["id"] not in self._bystanders]
+        records += page.blanked if self.has_kept_values else ()
         ids = [record["id"] for record in records]
         self._listed_in(page.event["listing"]).update(ids)
         self.missing.difference_update(ids)
-        for value in _encoded_pages(page.event, records):
+        # An empty page still keeps its listing from being abandoned, but an export's all come at once.
+        for value in _encoded_pages(page.event, records) if records or not self._exports else ():
             self._log.append(value, page.at_ms)
 
     def end(self, end: ShortEnd) -> Iterator[bytes]:
