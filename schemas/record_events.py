@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Final, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from .fields import Count, Data, EventModel, Id, Model, Name, Note, Time
 from .limits import MAX_PAGE_ENTRIES
@@ -73,10 +73,19 @@ class Entry(Model):
     data: Data | None = None
 
 
+def _names_only(tree: dict[str, Any]) -> dict[str, Any]:
+    for below in tree.values():
+        if isinstance(below, dict):
+            _names_only(below)
+        elif below is not True:
+            raise ValueError("each name must have an object of the names inside it, or true")
+    return tree
+
+
 class ExportFields(Model):
     """The fields that an export's records have. A stored field that is not among them keeps its value."""
 
-    seen: dict[str, Any]
+    seen: Annotated[dict[str, Any], AfterValidator(_names_only)]
     """Each name with the names inside it, as in `{"id": {}, "name": {"given": {}}}`, or with `true` for any."""
     only: list[str] | None = None
     """If set, the other fields are left out on purpose, and their values go."""

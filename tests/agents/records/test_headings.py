@@ -87,3 +87,11 @@ def test_what_an_adoption_read_from_the_target_is_not_kept(rig):
 def test_kept_values_never_take_a_record_past_the_limit_on_data(rig):
     export(rig, {"a": {"old": "x" * 200_000}})
     assert export(rig, {"a": {"new": "x" * 200_000}}).types == ["alert", "listing.accepted"]
+
+
+def test_fields_that_are_not_a_tree_of_names_are_rejected(rig):
+    rig.start()
+    (rejection,) = rig.send(
+        {"type": "listing.page", "listing": "L1", "records": [], "fields": {"seen": {"a": {"b": 1}}}}
+    )
+    assert "fields.seen: each name must have an object" in rejection["message"]
