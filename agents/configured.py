@@ -1,9 +1,11 @@
 """What the configuration file tells the agents."""
 
 from collections.abc import Mapping
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from ..schemas.settings import SettingsPatch
+
+T = TypeVar("T")
 
 
 class Template(Protocol):
@@ -31,8 +33,9 @@ class Configured(dict[str, SettingsPatch]):
             latest = latest.reloaded
         return latest
 
-    def template(self, name: str) -> Template:
-        """Raises `ValueError`."""
-        if name not in self.templates:
-            raise ValueError(f"there is no template {name!r}. The file has: {', '.join(self.templates) or 'none'}")
-        return self.templates[name]
+
+def find_template(templates: Mapping[str, T], name: str) -> T:
+    """Raises `ValueError`."""
+    if name not in templates:
+        raise ValueError(f"there is no template {name!r}. The file has: {', '.join(templates) or 'none'}")
+    return templates[name]

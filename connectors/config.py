@@ -25,13 +25,17 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, hide_input_in_errors=True)
 
 
-def _from_environment(value: object) -> object:
+def expand_environment(text: str) -> str:
     def look_up(match: re.Match[str]) -> str:
         if not os.environ.get(match[1]):
             raise ValueError(f"the environment variable {match[1]} is not set")
         return os.environ[match[1]]
 
-    return _VARIABLE.sub(look_up, value) if isinstance(value, str) else value
+    return _VARIABLE.sub(look_up, text)
+
+
+def _from_environment(value: object) -> object:
+    return expand_environment(value) if isinstance(value, str) else value
 
 
 Secret = Annotated[SecretStr, BeforeValidator(_from_environment)]

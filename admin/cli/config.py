@@ -24,7 +24,10 @@ def check(file: Path | None, named: Path | None) -> None:
     """
     path = file or named or Path("holdback.toml")
     loaded = load_config(path)
-    connectors = {**wiring.with_partition(loaded, 0, 1, ""), **wiring.senders(loaded), **wiring.outbox(loaded, "")}
+    of_rules = {key: plan for name, rule in loaded.rules.items() for key, plan in wiring.of_rule(name, rule).items()}
+    connectors = wiring.alerts(loaded, 0, "") | of_rules | wiring.senders(loaded) | wiring.outbox(loaded, "")
     click.echo(f"{path} is valid.")
     for title, names in (("Rules", loaded.rules), ("Connectors", connectors), ("Tokens", loaded.tokens)):
         click.echo(f"{title}: {', '.join(map(printable, names)) or 'none'}")
+    if loaded.templates:
+        click.echo(f"Templates: {', '.join(map(printable, loaded.templates))}")

@@ -59,16 +59,12 @@ class TargetConnection(Connection):
         from ...connectors.runtime.context import open_context
         from ...connectors.runtime.sink import SinkTask
         from ...connectors.runtime.supervisor import Supervisor
+        from .local_rule import rule_config
         from .sync.folder import Busy, open_folder
 
         name, server = self._rule, self.config.server
         if self._path is None:
             raise SetupError(f"no worker has {self.data} open, so give --config, from which to run the target here")
-        if (rule := self.config.rules.get(name)) is None:
-            raise SetupError(f"{self._path} has no rule {name!r}. Its rules: {', '.join(self.config.rules) or 'none'}")
-        if rule.target is None:
-            raise SetupError(f"the rule {name!r} has no target: {self._path} has no [rules.{name}.target]")
-        self._target = target = registry.target(name, rule.target)
         # The target's errors come back in its status, and its warnings are printed below.
         logging.getLogger("holdback.connectors").setLevel(logging.CRITICAL)
         options = {"partitions": server.partitions, "retention": server.retention, "configured": self.config.configured}
@@ -80,6 +76,9 @@ class TargetConnection(Connection):
             except Busy as busy:
                 raise TimeoutError(str(busy)) from None
             runtime.drain()
+            if (rule := rule_config(self.config, self._path, name, runtime)).target is None:
+                raise SetupError(f"the rule {name!r} has no target: {self._path} has no [rules.{name}.target]")
+            self._target = target = registry.target(name, rule.target)
             context = stack.enter_context(open_context(runtime.bus, query=runtime.query))
             supervisor = Supervisor(context)
             stack.callback(supervisor.close, _STOP_S)

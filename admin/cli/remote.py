@@ -56,7 +56,7 @@ def _endpoint(connection: Connection) -> Iterator[tuple[str, str | None]]:
     with connection.open() as (client, runtime):
         assert runtime is not None
         app, server = FastAPI(), HttpServer("127.0.0.1", 0, loopback_only=True)
-        api.install(app, runtime, client, access)
+        api.install(app, runtime, client, access, config=lambda: connection.config)
         server.start(app)
         try:
             runtime.drain()

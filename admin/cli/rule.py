@@ -14,19 +14,24 @@ from ...streams.clock import wall_ms
 from ..web import delivery, effects
 from ..web.problems import Problem, not_found
 from ..web.settings import read_percent, setting_text
+from . import rule_lifecycle
 from .api_client import Answer, Api
 from .decisions import Decision, at_most_option, audited_command, confirm, dry_run_option, effect_of, expected
 from .durations import Duration
 from .operator_options import delivery_of, paged_command, print_comparison, search_option
 from .remote import operator_command
-from .terminal import age, print_facts, print_table, say, when
+from .terminal import age, plain, print_facts, print_table, say, when
 
 _COUNTS = ("known", "waiting", "held", "marked", "failed", "recent", "limit")
 
 
 @click.group()
 def rule() -> None:
-    """See and change rules, and stop, resume or repair one."""
+    """See, add, change and delete rules, and stop, resume or repair one."""
+
+
+for _command in (rule_lifecycle.add, rule_lifecycle.delete, rule_lifecycle.templates):
+    rule.add_command(_command)
 
 
 def _show_rules(page: Answer) -> None:
@@ -55,6 +60,8 @@ def list_rules(api: Api, **query: Any) -> Answer:
 def _show_rule(view: Answer) -> None:
     observing = ", and unprotected: it only observes" if view["settings"].get("mode") == "observe" else ""
     say(f"{view['rule']}: {view['state']}{observing}")
+    if template := view.get("template"):
+        print_facts(template["variables"], f"From the template {plain(template['name'])}")
     if announced := view.get("expectation"):
         print_facts(announced | {"until": when(announced["until"])}, "Announced clear-out")
     for stop in view["stops"]:

@@ -40,17 +40,24 @@ _KAFKA_FLAGS = ("brokers", "prefix")
 def serve(config: Path | None, **flags: Any) -> None:
     """Run a worker with its HTTP API and the connectors in --config, until SIGTERM or Ctrl-C.
 
-    An option overrides the same key in the file.
+    An option overrides the same key in the file. SIGHUP reloads the file.
     """
-    loaded = _with_flags(load_config(config), {name: value for name, value in flags.items() if value is not None})
+
+    def read() -> Config:
+        return _with_flags(load_config(config), {name: value for name, value in flags.items() if value is not None})
+
+    loaded = read()
     start_logging(loaded.server.log_format)
-    with _without_teardown(), _stoppable_while_starting():
+    with _without_teardown(), _stoppable_while_starting() as hangups:
         from ..worker.worker import Worker
 
-        with closing(Worker(loaded)) as worker, _bounded_exit(worker.stopping):
+        with closing(Worker(loaded, read if config else None)) as worker, _bounded_exit(worker.stopping):
             click.echo(f"Holdback is listening on {worker.url}")
             if link := worker.access.sign_in_link(worker.url):
                 click.echo(f"Sign in at {link}")
+            signal.signal(signal.SIGHUP, lambda *_: worker.reload())
+            if hangups:
+                worker.reload()
             worker.run()
 
 
@@ -72,11 +79,16 @@ def _without_teardown() -> Iterator[None]:
 
 
 @contextmanager
-def _stoppable_while_starting() -> Iterator[None]:
-    """Exit at once on SIGTERM or SIGINT until `Worker.run` installs its handlers: no work has begun yet."""
+def _stoppable_while_starting() -> Iterator[list[int]]:
+    """Exit at once on SIGTERM or SIGINT until `Worker.run` installs its handlers: no work has begun yet.
+
+    A SIGHUP is noted in the list.
+    """
+    hangups: list[int] = []
     before = {number: signal.signal(number, lambda *_: sys.exit(0)) for number in (signal.SIGTERM, signal.SIGINT)}
+    before[signal.SIGHUP] = signal.signal(signal.SIGHUP, lambda number, _: hangups.append(number))
     try:
-        yield
+        yield hangups
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)

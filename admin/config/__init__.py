@@ -1,6 +1,7 @@
 """`holdback.toml`."""
 
 from .loading import load_config
-from .sections import DEFAULT_PORT, Config, KafkaConfig, RuleConfig, ServerConfig
+from .rules import RuleConfig
+from .sections import DEFAULT_PORT, Config, KafkaConfig, ServerConfig
 
 __all__ = ["DEFAULT_PORT", "Config", "KafkaConfig", "RuleConfig", "ServerConfig", "load_config"]

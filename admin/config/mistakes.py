@@ -47,9 +47,9 @@ def _describe(mistake: ErrorDetails, root: type[BaseModel]) -> str:
         )
     elif kind == "literal_error":
         cause += _suggest(mistake["input"], _quoted(context["expected"]))
-    elif named := re.match(r"([a-z_]+): (.*)", cause, re.DOTALL):
+    elif named := re.match(r"([a-z_]+(?:\.[\w-]+)*): (.*)", cause, re.DOTALL):
         # A check of a whole table says which of its keys is at fault.
-        keys, cause = [*keys, named[1]], named[2]
+        keys, cause = [*keys, *named[1].split(".")], named[2]
     return f"{_dotted(keys)}: {cause}" if keys else cause
 
 

@@ -1,22 +1,24 @@
 """The tables of `holdback.toml`. Each connector declares its own."""
 
+from collections.abc import Hashable, Mapping
+from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Final, Literal, Self
+from typing import Annotated, Final, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from ...agents.configured import Configured, find_template
 from ...connectors.alerts.config import AlertConfig
 from ...connectors.config import LocalPath, Secret, Section
-from ...connectors.debezium.config import DebeziumConfig
 from ...connectors.outbox.config import OutboxConfig
 from ...connectors.senders.config import SenderConfig
-from ...connectors.sources.config import SourceConfig
-from ...connectors.targets.config import SqlTargetConfig, TargetConfig
-from ...connectors.targets.sql.scopes import check_adoptions
-from ...schemas.fields import Duration, Name, explain
-from ...schemas.settings import Settings, SettingsPatch
+from ...connectors.targets.config import SqlTargetConfig
+from ...connectors.targets.sql.scopes import check_adoptions, table_of
+from ...schemas.fields import Duration, Name
 from ...schemas.topics import DEFAULT_PREFIX
+from .rules import RuleConfig
+from .templates import TemplateConfig
 from .tokens import TokenConfig, check_tokens
 
 DEFAULT_PORT: Final = 8470
@@ -117,52 +119,11 @@ class KafkaConfig(Section):
         }
 
 
-class RuleConfig(SettingsPatch):
-    """A rule's settings, and its connectors."""
-
-    model_config = Section.model_config
-
-    source: SourceConfig | None = None
-    target: TargetConfig | None = None
-    debezium: DebeziumConfig | None = None
-
-    @field_validator("max_count", mode="before")
-    @classmethod
-    def _lifted(cls, value: object) -> object:
-        """TOML has no null."""
-        if value != "none" and type(value) is not int:
-            raise ValueError('must be a whole number, or "none" for no cap')
-        return None if value == "none" else value
-
-    @model_validator(mode="after")
-    def _agree(self) -> Self:
-        try:
-            self.settings()
-        except ValidationError as error:
-            raise ValueError(explain(error)) from None
-        if self.source and isinstance(self.target, SqlTargetConfig):
-            fields, columns = len(self.source.id), len(self.target.id_columns)
-            if "id" in self.source.model_fields_set and columns not in (1, fields):
-                raise ValueError(f"target: id_column names {columns} columns, but the source's id names {fields}")
-            self.target.follow_source(fold_case=self.source.fold_case)
-        return self
-
-    def patch(self) -> SettingsPatch:
-        """Only the settings that the file states or implies."""
-        return SettingsPatch.model_validate(self._stated())
-
-    def settings(self) -> Settings:
-        return Settings.model_validate(self._stated())
-
-    def _stated(self) -> dict[str, Any]:
-        stated = {name: getattr(self, name) for name in self.model_fields_set & SettingsPatch.model_fields.keys()}
-        return stated if self.debezium is None else self.debezium.settings() | stated
-
-
 class Config(Section):
     server: ServerConfig = ServerConfig()
     kafka: KafkaConfig = KafkaConfig()
     rules: dict[Name, RuleConfig] = {}
+    templates: dict[Name, TemplateConfig] = {}
     senders: dict[Name, SenderConfig] = {}
     outbox: OutboxConfig | None = None
     alerts: dict[Name, AlertConfig] = {}
@@ -181,6 +142,18 @@ class Config(Section):
         return tokens
 
     @property
-    def configured(self) -> dict[str, SettingsPatch]:
+    def configured(self) -> Configured:
         """What a runtime takes as `configured`."""
-        return {name: rule.patch() for name, rule in self.rules.items()}
+        return Configured({name: rule.patch() for name, rule in self.rules.items()}, self.templates)
+
+    def from_template(self, name: str, values: Mapping[str, str]) -> RuleConfig:
+        """Raises `ValueError`, with no secret in it."""
+        rule = find_template(self.templates, name).fill(values)
+        if isinstance(rule.target, SqlTargetConfig):
+            rule.target.share_table(self._scopes_by_table.get(table_of(rule.target), {}))
+        return rule
+
+    @cached_property
+    def _scopes_by_table(self) -> dict[Hashable, dict[str, dict[str, bool | int | str]]]:
+        targets = (rule.target for rule in self.rules.values())
+        return {table_of(target): target.scopes for target in targets if isinstance(target, SqlTargetConfig)}

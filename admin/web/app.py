@@ -10,6 +10,7 @@ from ...client.client import Client
 from ...connectors.outbox.config import OutboxConfig
 from ...connectors.runtime.rule_states import RuleStateTable
 from ...streams.runtime import Runtime
+from ..config import Config
 from . import api, health, panel
 from .access import Access
 from .api import events, topics
@@ -23,12 +24,13 @@ def create_app(
     metrics: Callable[[], bytes],
     outbox: OutboxConfig | None = None,
     senders: Collection[str] | None = None,
+    config: Callable[[], Config] = Config,
 ) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from other sites.
     app = FastAPI(title="Holdback", version=version("holdback"), docs_url=None, redoc_url=None)
     app.include_router(health.routes(runtime, stopping, metrics))
     app.include_router(events.routes(runtime.bus))
     app.include_router(topics.routes(runtime.bus, stopping))
-    api.install(app, runtime, Client(runtime.bus), access, states, outbox, senders)
+    api.install(app, runtime, Client(runtime.bus), access, states, outbox, senders, config)
     panel.install(app)
     return app

@@ -3,23 +3,27 @@
 import logging
 import signal
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, Literal
 
 from ...connectors.runtime.context import open_context
-from ...connectors.runtime.supervisor import Connectors, Supervisor
+from ...connectors.runtime.supervisor import Supervisor
 from ...schemas.times import to_ms
 from ...schemas.topics import Side
 from ...streams.messages import Batch
 from ...streams.runtime import Observer, Runtime
 from ..config import Config
+from ..errors import ConfigError
 from ..web.access import Access
 from ..web.app import create_app
 from ..web.server import HttpServer
 from . import wiring
 from .endpoint_file import endpoint_file
 from .metrics import Metrics
+from .reconciler import Reconciler
+from .reloading import reloadable
 
 logger = logging.getLogger(__name__)
 
@@ -27,26 +31,29 @@ _CONNECTORS_STOP_S = 4
 
 
 class Worker(Observer):
-    def __init__(self, config: Config) -> None:
-        """Takes the port and the data folder until `close`. Raises `SetupError` or `StateError` if it cannot."""
+    def __init__(self, config: Config, read_again: Callable[[], Config] | None = None) -> None:
+        """Takes the port and the data folder until `close`. Raises `SetupError` or `StateError` if it cannot.
+
+        `read_again` reads the file that `config` came from, for `reload`.
+        """
         wiring.refuse_gates_without_kafka(config)
-        self.config = config
+        self.config, self._read_again, self._configured = config, read_again, config.configured
+        self._channels = set(config.senders)
         self.metrics = Metrics()
         self.stopping = threading.Event()
         # Of all the ways to wake a thread, only this queue's `put` is safe in a signal handler.
-        self._stop_requests: SimpleQueue[None] = SimpleQueue()
-        self._connectors: dict[int, Connectors] = {}
+        self._requests: SimpleQueue[Literal["stop", "reload"]] = SimpleQueue()
         with ExitStack() as held:
             self._http = HttpServer(config.server.host, config.server.port, loopback_only=not config.tokens)
             held.callback(self._http.close)
             self.url = config.server.advertise_url or self._http.url
-            self._panel_url = config.server.public_url or self.url
-            self._outbox = wiring.outbox(config, self._panel_url)
             self.runtime = self._open_runtime(held)
             held.enter_context(endpoint_file(config.server.data, self._http.url))
             self.access = Access.open(config.tokens, config.server.data)
             context = held.enter_context(open_context(self.runtime.bus, query=self.runtime.query))
             self.client, self.states, self.supervisor = context.client, context.states, Supervisor(context)
+            self._reconciler = Reconciler(config, context, self.supervisor, config.server.public_url or self.url)
+            held.callback(self._reconciler.close)
             self._held = held.pop_all()
 
     def run(self) -> None:
@@ -61,7 +68,8 @@ class Worker(Observer):
             self.stopping,
             self._render_metrics,
             self.config.outbox,
-            self.config.senders,
+            self._channels,
+            lambda: self.config,
         )
         self._http.start(app)
         lifecycle = threading.Thread(target=self._start_and_stop, name="lifecycle", daemon=True)
@@ -74,7 +82,11 @@ class Worker(Observer):
 
     def stop(self) -> None:
         """Make `run` return soon. Safe from any thread, and from a signal handler."""
-        self._stop_requests.put(None)
+        self._requests.put("stop")
+
+    def reload(self) -> None:
+        """Read the configuration file again soon. As safe as `stop`."""
+        self._requests.put("reload")
 
     def close(self) -> None:
         self._held.close()
@@ -82,27 +94,25 @@ class Worker(Observer):
     def task_started(self, side: Side, partition: int) -> None:
         if side is Side.NOTICES:
             # The task waits for a relay from now on, and the worker's other tasks may have a long restore ahead.
-            self.supervisor.start("outbox", self._outbox)
+            self._reconciler.start_outbox()
         else:
-            # Reused when the partition comes back: the supervisor waits for an object's last run before its next.
-            if partition not in self._connectors:
-                partitions = self.client.bus.partitions
-                self._connectors[partition] = wiring.with_partition(self.config, partition, partitions, self._panel_url)
-            self.supervisor.start(partition, {**self._connectors[partition], **wiring.removed(self.config, partition)})
+            self._reconciler.on_assigned(partition)
 
     def task_stopped(self, side: Side, partition: int) -> None:
         if side is Side.RECORDS:
-            self.supervisor.stop(partition)
+            self._reconciler.on_revoked(partition)
 
     def committed(self, side: Side, partition: int, batch: Batch) -> None:
         self.metrics.count(side, batch)
+        if side is Side.RECORDS:
+            self._reconciler.on_committed(partition, batch)
 
     def _render_metrics(self) -> bytes:
         return self.metrics.render(self.runtime, self.states, self.supervisor.failures())
 
     def _open_runtime(self, held: ExitStack) -> Runtime:
         server, kafka = self.config.server, self.config.kafka
-        both: dict[str, Any] = {"partitions": server.partitions, "configured": self.config.configured, "observer": self}
+        both: dict[str, Any] = {"partitions": server.partitions, "configured": self._configured, "observer": self}
         both["outbox_wait_ms"] = None if self.config.outbox is None else to_ms(self.config.outbox.max_wait)
         if kafka.brokers is None:
             from ...streams.embedded.runtime import EmbeddedRuntime
@@ -118,13 +128,15 @@ class Worker(Observer):
     def _start_and_stop(self) -> None:
         """Start the worker's own connectors once it is ready. At the end, stop its clients while tasks still answer."""
         started = False
-        while not self._stop_requested(None if started else 0.02):
-            if started := self.runtime.ready:
+        while (request := self._next_request(None if started else 0.02)) != "stop":
+            if request == "reload":
+                self._reload()
+            if not started and (started := self.runtime.ready):
                 logger.info(
                     "Processing on %s.", self.config.kafka.brokers or f"the embedded log in {self.config.server.data}"
                 )
-                self.supervisor.start("outbox", self._outbox)
-                self.supervisor.start("senders", wiring.senders(self.config))
+                self._reconciler.start_outbox()
+                self._reconciler.start_senders()
         logger.info("Stopping.")
         self.stopping.set()
         self._http.stop()
@@ -132,9 +144,27 @@ class Worker(Observer):
         self._http.wait()
         self.runtime.stop()
 
-    def _stop_requested(self, timeout_s: float | None) -> bool:
+    def _reload(self) -> None:
+        if self._read_again is None:
+            logger.warning("There is nothing to reload, since the worker was started without --config.")
+            return
         try:
-            self._stop_requests.get(timeout=timeout_s)
+            config = reloadable(self.config, self._read_again())
+        except ConfigError as error:
+            logger.error("The configuration was not reloaded, and the old one stays in force. %s", error)
+            return
+        # The tasks first, so that a new rule has its settings before its source sends anything.
+        self._configured.reloaded = configured = config.configured
+        self._configured = configured
+        if config.tokens:
+            self.access.replace_tokens(config.tokens)
+        self._channels ^= self._channels ^ set(config.senders)  # In place, since the web application has it.
+        self._reconciler.reload(config)
+        self.config = config
+        logger.info("Reloaded the configuration.")
+
+    def _next_request(self, timeout_s: float | None) -> str | None:
+        try:
+            return self._requests.get(timeout=timeout_s)
         except Empty:
-            return False
-        return True
+            return None

@@ -9,6 +9,7 @@ from ...schemas import commands
 from ...schemas.fields import explain
 from ...schemas.rule_outcomes import RefusalReason, StopKind
 from ...schemas.times import to_ms
+from ..configured import find_template
 from . import (
     age,
     breaker,
@@ -153,7 +154,7 @@ def _add(ctx: RuleContext, command: commands.RuleAdd, issued_ms: int) -> Action:
     rule, made_from = ctx.rule, lifecycle.made_from(command)
     _require_undeclared(ctx, "so it cannot also come from a template")
     try:
-        template = ctx.task.configured.template(command.template)
+        template = find_template(ctx.task.configured.templates, command.template)
         template.fill(command.variables)
     except ValueError as error:
         raise Refusal("invalid", str(error)) from None

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Final
@@ -28,8 +28,8 @@ Connectors = Mapping[str, Sequence[Connector]]
 class _Run:
     """One connector, from a start to a stop."""
 
-    def __init__(self, name: str, connector: Connector) -> None:
-        self.name, self.connector = name, connector
+    def __init__(self, name: str, slot: Hashable, connector: Connector) -> None:
+        self.name, self.slot, self.connector = name, slot, connector
         self.stopping = threading.Event()
         self.opened_s: float | None = None
         self.due_s: float | None = None
@@ -37,7 +37,7 @@ class _Run:
         self.failures = self.progress = 0
         self.last_cause: str | None = None
         self.successor: _Run | None = None
-        """A later run of the same connector, which must not begin until this one has ended."""
+        """A later run in the same slot, which must not begin until this one has ended."""
 
 
 class Supervisor:
@@ -47,38 +47,50 @@ class Supervisor:
         self._context = context
         self._pools = {name: Pool(name, size) for name, size in THREADS.items()}
         self._changed = threading.Condition()
-        self._owned: dict[Hashable, list[_Run]] = {}
-        self._current: dict[Connector, _Run] = {}
+        self._owned: dict[Hashable, dict[str, list[_Run]]] = {}
+        self._current: dict[Hashable, _Run] = {}
         self._timers: SortedKeyList[_Run, tuple[float, int]] = SortedKeyList(key=lambda run: (run.due_s or 0, id(run)))
         self._failures: Counter[str] = Counter()
         self._closed = False
         threading.Thread(target=self._fire_timers, name="connector-timers", daemon=True).start()
 
     def start(self, owner: Hashable, connectors: Connectors) -> None:
-        """Does not block."""
+        """Those whose names the owner does not have yet. Each waits for the last of its name to end. Does not block."""
         with self._changed:
-            if self._closed or owner in self._owned:
+            if self._closed or not (names := [name for name in connectors if name not in self._owned.get(owner, ())]):
                 return
-            self._owned[owner] = [_Run(name, each) for name, parts in connectors.items() for each in parts]
-            for run in self._owned[owner]:
-                if (earlier := self._current.setdefault(run.connector, run)) is run:
-                    self._submit(run)
-                else:
-                    earlier.successor = run
-            self._failures.update(dict.fromkeys(connectors, 0))
-        for name in connectors:
+            for name in names:
+                runs = [_Run(name, (owner, name, part), each) for part, each in enumerate(connectors[name])]
+                self._owned.setdefault(owner, {})[name] = runs
+                self._failures[name] += 0
+                for run in runs:
+                    if (earlier := self._current.setdefault(run.slot, run)) is run:
+                        self._submit(run)
+                    else:
+                        earlier.successor = run
+        for name in names:
             logger.info("Started %s.", name)
 
-    def stop(self, owner: Hashable) -> None:
-        """Does not block."""
+    def stop(self, owner: Hashable, names: Iterable[str] | None = None) -> None:
+        """By default, all of the owner's. Does not block."""
         with self._changed:
-            for run in self._owned.pop(owner, ()):
+            owned = self._owned.get(owner, {})
+            for run in [run for name in list(owned if names is None else names) for run in owned.pop(name, ())]:
                 run.stopping.set()
-                if self._current.get(run.connector) is run and not run.running:
+                if self._current.get(run.slot) is run and not run.running:
                     # In no lane, so that closing does not wait behind other connectors' slow calls.
                     self._cancel_timer(run)
                     run.running = True
                     self._pools[run.connector.pool].submit(partial(self._end, run))
+            if not owned:
+                self._owned.pop(owner, None)
+
+    def remove(self, owner: Hashable, name: str) -> None:
+        """Stop one that is no longer declared, and forget its failures."""
+        with self._changed:
+            self.stop(owner, [name])
+            del self._failures[name]
+        logger.info("Stopped %s.", name)
 
     def close(self, timeout_s: float) -> None:
         """Stop them all, and wait for them to finish what they have in hand."""
@@ -152,7 +164,8 @@ class Supervisor:
                 logger.warning("%s is unavailable, and is tried again in %g s: %s", run.name, wait_s, error)
             return wait_s
         with self._changed:
-            self._failures[run.name] += 1
+            if run.name in self._failures:
+                self._failures[run.name] += 1
         # Holdback's own errors say what to do, and one traceback is enough for a failure that repeats.
         explained = isinstance(error, OSError) or type(error).__module__.startswith("holdback.")
         trace = error if not explained and cause != run.last_cause else None
@@ -171,9 +184,9 @@ class Supervisor:
     def _end(self, run: _Run) -> None:
         self._close(run)
         with self._changed:
-            del self._current[run.connector]
+            del self._current[run.slot]
             if (successor := run.successor) and not successor.stopping.is_set():
-                self._current[run.connector] = successor
+                self._current[run.slot] = successor
                 self._submit(successor)
             self._changed.notify_all()
 

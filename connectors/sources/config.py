@@ -96,6 +96,8 @@ class SqlConfig(SourceOptions):
     """An SQLAlchemy URL."""
     query: str = Field(min_length=1)
     """Gives every record, one to a row."""
+    parameters: dict[Name, str | int] = {}
+    """Values to bind to `:name` in the queries. With any, write another colon before a word as `\\:`."""
     as_of_query: str | None = None
     """Gives the time at which the rows were loaded, for a table that is a copy of something else."""
     check_query: str | None = None

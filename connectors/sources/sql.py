@@ -37,7 +37,7 @@ class SqlOrigin(Origin):
         with suppress(UrlError):
             url = self._url()
             place = url.host, url.database
-        self.scope = ("sql", place, config.query.split())
+        self.scope = ("sql", place, config.query.split(), *sorted(config.parameters.items()))
 
     @contextmanager
     def open(self, stopping: threading.Event) -> Iterator[Export]:
@@ -45,10 +45,8 @@ class SqlOrigin(Origin):
         with self._connect(stopping) as (connection, snapshot):
 
             def run_queries() -> tuple[object, sa.CursorResult[Any]]:
-                loaded = connection.exec_driver_sql(config.as_of_query).scalar() if config.as_of_query else None
-                result = connection.exec_driver_sql(
-                    config.query.strip().removesuffix(";"), execution_options={"yield_per": _FETCH_ROWS}
-                )
+                loaded = self._execute(connection, config.as_of_query).scalar() if config.as_of_query else None
+                result = self._execute(connection, config.query.strip().removesuffix(";"), yield_per=_FETCH_ROWS)
                 return loaded, snapshot.results.enter_context(result)
 
             def rows() -> Rows:
@@ -76,12 +74,17 @@ class SqlOrigin(Origin):
 
             yield from snapshot.take(lambda: [answer(record_id) for record_id in ids])
 
+    def _execute(self, connection: sa.Connection, query: str, **options: int) -> sa.CursorResult[Any]:
+        if not self._config.parameters:
+            return connection.exec_driver_sql(query, execution_options=options)
+        return connection.execute(sa.text(query), self._config.parameters, execution_options=options)
+
     def _finds(self, connection: sa.Connection, query: sa.TextClause, record_id: str) -> bool:
         parts = self.shape.parts(record_id)
         parts |= {field_name(name): part for name, part in parts.items()}
         try:
             # One id that the column's type cannot hold must not spoil the transaction for the others.
-            with connection.begin_nested(), connection.execute(query, parts) as result:
+            with connection.begin_nested(), connection.execute(query, self._config.parameters | parts) as result:
                 self.shape.require_condition(list(result.keys()))
                 return any(not self.shape.is_deleted(row) for row in _rows(result, self.shape))
         except sa.exc.DataError as error:

@@ -46,6 +46,8 @@ class SourceReader(Sink):
 
     def open(self, context: Context) -> None:
         self._context, self._following = context, False
+        rule = context.ledger(self.rule, stored_rule)
+        self._former_seq = rule.former.rule_seq if rule and rule.former else 0
         if self._settings.checks and not self._source.can_check:
             log.warning("rule %s has checks, but its source cannot answer them: no mark will execute", self.rule)
 
@@ -72,7 +74,7 @@ class SourceReader(Sink):
         return self._schedule.wait_s(time.time())
 
     def _recall(self, outcomes: list[dict[str, Any]]) -> None:
-        for outcome in filter(_is_verdict, outcomes):
+        for outcome in (each for each in outcomes if _is_verdict(each) and each["seq"] > self._former_seq):
             accepted = outcome["type"] == "listing.accepted"
             self._schedule.recall(parse_time(outcome["at"]).timestamp(), succeeded=accepted)
 

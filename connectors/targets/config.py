@@ -45,6 +45,7 @@ class SqlTargetConfig(PlacedSection):
     """Store empty text as null in text columns too, if they allow null."""
 
     _fold_case: bool = PrivateAttr(default=False)
+    _claims_rows: bool = PrivateAttr(default=False)
     _scopes: dict[str, dict[str, bool | int | str]] = PrivateAttr(default_factory=dict)
 
     @field_validator("id_column", mode="before")
@@ -76,6 +77,14 @@ class SqlTargetConfig(PlacedSection):
 
     def share_table(self, scopes: dict[str, dict[str, bool | int | str]]) -> None:
         self._scopes = scopes
+
+    def claim_rows(self) -> None:
+        self._claims_rows = True
+
+    @property
+    def claims_rows(self) -> bool:
+        """It comes from a template, so nobody has checked it against the table's other rules. It must not overlap."""
+        return self._claims_rows
 
     @property
     def scopes(self) -> dict[str, dict[str, bool | int | str]]:

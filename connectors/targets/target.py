@@ -4,14 +4,16 @@ import logging
 import shlex
 from abc import abstractmethod
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from ...agents.records.state import Rule
-from ...agents.records.views.delivery import is_paused, stored_rule, superseded
+from ...agents.records.views.delivery import is_deleted, is_paused, stored_rule, superseded
 from ...schemas.record_events import Comparison, ConnectorStatus, Receipt
 from ...schemas.topics import Topic
+from ...tables.store import Store
 from ..runtime.context import Context
 from ..runtime.errors import LedgerUnavailable
 from ..runtime.offsets import group_name
@@ -20,6 +22,8 @@ from ..runtime.status import status_error
 from .outcomes import Outcome, read_outcome
 
 logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 _WARNINGS_KEPT = 20
 _PAUSED_POLL_S = 0.25
@@ -61,6 +65,8 @@ class Target(Sink):
         """While this holds the source must not be read, since its listing would abandon or outdate the adoption's."""
         self.seq: int | None = None
         """It has dealt with every outcome up to this one. None while that is not known."""
+        self.former_seq = 0
+        """The outcomes up to this one are those of a deleted rule of the same name, and are not applied."""
         self.comparison: Comparison | None = None
         """The latest to report. One that nobody asked for is reported only when it ends, so as not to hide the last."""
         self.compared_share: float | None = None
@@ -105,7 +111,9 @@ class Target(Sink):
             self._report(status_error(str(error) or type(error).__name__))
 
     def stored_rule(self) -> Rule | None:
-        return self.context.ledger(self.rule, stored_rule)
+        if (rule := self._ask_ledger(stored_rule)) is not None and rule.former is not None:
+            self.former_seq = rule.former.record_seq
+        return rule
 
     def is_rebuilding(self) -> bool:
         """A rebuild publishes every record again, so while one is open no lost position is a loss."""
@@ -118,11 +126,18 @@ class Target(Sink):
         """Ask the ledger, as the last thing before these are applied. False if a stop has paused the rule."""
         doubtful = [(outcome.id, outcome.seq) for outcome in outcomes if outcome.type in _UNDOABLE]
         view = partial(superseded, outcomes=doubtful, by_operator=self.copies_the_source)
-        self.paused, undone = self.context.ledger(self.rule, view) or (False, set())
+        self.paused, undone = self._ask_ledger(view) or (False, set())
         for outcome in outcomes:
-            if outcome.seq in undone:
+            if outcome.seq in undone or outcome.seq <= self.former_seq:
                 outcome.type = "undone"  # It stays in the batch, since a position moves over every `seq`.
         return not self.paused
+
+    def _ask_ledger(self, view: Callable[[Store, str], T]) -> T | None:
+        """A deleted rule's target is about to be stopped, and must not apply what a stop of the rule was holding up."""
+        found = self.context.ledger(self.rule, view)
+        if found is None and self.context.ledger(self.rule, is_deleted):
+            raise LedgerUnavailable("the rule was deleted")
+        return found
 
     def _apply(self, batch: Batch, rule: Rule | None) -> float | None:
         self.paused = rule is not None and is_paused(rule)

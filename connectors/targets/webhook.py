@@ -46,7 +46,7 @@ class WebhookTarget(Target):
         loss = "retention has removed outcomes before they were posted, so the receiver may lack changes"
         if self._config.skip_lost_from == offset:
             self.warn(loss)
-        elif not self.is_rebuilding():
+        elif not (self.is_rebuilding() or self._has_former_position()):
             raise ConnectorError(
                 f"{loss}. To send it every record again, run {rebuild_command(self.rule)}. "
                 f"Or, to accept the loss, set skip_lost_from = {offset} in the target of rule {self.rule}"
@@ -73,6 +73,11 @@ class WebhookTarget(Target):
                 batch.acknowledge(done[-1].offset + 1)
                 self.seq = done[-1].seq
                 self.count([outcome for outcome in done if outcome.type in FOR_TARGETS], receipts)
+
+    def _has_former_position(self) -> bool:
+        """Whether the position is still that of a deleted rule of the same name, so that this target has none."""
+        rule = self.stored_rule()
+        return rule is not None and rule.former is not None and (not rule.target or rule.target.seq <= self.former_seq)
 
     def _post(self, outcome: Outcome) -> Receipt:
         receipt = Receipt(rule=self.rule, id=outcome.id, seq=outcome.seq, ok=True)

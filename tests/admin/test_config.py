@@ -7,7 +7,6 @@ import pytest
 from holdback.admin.config import Config, KafkaConfig, ServerConfig, load_config
 from holdback.admin.errors import ConfigError
 from holdback.admin.worker import wiring
-from holdback.schemas.topics import partition_for
 
 WHOLE = """
 [server]
@@ -95,11 +94,11 @@ def test_each_connector_has_one_home(load):
     config = load(WHOLE)
     assert list(wiring.senders(config)) == ["senders.chat"]
     assert list(wiring.outbox(config, "http://panel.example")) == ["alerts.oncall", "outbox"]
-    homes = [(name, at) for at in range(4) for name in wiring.with_partition(config, at, 4, "http://panel.example")]
-    assert sorted(homes) == [
-        *(("alerts.oncall", at) for at in range(4)),
-        *((f"rules.Zoë's products.{part}", partition_for("Zoë's products", 4)) for part in ("source", "target")),
-        ("rules.orders.debezium", partition_for("orders", 4)),
+    assert list(wiring.alerts(config, 0, "http://panel.example")) == ["alerts.oncall"]
+    assert [key for name, rule in config.rules.items() for key in wiring.of_rule(name, rule)] == [
+        "rules.Zoë's products.source",
+        "rules.Zoë's products.target",
+        "rules.orders.debezium",
     ]
 
 

@@ -1,6 +1,7 @@
 """Real `holdback` processes: commands that end, and workers on the embedded log or on Kafka."""
 
 import contextlib
+import functools
 import os
 import shutil
 import signal
@@ -154,7 +155,8 @@ def in_process(folder, config=""):
     from holdback.admin.worker.worker import Worker
 
     (folder / "holdback.toml").write_text(f'server = {{data = "data", port = 0, partitions = 2}}\n{config}')
-    with contextlib.closing(Worker(load_config(folder / "holdback.toml"))) as worker:
+    read = functools.partial(load_config, folder / "holdback.toml")
+    with contextlib.closing(Worker(read(), read)) as worker:
         thread = threading.Thread(target=worker.run)
         thread.start()
         try:

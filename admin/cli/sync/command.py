@@ -5,7 +5,6 @@ import sys
 from contextlib import ExitStack
 from dataclasses import asdict
 from datetime import timedelta
-from functools import partial
 from pathlib import Path
 
 import click
@@ -17,9 +16,12 @@ from ....connectors.sources.listing import open_source
 from ....connectors.targets.config import SqlTargetConfig, TargetConfig
 from ....schemas.field_names import loose_name
 from ....streams.bus import DeliveryError
+from ....streams.embedded.log import holds_log
+from ....streams.embedded.runtime import EmbeddedRuntime
 from ...config import Config, load_config
 from ...errors import SetupError
 from ..durations import Duration
+from ..local_rule import rule_config
 from ..options import FOLDER, config_option
 from ..progress import progress_bar
 from ..terminal import command_line, plain, print_facts, print_json, say
@@ -58,7 +60,7 @@ _STEP_TITLES = {
 def sync(rule: str, config: Path | None, data: Path | None, dry_run: bool, as_json: bool, wait: timedelta) -> None:
     """Read RULE's source once, and bring its target up to date. It needs no broker, and is made for cron.
 
-    The rule is declared in --config, by default ./holdback.toml.
+    The rule is declared in --config, by default ./holdback.toml, or was added from one of its templates.
 
     \b
     Exit codes:
@@ -71,13 +73,10 @@ def sync(rule: str, config: Path | None, data: Path | None, dry_run: bool, as_js
     """
     path = config or _DEFAULT_CONFIG
     loaded = load_config(path)
-    source_config, target_config = _connectors(loaded, path, rule)
-    source, target = open_source(source_config, rule), registry.target(rule, target_config)
-    folder, report, wait_s = (
-        data or loaded.server.data,
-        Report(rule, dry_run, partial(_is_stored, target_config)),
-        wait.total_seconds(),
-    )
+    folder, wait_s = data or loaded.server.data, wait.total_seconds()
+    if rule in loaded.rules or loaded.kafka.brokers or not (loaded.templates and holds_log(folder)):
+        _connectors(loaded, path, rule, None)  # A mistake that the file alone shows must not create the folder.
+    report = Report(rule, dry_run, lambda field: _is_stored(target_config, field))
 
     def alerters(partition: int) -> dict[str, Alerter]:
         panel_url = loaded.server.public_url or f"http://127.0.0.1:{loaded.server.port}"
@@ -97,9 +96,10 @@ def sync(rule: str, config: Path | None, data: Path | None, dry_run: bool, as_js
                     retention=loaded.server.retention,
                     configured=loaded.configured,
                 )
-                stack.enter_context(
-                    Sync(stack.enter_context(opening), source, target, report, alerters, show, wait_s).run()
-                )
+                runtime = stack.enter_context(opening)
+                source_config, target_config = _connectors(loaded, path, rule, runtime)
+                source, target = open_source(source_config, rule), registry.target(rule, target_config)
+                stack.enter_context(Sync(runtime, source, target, report, alerters, show, wait_s).run())
         except Busy as busy:
             report.busy = True
             report.problems.append(str(busy))
@@ -116,11 +116,12 @@ def sync(rule: str, config: Path | None, data: Path | None, dry_run: bool, as_js
     sys.exit(report.status)
 
 
-def _connectors(config: Config, path: Path, name: str) -> tuple[SourceConfig, TargetConfig]:
+def _connectors(
+    config: Config, path: Path, name: str, runtime: EmbeddedRuntime | None
+) -> tuple[SourceConfig, TargetConfig]:
     if config.kafka.brokers is not None:
         raise SetupError(f"{path} names Kafka brokers, and sync keeps its own log: let `holdback serve` run the rule")
-    if (rule := config.rules.get(name)) is None:
-        raise SetupError(f"{path} has no rule {name!r}. Its rules: {', '.join(config.rules) or 'none'}")
+    rule = rule_config(config, path, name, runtime)
     if rule.source is None or rule.target is None:
         raise SetupError(f"{path}: sync needs both [rules.{name}.source] and [rules.{name}.target]")
     return rule.source, rule.target

@@ -33,6 +33,10 @@ class Access:
     """The `by_` methods return the authenticated `Caller`, or raise a `Problem` of status 401."""
 
     def __init__(self, tokens: Mapping[str, TokenConfig]) -> None:
+        self.replace_tokens(tokens)
+
+    def replace_tokens(self, tokens: Mapping[str, TokenConfig]) -> None:
+        """The sessions of a token that is gone, or whose secret has changed, end with it."""
         check_tokens(tokens)
         self.generated = False
         """No tokens were configured, so the server must listen on loopback only and print `sign_in_link`."""

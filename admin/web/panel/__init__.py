@@ -8,7 +8,21 @@ from starlette.exceptions import HTTPException
 
 from ..api.errors import as_problem
 from ..problems import not_found
-from . import assets, audit, commands, notices, planned, records, repair, rules, settings, signin, stops, unknown_fields  # noqa: F401 (they add routes)
+from . import (  # noqa: F401 (they add routes)
+    assets,
+    audit,
+    commands,
+    lifecycle,
+    notices,
+    planned,
+    records,
+    repair,
+    rules,
+    settings,
+    signin,
+    stops,
+    unknown_fields,
+)
 from .routing import failure_page, router
 
 

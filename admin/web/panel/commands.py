@@ -108,6 +108,8 @@ def confirm(sent: Submitted, action: RiskyAction) -> Response:
 
 @router.post("/rules/{rule:name}/commands/{action}")
 def issue(sent: Submitted, action: str) -> Response:
+    if action == "rule.delete":
+        return see_other(path("rules", sent.rule, "delete"))
     fields = sent.fields(action)
     if (typed := text(sent.form, "most_withdrawn")) and "at_most" in fields:
         fields["at_most"]["withdrawn"] = whole_number("The most that may be withdrawn", typed)

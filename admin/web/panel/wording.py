@@ -56,6 +56,8 @@ ACTIONS: Final = {
     "stop": "Stop",
     "resume": "Resume",
     "rule.put": "Change settings",
+    "rule.add": "Add the rule",
+    "rule.delete": "Delete the rule",
     "retry": "Retry",
     "merge": "Merge",
     "verify": "Verify",
@@ -161,6 +163,11 @@ def asked(answer: Answer | CommandView | TenantAction) -> str:
             return f"Keep {_some(ids, 'chosen record') if ids else f'the records of hold {stop_id}'}"
         case "discard" if given:
             return f"Recount hold {stop_id}"
+        case "rule.add" if given:
+            values = "".join(f", {name} = {value}" for name, value in given.get("variables", {}).items())
+            return f"Add the rule from the template {given['template']}{values}"
+        case "rule.delete":
+            return "Delete the rule"
         case "stop":
             return "Stop the rule"
         case "resume" if given:

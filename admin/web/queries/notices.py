@@ -30,7 +30,12 @@ class NoticeQueries:
     def __init__(self, router: QueryRouter, rejected: RejectedQueries, senders: Collection[str] | None) -> None:
         """`senders` are the channels for which the configuration declares one, or None if there is none to read."""
         self._router, self._rejected = router, rejected
-        self._senders = None if senders is None else sorted(senders)
+        self._channels = senders
+
+    @property
+    def _senders(self) -> list[str] | None:
+        """A reload changes them."""
+        return None if self._channels is None else sorted(self._channels)
 
     def request(self, caller: Caller, tenant: str, request_id: str, **paging: Any) -> RequestHistory:
         query = RequestQuery(key=tenant, request_id=request_id, **paging)

@@ -7,13 +7,19 @@ from msgspec import Raw
 
 from ....schemas.jsontext import NULL
 from ....tables.store import Store
+from ....tables.table import Transaction
 from ..delivery import is_expected_in_target
-from ..state import Rule
+from ..state import RecordTables, Rule
 from .snapshot import RuleSnapshot
 
 
 def stored_rule(store: Store, name: str) -> Rule:
     return RuleSnapshot(store, name).rule
+
+
+def is_deleted(store: Store, name: str) -> bool:
+    rule = RecordTables(Transaction(store)).rules.get((name,))
+    return rule is not None and rule.is_deleted
 
 
 def is_paused(rule: Rule) -> bool:

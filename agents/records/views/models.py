@@ -16,6 +16,7 @@ from ....schemas.rule_outcomes import (
     State,
     StopReason,
     TargetStatus,
+    TemplateUse,
 )
 from ....schemas.settings import Settings
 from ..state import Status
@@ -74,6 +75,7 @@ class RuleView(Model):
     release: ReleaseProgress | None = None
     bursts: list[Burst] = []
     expectation: Expectation | None = None
+    template: TemplateUse | None = None
     warnings: list[ListingWarning] = []
 
 

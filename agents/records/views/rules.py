@@ -51,6 +51,7 @@ def _rule_view(stored: Rule, now_ms: int) -> RuleView:
         release=state.release,
         bursts=state.bursts,
         expectation=state.expectation,
+        template=state.template,
         warnings=state.warnings,
         recent=[
             Bucket(first_at=from_ms(first_ms), last_at=from_ms(last_ms), count=count)

@@ -58,10 +58,18 @@ def split_name(config: SqlTargetConfig) -> tuple[str | None, str]:
 
 def table_exists(connection: sa.Connection, schema: str | None, name: str, *, to_create: bool = False) -> bool:
     """With `to_create`, a table that does not exist is this transaction's to create, and others wait for it."""
-    if (exists := sa.inspect(connection).has_table(name, schema)) or not to_create:
+    if (exists := _has_table(connection, schema, name)) or not to_create:
         return exists
     DIALECTS[connection.dialect.name].lock_name(connection, name)
     return table_exists(connection, schema, name)
+
+
+def _has_table(connection: sa.Connection, schema: str | None, name: str) -> bool:
+    if connection.dialect.name == "sqlite":
+        return sa.inspect(connection).has_table(name, schema)
+    # SQLAlchemy's query of the catalog takes ten times as long, and each rule asks several times.
+    query = "SELECT to_regclass(concat_ws('.', quote_ident(%s), quote_ident(%s))) IS NOT NULL"
+    return bool(connection.exec_driver_sql(query, (schema, name)).scalar())
 
 
 def create_table(connection: sa.Connection, config: SqlTargetConfig) -> None:

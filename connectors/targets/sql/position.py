@@ -33,6 +33,11 @@ def digest_of(value: bytes) -> str:
     return hashlib.sha256(value).hexdigest()[:32]
 
 
+def names_target(connection: sa.Connection, column: sa.ColumnElement[str], target: str) -> sa.ColumnElement[bool]:
+    """As the database compares the names of tables: SQLite ignores their case."""
+    return (column.collate("NOCASE") if connection.dialect.name == "sqlite" else column) == target
+
+
 @cache
 def _positions_table(schema: str | None) -> sa.Table:
     """One object for all rules, so that SQLAlchemy compiles each statement once."""
@@ -55,17 +60,22 @@ class Positions:
 
     def __init__(self, rule: str, schema: str | None, target: str) -> None:
         self._rule, self._target = rule, target
-        self._table = table = _positions_table(schema)
-        self._ours = (table.c.rule == rule) & (table.c.target == target)
+        self._table = _positions_table(schema)
+        self._stored_as = target
+        """How the row spells the table's name."""
+        self.is_new = False
+        """The last `create` found no row."""
 
     def create(self, connection: sa.Connection, *, afresh: bool) -> Position:
         """`afresh` is for a table that is new: it has nothing to adopt, and nothing of an earlier one's progress."""
         if not table_exists(connection, self._table.schema, POSITIONS, to_create=True):
             self._table.create(connection)
         if afresh:
-            connection.execute(self._table.delete().where(self._table.c.target == self._target))
-        if (position := self._select(connection)) is None:
-            position = Position(adopted=afresh)
+            connection.execute(self._table.delete().where(self._is_here(connection)))
+        position = self._select(connection)
+        self.is_new = position is None
+        if position is None:
+            position, self._stored_as = Position(adopted=afresh), self._target
             connection.execute(self._table.insert().values(rule=self._rule, target=self._target, **asdict(position)))
         return position
 
@@ -74,13 +84,16 @@ class Positions:
 
     def forget(self, connection: sa.Connection, rules: Collection[str]) -> None:
         """Drop these rules' positions in the same table."""
-        query = sa.select(self._table.c.rule).where(here := self._table.c.target == self._target)
+        if not rules:
+            return
+        query = sa.select(self._table.c.rule).where(here := self._is_here(connection))
         gone = [rule for rule in connection.scalars(query) if rule in rules]
         connection.execute(self._table.delete().where(here, self._table.c.rule.in_(gone)))
 
     def move(self, connection: sa.Connection, old: Position, **changes: Any) -> None:
         """Compare and set. It also locks the row, so that a second owner waits here and then loses."""
-        unmoved = self._ours & (self._table.c.seq == old.seq) & (self._table.c.digest == old.digest)
+        ours = (self._table.c.rule == self._rule) & (self._table.c.target == self._stored_as)
+        unmoved = ours & (self._table.c.seq == old.seq) & (self._table.c.digest == old.digest)
         if connection.execute(self._table.update().where(unmoved).values(changes)).rowcount != 1:
             raise Outage(f"another process has applied outcomes to {self._target}; going on from where it got to")
 
@@ -98,6 +111,14 @@ class Positions:
         )
 
     def _select(self, connection: sa.Connection) -> Position | None:
-        columns = [self._table.c[name] for name in asdict(Position())]
-        row = connection.execute(sa.select(*columns).where(self._ours)).one_or_none()
-        return None if row is None else Position(*row)
+        """An older release kept a row for each spelling of the name, and used the one that the file has."""
+        columns = self._table.c
+        query = sa.select(columns.target, *(columns[name] for name in asdict(Position())))
+        rows = connection.execute(query.where(columns.rule == self._rule, self._is_here(connection))).all()
+        if not rows:
+            return None
+        self._stored_as, *fields = max(rows, key=lambda row: (row.target == self._target, row.seq))
+        return Position(*fields)
+
+    def _is_here(self, connection: sa.Connection) -> sa.ColumnElement[bool]:
+        return names_target(connection, self._table.c.target, self._target)

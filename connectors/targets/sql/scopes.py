@@ -34,7 +34,7 @@ def check_adoptions(targets: Mapping[str, SqlTargetConfig]) -> None:
     """Of the targets of one configuration, by rule. Raises `ValueError`."""
     by_table = defaultdict(list)
     for rule, target in targets.items():
-        by_table[_table_of(target)].append(rule)
+        by_table[table_of(target)].append(rule)
     for rules in by_table.values():
         scopes = {rule: targets[rule].scope for rule in rules}
         for rule in rules:
@@ -64,7 +64,7 @@ def _meanings(value: bool | int | str) -> frozenset[Hashable]:
     return frozenset(meanings)
 
 
-def _table_of(target: SqlTargetConfig) -> Hashable:
+def table_of(target: SqlTargetConfig) -> Hashable:
     """The same for the usual ways to spell one table. Any other way is caught when the target opens."""
     address, (schema, _, table) = target.url.get_secret_value(), target.table.rpartition(".")
     if (url := _URL.fullmatch(address)) is None:

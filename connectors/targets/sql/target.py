@@ -20,7 +20,7 @@ from .comparison import TableComparison
 from .database import connect
 from .layout import TableLayout, create_table, read_layout, split_name, table_exists
 from .position import Position, Positions, digest_of
-from .sharing import check_may_adopt, record_scope
+from .sharing import check_may_adopt, claim_rows
 from .writer import Writer
 
 
@@ -53,9 +53,12 @@ class SqlTarget(Target):
                 if not exists:
                     create_table(connection, config)
                 self._position = self._positions.create(connection, afresh=not exists)
-                record_scope(connection, self.rule, config)
+                replaced = claim_rows(connection, self.rule, config, self._is_deleted, is_new=self._positions.is_new)
+                self._positions.forget(connection, replaced)
             # None on a dry run that would have created the table.
             self._layout = read_layout(connection, config) if exists or not dry_run else None
+        if rule is not None and rule.former is not None and self._position.seq <= self.former_seq:
+            self._save(seq=self.former_seq, log_offset=0, digest="", receipts=[])
         if rule is not None and rule.rebuild is not None:
             self._start_at_rebuild(rule.rebuild)
         self._comparing: TableComparison | None = None
@@ -85,7 +88,7 @@ class SqlTarget(Target):
             raise self._positions.broken(self._position, None)
         self.seq = self._position.seq
         wanted = self._config.adopt and (self.must_adopt or not self.context.dry_run)
-        if wanted and self._layout and not is_adopted(self.context, self.rule, self._position):
+        if wanted and self._layout and not self._is_adopted(rule):
             if self.is_rebuilding():
                 self.begin_rebuild(adopt=True)
             else:
@@ -97,7 +100,7 @@ class SqlTarget(Target):
 
     def deliver(self, batch: Batch) -> None:
         outcomes = self.outcomes(batch)
-        if not self._position.digest:  # A rebuild has set the position, so its outcome is still to be found.
+        if not self._position.digest:  # The position was set, and its outcome is still to be found.
             outcomes = [outcome for outcome in outcomes if outcome.seq > self._position.seq]
         if outcomes:
             self._check_order(outcomes)
@@ -116,7 +119,9 @@ class SqlTarget(Target):
         if not adopt or self._layout is None:
             return
         # A rule that this ledger knows, and that no longer writes to the table, was renamed or removed.
-        gone = self.context.states.current().keys() - self._config.scopes.keys()
+        states = self.context.states
+        gone = {name for name, entry in states.current().items() if not entry.fields.template} | states.deleted
+        gone -= self._config.scopes.keys()
         with self._database.transaction(read_only=True) as connection:
             try:
                 check_may_adopt(connection, self.rule, self._config, gone)
@@ -157,6 +162,14 @@ class SqlTarget(Target):
     def close(self) -> None:
         self._held.close()
 
+    def _is_deleted(self, rule: str) -> bool:
+        return rule not in self.context.states.current() and rule in self.context.states.deleted
+
+    def _is_adopted(self, rule: Rule | None) -> bool:
+        if rule is not None and rule.former is not None and self._position.seq <= self.former_seq:
+            return rule.accepted is not None  # What the position says, it may say of the deleted rule.
+        return is_adopted(self.context, self.rule, self._position)
+
     def _is_comparison_due(self, rule: Rule, known: TargetReport) -> bool:
         if self.comparison and self.comparison.finished and self.comparison.model_dump() != known.comparison:
             return False  # The ledger has yet to hear of the last one.
@@ -183,9 +196,11 @@ class SqlTarget(Target):
 
     def _accept_gap_before(self, seq: int) -> None:
         """Only a table with no position may begin late, and its values are then compared."""
-        if self._position.seq:
+        if self._position.seq > self.former_seq:
             raise self._positions.broken(self._position, seq)
-        self.warn(f"retention has removed the rule's first {seq - 1} outcomes, so the table may lack their changes")
+        self.warn(
+            f"retention has removed the rule's first {seq - 1 - self.former_seq} outcomes, so the table may lack their changes"
+        )
         self._doubts_values = True
 
     def _relevant(self, outcomes: list[Outcome]) -> list[Outcome]:

@@ -10,7 +10,8 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel, SecretStr
 from pydantic.fields import FieldInfo
 
-from holdback.admin.config import Config
+from holdback.admin.config import Config, RuleConfig
+from holdback.admin.config.templates import TemplateConfig
 from holdback.schemas.times import format_duration, to_ms
 
 from .markdown import table
@@ -73,7 +74,11 @@ def _nested(field: FieldInfo) -> tuple[str, list[Model]]:
 def _tables_in(model: Model, above: str) -> Iterator[str]:
     for name, field in model.model_fields.items():
         suffix, kinds = _nested(field)
-        if kinds:
+        if kinds == [TemplateConfig]:
+            yield "## `[templates.NAME]`"
+            yield "See [templates.md](../templates.md). It takes a rule's settings, `source` and `target`, and:"
+            yield _table([row for row in _rows(TemplateConfig) if row not in _rows(RuleConfig)])
+        elif kinds:
             yield from _section(f"{above}{name}{suffix}", kinds)
 
 
