@@ -17,7 +17,7 @@ from .large import cron_sync, large_rule, notices
 from .latency import failover, latency
 from .load import WrongOutput
 from .recalls import recalls
-from .rules import many_rules
+from .rules import many_rules, template_rules
 from .throughput import growth, throughput
 
 MEASURES: dict[str, Callable[[str, int], Figures]] = {
@@ -29,6 +29,7 @@ MEASURES: dict[str, Callable[[str, int], Figures]] = {
     "large": large_rule,
     "hold": hold_page,
     "rules": many_rules,
+    "templates": template_rules,
     "notices": notices,
     "recalls": recalls,
     "failover": failover,

@@ -1,4 +1,4 @@
-"""The how-tos for an integration, a dashboard and notifications, followed as they are written."""
+"""The how-tos for an integration, a dashboard, notifications and many customers, followed as they are written."""
 
 import ast
 import re
@@ -92,6 +92,16 @@ def test_notifications(tmp_path):
     local = {"127.0.0.1:8470": f"127.0.0.1:{port}"}
     with Reader(tmp_path, ["notifications"], local, HOLDBACK_TOKEN="a-token-for-the-tests") as reader:
         worker = reader.start(f"{serve.removesuffix('&')} --port {port}")
+        eventually(lambda: "Processing on" in worker(), 180)
+        for step in transcript(page):
+            reader.type(*step)
+
+
+def test_many_customers(tmp_path):
+    page = "how-to/many-customers.md"
+    assert blocks(page, "toml") == [(ROOT / "examples/many-customers/holdback.toml").read_text()]
+    with Reader(tmp_path, ["many-customers"], {}) as reader:
+        worker = reader.start(f"{blocks(page, 'sh')[0].strip()} --port 0")
         eventually(lambda: "Processing on" in worker(), 180)
         for step in transcript(page):
             reader.type(*step)

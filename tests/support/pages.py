@@ -59,11 +59,15 @@ class Reader(contextlib.ExitStack):
         eventually(as_shown, 120, [command, printed])
 
     def start(self, command):
-        """Run a command in another terminal. Returns a function that gives what it has printed."""
+        """Run a command in another terminal. Returns a function that gives what it has printed.
+
+        Later commands find its process id in `$WORKER`.
+        """
         output = self.folder / f"terminal-{len(list(self.folder.glob('terminal-*')))}"
         with output.open("w") as file:
             shell = ["bash", "-c", f"exec {self._localised(command)}"]
             process = subprocess.Popen(shell, cwd=self.folder, env=self._env, stdout=file, stderr=file)
+        self._env["WORKER"] = str(process.pid)
         self.callback(process.wait)
         self.callback(process.send_signal, signal.SIGKILL)
 

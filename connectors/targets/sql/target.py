@@ -198,9 +198,8 @@ class SqlTarget(Target):
         """Only a table with no position may begin late, and its values are then compared."""
         if self._position.seq > self.former_seq:
             raise self._positions.broken(self._position, seq)
-        self.warn(
-            f"retention has removed the rule's first {seq - 1 - self.former_seq} outcomes, so the table may lack their changes"
-        )
+        lost = seq - 1 - self.former_seq
+        self.warn(f"retention has removed the rule's first {lost} outcomes, so the table may lack their changes")
         self._doubts_values = True
 
     def _relevant(self, outcomes: list[Outcome]) -> list[Outcome]:
