@@ -1,6 +1,6 @@
 from click.testing import CliRunner
 
-from holdback.admin.cli.main import holdback
+from holdback.admin.cli.main import main
 from tests.support.shops import export, live, template
 
 
@@ -10,7 +10,7 @@ def test_with_no_worker_a_rule_is_added_synced_verified_and_deleted(tmp_path, mo
     export(tmp_path, "42", "abc")
 
     def run(line, code=0):
-        done = CliRunner().invoke(holdback, [*line.split(), "--config", str(file), "--data", "ledger"])
+        done = CliRunner().invoke(main, [*line.split(), "--config", str(file), "--data", "ledger"])
         assert done.exit_code == code, done.output
         return done.output
 
