@@ -3,32 +3,26 @@
 from collections.abc import Hashable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Final, Literal, Self
+from typing import Annotated, Final, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator
 
 from ...agents.configured import Configured, find_template
 from ...connectors.alerts.config import AlertConfig
-from ...connectors.config import LocalPath, Secret, Section
+from ...connectors.config import LocalPath, Section
 from ...connectors.outbox.config import OutboxConfig
 from ...connectors.senders.config import SenderConfig
 from ...connectors.targets.config import SqlTargetConfig
 from ...connectors.targets.sql.scopes import check_adoptions, table_of
 from ...schemas.fields import Duration, Name
-from ...schemas.topics import DEFAULT_PREFIX
+from .kafka import KafkaConfig
 from .rules import RuleConfig
 from .templates import TemplateConfig
 from .tokens import TokenConfig, check_tokens
 
 DEFAULT_PORT: Final = 8470
 MAX_PARTITIONS: Final = 256
-
-
-def _existing(path: Path) -> Path:
-    if not path.is_file():
-        raise ValueError(f"there is no file {path}")
-    return path
 
 
 def _base_url(url: str) -> str:
@@ -38,13 +32,6 @@ def _base_url(url: str) -> str:
     return url.rstrip("/")
 
 
-def _prefix(prefix: str) -> str:
-    if not (0 < len(prefix) <= 200 and prefix.isascii() and all(char.isalnum() or char in "._-" for char in prefix)):
-        raise ValueError("must be 1 to 200 letters, digits, dots, dashes and underscores")
-    return prefix
-
-
-_File = Annotated[LocalPath, AfterValidator(_existing)]
 _Url = Annotated[str, AfterValidator(_base_url)]
 
 
@@ -72,51 +59,6 @@ class ServerConfig(Section):
         if retention is not None and retention.total_seconds() < 1:
             raise ValueError("must be at least 1s")
         return retention
-
-
-class KafkaConfig(Section):
-    brokers: Name | None = None
-    """HOST:PORT, or several with commas between. Without it, `serve` runs on the embedded log."""
-    prefix: Annotated[str, AfterValidator(_prefix)] = DEFAULT_PREFIX
-    """The topics are `PREFIX.records` and so on."""
-    security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
-    """A `sasl_` or `ssl_` key that this would not use is an error."""
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
-    """How the user name and password are presented."""
-    sasl_username: Secret | None = None
-    """Needed for SASL."""
-    sasl_password: Secret | None = None
-    """Needed for SASL."""
-    ssl_ca_location: _File | None = None
-    """A PEM file of certificates to trust in place of the system's."""
-    ssl_certificate_location: _File | None = None
-    """This client's certificate in PEM, for brokers that ask for one."""
-    ssl_key_location: _File | None = None
-    """That certificate's key, in PEM."""
-    ssl_key_password: Secret | None = None
-    """If the key is encrypted."""
-
-    @model_validator(mode="after")
-    def _agree(self) -> Self:
-        protocol = self.security_protocol
-        for name in sorted(self.model_fields_set):
-            # Left unused, these would mean a connection without the protection that the file seems to ask for.
-            if (layer := name.partition("_")[0].upper()) in ("SASL", "SSL") and layer not in protocol:
-                raise ValueError(f"{name}: has no effect unless security_protocol includes {layer}")
-        if "SASL" in protocol and not (self.sasl_username and self.sasl_password):
-            raise ValueError(f"security_protocol: {protocol} needs sasl_username and sasl_password")
-        if self.ssl_key_location and not self.ssl_certificate_location:
-            raise ValueError("ssl_key_location: needs ssl_certificate_location")
-        return self
-
-    def options(self) -> dict[str, str]:
-        """As librdkafka names them."""
-        unused = {"brokers", "prefix"} | (set() if "SASL" in self.security_protocol else {"sasl_mechanism"})
-        return {
-            name.replace("_", "."): value.get_secret_value() if hasattr(value, "get_secret_value") else str(value)
-            for name, value in self
-            if name not in unused and value not in (None, "PLAINTEXT")
-        }
 
 
 class Config(Section):

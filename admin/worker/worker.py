@@ -121,7 +121,13 @@ class Worker(Observer):
         from ...streams.kafka.runtime import KafkaRuntime
 
         runtime = KafkaRuntime(
-            kafka.brokers, data=server.data, prefix=kafka.prefix, options=kafka.options(), url=self.url, **both
+            kafka.brokers,
+            data=server.data,
+            prefix=kafka.prefix,
+            options=kafka.options(),
+            replication_factor=kafka.replication_factor,
+            url=self.url,
+            **both,
         )
         return held.enter_context(closing(runtime))
 

@@ -74,8 +74,11 @@ class _ErrorCallback:
 
 
 class Cluster:
-    def __init__(self, brokers: str, prefix: str, options: Mapping[str, Any]) -> None:
+    def __init__(
+        self, brokers: str, prefix: str, options: Mapping[str, Any], replication_factor: int | None = None
+    ) -> None:
         self.brokers, self.prefix, self.options = brokers, prefix, dict(options)
+        self.replication_factor = replication_factor
         self._errors = _ErrorCallback()
 
     @cached_property

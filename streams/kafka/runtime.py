@@ -34,7 +34,7 @@ from .changelog_store import ChangelogGap
 from .cluster import Cluster, Refused
 from .commit import CommitFailed
 from .membership import Membership
-from .security import credentials
+from .security import check_certificate, credentials
 from .state_directory import StateDirectory
 from .task_manager import Stalled, TaskId
 from .topics import ensure_topics
@@ -95,6 +95,7 @@ class KafkaRuntime(Runtime):
         prefix: str = DEFAULT_PREFIX,
         partitions: int | None = None,
         options: Mapping[str, Any] | None = None,
+        replication_factor: int | None = None,
         url: str = "http://127.0.0.1",
         configured: Mapping[str, SettingsPatch] | None = None,
         outbox_wait_ms: int | None = None,
@@ -103,7 +104,10 @@ class KafkaRuntime(Runtime):
         """Takes the folder until `close`. `url` is where other workers reach this one; `options` are librdkafka's."""
         self.bus: KafkaBus = KafkaBus(brokers, prefix=prefix, options=options)
         self._login = credentials(self.bus.options)
-        cluster, folder = Cluster(brokers, prefix, self.bus.options), StateDirectory(Path(data), prefix)
+        cluster, folder = (
+            Cluster(brokers, prefix, self.bus.options, replication_factor),
+            StateDirectory(Path(data), prefix),
+        )
         self._setup = Setup(
             cluster, folder, partitions, url, Configured.of(configured), outbox_wait_ms, observer or Observer()
         )
@@ -188,6 +192,7 @@ class KafkaRuntime(Runtime):
         setup = self._setup
         setup.cluster.close()
         setup.state_dir.bind(setup.cluster.contact()[0])
+        check_certificate(setup.cluster.brokers, self._login)
         topics = ensure_topics(setup.cluster, setup.partitions)
         if stopping.is_set():
             return

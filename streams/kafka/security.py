@@ -1,18 +1,80 @@
 """librdkafka's SASL and TLS options, translated for the aiokafka consumer that Faust runs."""
 
+import asyncio
+import socket
 import ssl
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import faust
+import httpx
+from aiokafka.abc import AbstractTokenProvider  # type: ignore[import-untyped]
 from faust.types.auth import CredentialsT
 
-from .cluster import Refused
+from ..bus import DeliveryError
+from .cluster import REQUEST_S, Refused
 
-_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")
+_HANDSHAKE_S = 3
 _KEY_STORES = ("ssl.keystore.location", "ssl.engine.location")
+
+
+class _OidcTokens(AbstractTokenProvider):  # type: ignore[misc]
+    """A token for each new connection, by the client credentials grant. librdkafka fetches its own."""
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        self._options = {name.removeprefix("sasl.oauthbearer."): str(value) for name, value in options.items()}
+        if missing := [
+            name
+            for name in ("token.endpoint.url", "client.id", "client.secret")
+            if f"sasl.oauthbearer.{name}" not in options
+        ]:
+            raise Refused(f"OAUTHBEARER needs the Kafka option sasl.oauthbearer.{missing[0]}")
+        self._login = str(options["sasl.oauthbearer.client.id"]), str(options["sasl.oauthbearer.client.secret"])
+
+    async def token(self) -> str:
+        return await asyncio.to_thread(self._fetch)
+
+    def extensions(self) -> dict[str, str]:
+        pairs = (pair.partition("=") for pair in self._options.get("extensions", "").split(",") if pair)
+        return {name.strip(): value.strip() for name, _, value in pairs}
+
+    def _fetch(self) -> str:
+        options = self._options
+        form = {"grant_type": "client_credentials"} | ({"scope": options["scope"]} if "scope" in options else {})
+        trusted = ssl.create_default_context(
+            cafile=options.get("https.ca.location"), cadata=options.get("https.ca.pem")
+        )
+        try:
+            answer = httpx.post(
+                options["token.endpoint.url"], data=form, auth=self._login, verify=trusted, timeout=REQUEST_S
+            )
+            if answer.is_success:
+                return str(answer.json()["access_token"])
+            cause = f"it answered {answer.status_code}"
+        except (httpx.HTTPError, ValueError, KeyError, TypeError) as error:
+            cause = type(error).__name__
+        raise DeliveryError(f"the OIDC token endpoint gave no token: {cause}")
+
+
+def check_certificate(brokers: str, login: CredentialsT | None) -> None:
+    """From 3.13, Python refuses certificates that librdkafka accepts, and aiokafka says only that it cannot connect."""
+    context = getattr(login, "ssl_context", None) or getattr(login, "context", None)
+    for address in brokers.split(",") if context else ():
+        parts = urlsplit(f"//{address.strip().rpartition('://')[2]}")
+        with suppress(OSError), socket.create_connection((parts.hostname, parts.port or 9092), _HANDSHAKE_S) as plain:
+            try:
+                context.wrap_socket(plain, server_hostname=parts.hostname).close()  # type: ignore[union-attr]
+            except ssl.SSLCertVerificationError as error:
+                raise Refused(
+                    f"Python does not accept the certificate of Kafka at {address}, or its authority's "
+                    f"({error.verify_message}): have it issued again"
+                ) from None
+            return
 
 
 def credentials(options: Mapping[str, Any]) -> CredentialsT | None:
@@ -23,6 +85,8 @@ def credentials(options: Mapping[str, Any]) -> CredentialsT | None:
     mechanism = str(options.get("sasl.mechanism") or options.get("sasl.mechanisms"))
     if mechanism not in _MECHANISMS:
         raise Refused(f"with {protocol}, a worker needs the Kafka option sasl.mechanism: {', '.join(_MECHANISMS)}")
+    if mechanism == "OAUTHBEARER":
+        return faust.OAuthCredentials(oauth_cb=_OidcTokens(options), ssl_context=context)
     if not (options.get("sasl.username") and options.get("sasl.password")):
         raise Refused(f"{mechanism} needs the Kafka options sasl.username and sasl.password")
     return faust.SASLCredentials(

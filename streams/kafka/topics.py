@@ -16,6 +16,10 @@ from .added_partitions import refuse_added_partitions
 from .cluster import MAX_BATCH_BYTES, REQUEST_S, Cluster, reason
 
 _MIB = 1024 * 1024
+_CAPPED = (
+    f"Holdback cannot run on a cluster that caps messages below {MAX_BATCH_BYTES:,} bytes, "
+    "since one outcome or row can hold what came in several events of 1 MB"
+)
 _PERMANENT = (
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
@@ -104,16 +108,21 @@ def _one_count(counts: Mapping[str, int], asked: int | None) -> int:
 
 
 def _create(cluster: Cluster, count: int, missing: Mapping[str, dict[str, str]]) -> None:
-    topics = [NewTopic(name, count, config=settings) for name, settings in missing.items()]
+    topics = [
+        NewTopic(name, count, cluster.replication_factor or -1, config=settings) for name, settings in missing.items()
+    ]
     for name, created in cluster.admin.create_topics(topics, request_timeout=REQUEST_S).items():
         try:
             created.result()
         except KafkaException as error:
-            if error.args[0].code() in _PERMANENT:
+            # With the brokers' own factor, too few brokers means only that some are down.
+            too_few = cluster.replication_factor and error.args[0].code() == KafkaError.INVALID_REPLICATION_FACTOR
+            if too_few or error.args[0].code() in _PERMANENT:
                 settings = ", ".join(f"{key}={value}" for key, value in missing[name].items())
                 raise WrongTopics(
                     f"Kafka would not create {name} ({reason(error)}): put that right, "
                     f"or have the topic created with {count} partitions and {settings}"
+                    + (f". {_CAPPED}" if "message.bytes" in reason(error) else "")
                 ) from error
             if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
                 raise
@@ -155,4 +164,4 @@ def _faults(name: str, wanted: Mapping[str, str], found: Mapping[str, str]) -> I
         keeps_state = wanted["cleanup.policy"] == "compact"
         yield fault("cleanup.policy", "retention would delete state" if keeps_state else "compaction would lose events")
     if int(found["max.message.bytes"]) < (_MIB if is_input else MAX_BATCH_BYTES):
-        yield fault("max.message.bytes", "one large record would block its partition")
+        yield f"{fault('max.message.bytes', 'one large record would block its partition')}. {_CAPPED}"

@@ -86,6 +86,11 @@ def test_every_section_loads(load, tmp_path):
     assert load_config(None).kafka.options() == {}
 
 
+def test_other_options_of_librdkafka_are_passed_on_however_toml_spells_them(load):
+    kafka = load('[kafka.librdkafka]\nlinger.ms = 5\n"client.rack" = "A"\nsocket.keepalive.enable = true').kafka
+    assert kafka.options() == {"linger.ms": "5", "client.rack": "A", "socket.keepalive.enable": "true"}
+
+
 def test_the_file_overrides_what_a_gate_implies(load):
     assert not load(WHOLE + "[rules.orders]\nallow_moves = false").configured["orders"].allow_moves
 
@@ -144,6 +149,18 @@ def test_a_file_saved_on_windows_loads(load, encoding):
         (
             "[kafka]\nsecurity_protocol = 'SASL_SSL'",
             "kafka.security_protocol: SASL_SSL needs sasl_username and sasl_password",
+        ),
+        (
+            "[kafka.librdkafka]\nacks = 1",
+            "kafka.librdkafka: acks cannot be set: Holdback relies on it so that nothing is lost or written twice",
+        ),
+        (
+            "[kafka.librdkafka]\nsecurity.protocol = 'plaintext'",
+            "kafka.librdkafka: security.protocol has a key of its own, kafka.security_protocol",
+        ),
+        (
+            "[kafka]\nsecurity_protocol = 'SASL_SSL'\nsasl_oauthbearer_scope = 'a'",
+            "kafka.sasl_oauthbearer_scope: has no effect with the sasl_mechanism PLAIN",
         ),
         ("[kafka]\nprefix = 'a b'", "kafka.prefix: must be 1 to 200 letters, digits, dots, dashes and underscores"),
         (

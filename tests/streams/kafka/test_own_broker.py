@@ -1,8 +1,14 @@
 """On a broker of these tests' own, which asks for SASL and a client certificate, compacts eagerly and gets killed."""
 
+import base64
+import json
+import re
 import shutil
+import ssl
 import subprocess
+import time
 from contextlib import closing
+from urllib.parse import parse_qs
 
 import pytest
 from confluent_kafka import TopicPartition
@@ -15,6 +21,7 @@ from confluent_kafka.admin import (
     UserScramCredentialUpsertion,
 )
 
+from holdback.admin.config import KafkaConfig
 from holdback.client.client import Client
 from holdback.streams.kafka.cluster import Cluster, Refused
 from holdback.streams.kafka.security import credentials
@@ -22,6 +29,7 @@ from tests.support.events import awaited, change
 from tests.support.kafka import own_kafka
 from tests.support.ledger_load import NOTHING_AMISS, Load
 from tests.support.local import eventually, unavailable
+from tests.support.providers import HttpServer, Reply
 from tests.support.runtimes import running
 
 pytestmark = pytest.mark.broker
@@ -47,7 +55,10 @@ def keys(tmp_path_factory):
 @pytest.fixture(scope="module")
 def kafka(tmp_path_factory, keys):
     properties = {
-        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512,OAUTHBEARER",
+        "listener.name.client.oauthbearer.sasl.jaas.config": LOGIN_MODULE.format(
+            "oauthbearer.OAuthBearer", 'unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="kafka"'
+        ),
         "listener.name.client.plain.sasl.jaas.config": LOGIN_MODULE.format("plain.Plain", 'user_app="sasl-secret"'),
         "listener.name.client.scram-sha-512.sasl.jaas.config": LOGIN_MODULE.format("scram.Scram", ""),
         "listener.name.client.ssl.client.auth": "required",
@@ -115,6 +126,55 @@ def test_options_that_faust_cannot_use_are_named(login, mistake, says):
     with pytest.raises(Refused, match=says) as raised:
         credentials(login | mistake)
     assert "-secret" not in str(raised.value)
+
+
+@pytest.fixture
+def oauth(login):
+    """The broker takes unsigned tokens that have its scope, which the endpoint gives only for the right secret."""
+
+    def answer(request):
+        as_json = {"Content-Type": "application/json"}
+        if request.headers["authorization"] != f"Basic {base64.b64encode(b'app:oauth-secret').decode()}":
+            return Reply(401, {"error": "invalid_client"}, as_json)
+        now, form = int(time.time()), parse_qs(request.body.decode())
+        assert form["grant_type"] == ["client_credentials"]
+        parts = {"alg": "none"}, {"sub": "app", "iat": now - 5, "exp": now + 600, "scope": form["scope"]}
+        token = "".join(
+            base64.urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=") + "." for part in parts
+        )
+        return Reply(200, {"access_token": token}, as_json)
+
+    with HttpServer(answer) as endpoint:
+        keys = {name.replace(".", "_"): value for name, value in login.items() if name.startswith("ssl.")}
+        oidc = {
+            "token_endpoint_url": endpoint.url,
+            "client_id": "app",
+            "client_secret": "oauth-secret",
+            "scope": "kafka",
+        }
+        keys |= {f"sasl_oauthbearer_{name}": value for name, value in oidc.items()}
+        yield KafkaConfig(security_protocol="SASL_SSL", sasl_mechanism="OAUTHBEARER", **keys).options()
+
+
+def test_a_worker_logs_in_with_oidc_client_credentials(kafka, oauth, tmp_path, prefix):
+    with running(tmp_path, kafka.brokers, prefix) as start:
+        client = Client(start(partitions=1, options=oauth).runtime.bus)
+        client.send(change("rule", 1))
+        assert awaited(client, "record-outcomes", "rule")[0]["type"] == "created"
+
+
+def test_a_wrong_client_secret_stops_the_worker_and_is_not_shown(kafka, oauth, tmp_path, prefix, caplog):
+    with running(tmp_path, kafka.brokers, prefix) as start:
+        error = start(options=oauth | {"sasl.oauthbearer.client.secret": "wrong-secret"}, wait=False).refusal()
+    assert isinstance(error, Refused)
+    assert ("invalid_client" in str(error), "-secret" in str(error) + caplog.text) == (True, False)
+
+
+def test_a_certificate_that_only_python_refuses_is_named(kafka, login, tmp_path, prefix, monkeypatch):
+    monkeypatch.setattr(ssl, "create_default_context", lambda **_: ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+    with running(tmp_path, kafka.brokers, prefix) as start:
+        error = start(options=login, wait=False).refusal()
+    assert re.search(r"Python does not accept the certificate.*self.signed", str(error))
 
 
 def test_a_compacted_changelog_that_ends_in_an_aborted_batch_restores(kafka, tmp_path, prefix):

@@ -58,6 +58,7 @@ def test_each_wrong_setting_is_named_with_the_command_that_mends_it(cluster):
         ensure_topics(cluster)
     message = str(raised.value)
     assert len(message.splitlines()) == len(wrong)
+    assert message.count("cannot run on a cluster that caps messages below 4,259,840 bytes") == 1
     for name, setting, value, right in wrong:
         assert f"{cluster.prefix}.{name} has {setting}={value}, so" in message
         assert f"--topic {cluster.prefix}.{name} --add-config {setting}={right}`" in message
@@ -66,3 +67,8 @@ def test_each_wrong_setting_is_named_with_the_command_that_mends_it(cluster):
 def test_a_prefix_that_kafka_does_not_allow_is_refused(brokers):
     with pytest.raises(WrongTopics, match="would not create no spaces"):
         ensure_topics(Cluster(brokers, "no spaces", {}))
+
+
+def test_more_replicas_than_brokers_are_refused(brokers, prefix):
+    with pytest.raises(WrongTopics, match=r"would not create.*factor of 2"):
+        ensure_topics(Cluster(brokers, prefix, {}, replication_factor=2))
