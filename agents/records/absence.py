@@ -38,7 +38,7 @@ def find_absent(ctx: RuleContext, job: FindAbsent) -> Work:
 
 def _count_new_mark(ctx: RuleContext, job: FindAbsent, row: Row) -> None:
     job.marked += 1
-    for rows in {burst.rows for burst in ctx.rule.bursts if row.number < burst.rows}:
+    for rows in {burst.rows for burst in ctx.rule.bursts if row.seniority < burst.rows}:
         job.marked_by_burst[rows] = job.marked_by_burst.get(rows, 0) + 1
 
 

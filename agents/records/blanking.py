@@ -3,7 +3,9 @@
 import msgspec
 from msgspec import Raw
 
+from ...schemas.field_names import loose_name
 from ...schemas.jsontext import NULL, dumps, is_blank, loads_outcome, same_data
+from ...schemas.limits import MAX_DATA_BYTES
 from . import counts, waiting
 from .rule_context import RuleContext
 from .state import Deletion, Row
@@ -14,8 +16,10 @@ _read_fields = msgspec.json.Decoder(dict[str, Raw]).decode
 def guard(
     ctx: RuleContext, record_id: str, row: Row, version: int | None, data: Raw, payload: str | None, listing: str | None
 ) -> Raw | None:
-    """The data that may go to the target now. None if nothing may: a `payload` cannot be sent in part."""
-    blanked = {} if row.data == NULL or row.data == data else _blanked(ctx.rule.policy.guard_fields, row.data, data)
+    """The data that may go to the target now. None if nothing may, as a `payload` cannot be sent in part."""
+    # A `payload` that waited would keep the whole record out of a target that lacks it.
+    is_exempt = row.data == NULL or row.data == data or (payload is not None and not row.in_target)
+    blanked = {} if is_exempt else _blanked(ctx.rule.policy.guard_fields, row.data, data)
     earlier = ctx.waiting[ctx.name, row.blanking] if row.blanking else None
     if earlier is not None and earlier.fields != list(blanked):
         # A field that is newly blank must wait its own delay, and no finding has counted it.
@@ -31,15 +35,37 @@ def guard(
     elif (earlier.version, earlier.payload) != (version, payload) or not same_data(earlier.data, data):
         earlier.data, earlier.version, earlier.payload = data, version, payload
         ctx.waiting.put((ctx.name, row.blanking), earlier)
-    return None if payload is not None else Raw(dumps(_read_fields(data) | blanked))
+    return None if payload is not None else _with_old_values(data, blanked)
 
 
 def _blanked(guarded: tuple[str, ...], old: Raw, new: Raw) -> dict[str, Raw]:
-    """The old value of each guarded field that had one and now has none, by name."""
+    """The old value of each guarded field that had one and now has none, by its old name.
+
+    Names match as a target matches them, in any case and word breaks.
+    """
     before, after = _read_fields(old), _read_fields(new)
-    names = before if "*" in guarded else before.keys() & guarded
-    changed = sorted(name for name in names if before[name] != after.get(name))
-    return {name: before[name] for name in changed if _is_blank(after.get(name, NULL)) and not _is_blank(before[name])}
+    wanted, respelled = set(map(loose_name, guarded)), _respelled(before, after)
+    blanked = {}
+    for name, value in before.items():
+        now = after.get(respelled.get(name, name), NULL)
+        if value != now and ("*" in wanted or loose_name(name) in wanted) and _is_blank(now) and not _is_blank(value):
+            blanked[name] = value
+    return dict(sorted(blanked.items()))
+
+
+def _respelled(before: dict[str, Raw], after: dict[str, Raw]) -> dict[str, str]:
+    """The new name of each field that has only changed its spelling."""
+    arrived = {loose_name(name): name for name in after if name not in before}
+    gone = (name for name in before if name not in after) if arrived else ()
+    return {name: arrived[loose_name(name)] for name in gone if loose_name(name) in arrived}
+
+
+def _with_old_values(data: Raw, blanked: dict[str, Raw]) -> Raw | None:
+    """None if they would make the record too large."""
+    fields = _read_fields(data)
+    for name in _respelled(blanked, fields).values():
+        del fields[name]
+    return Raw(merged) if len(merged := dumps(fields | blanked)) <= MAX_DATA_BYTES else None
 
 
 def _is_blank(text: Raw) -> bool:

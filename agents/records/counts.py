@@ -32,7 +32,7 @@ def tallies(rule: Rule, row: Row, deletion: Deletion) -> list[Tally]:
     if not (rule.bursts or deletion.fields):
         return []
     number = row.waiting or row.blanking
-    bursts = [burst for burst in rule.bursts if row.number < burst.rows or number <= burst.through]
+    bursts = [burst for burst in rule.bursts if row.seniority < burst.rows or number <= burst.through]
     if not deletion.fields:
         return [burst.deletions for burst in bursts]
     scopes = (rule.fields, *(burst.fields for burst in bursts))

@@ -164,7 +164,7 @@ def _count(ctx: RuleContext, record_id: str, row: Row, change: int) -> None:
     if row.listed and row.number >= rule.vouched_rows:
         rule.unvouched += change
     for burst in rule.bursts:
-        burst.known += change * (row.number < burst.rows)
+        burst.known += change * (row.seniority < burst.rows)
     if 0 < rule.doubles_at <= rule.known:
         growth.begin_burst(rule, ctx.now)
 

@@ -11,7 +11,6 @@ from .jobs import EraseTraces
 from .rule_context import RuleContext
 from .state import Row
 
-_ERASURES_WATCHED = 1000
 _ERASED = "(erased)"
 
 IsErased = Callable[[object], bool]
@@ -28,8 +27,8 @@ def erase(ctx: RuleContext, record_id: str, row: Row) -> None:
         ctx.count_effect("purged")
     ctx.rows.delete((ctx.name, record_id))
     ctx.put_aside.delete((ctx.name, record_id))
-    seq = ctx.emit_record_outcome("purged", record_id, erased=True)
-    ctx.rule.erasures = [*ctx.rule.erasures, row.seq, seq][-2 * _ERASURES_WATCHED :]
+    for seq in (row.seq, ctx.emit_record_outcome("purged", record_id, erased=True)):
+        ctx.erasures.put((ctx.name, seq), True)
 
 
 def erase_traces(ctx: RuleContext, job: EraseTraces) -> Work:
@@ -63,7 +62,7 @@ def _other_rows(ctx: RuleContext, job: EraseTraces, is_erased: IsErased) -> Work
             job.digests.append(blocks.key(ctx.name, record_id)[1])
             job.again = True
         elif is_erased(row.twin):
-            row.twin = None
+            row.twin = _ERASED  # Not None: a waiting deletion is counted by whether it has a twin.
             ctx.save(record_id, row)
         yield
 

@@ -10,7 +10,7 @@ from typing import Any
 from ...schemas import commands
 from ..context import Work
 from . import blocks, counts, growth, marks, selection
-from .state import Deletion, Forecast, Mark, RecordTables, Rule, Withdrawal
+from .state import Deletion, Forecast, Mark, RecordTables, Row, Rule, Withdrawal
 
 
 def make(tables: RecordTables, rule: Rule, command: commands.Command, now_ms: int, seen: Forecast) -> Work:
@@ -32,9 +32,9 @@ class _Count:
             case commands.Release(ids=list(ids)) | commands.Keep(ids=list(ids)) | commands.Restore(ids=list(ids)):
                 return [lambda: self._ids(command.type, list(dict.fromkeys(ids)))]
             case commands.Release(where=commands.Where() as where) | commands.Keep(where=commands.Where() as where):
-                return [lambda: self._selected(command.type, where.as_stored())]
+                return [lambda: self._selected(command.type, where.as_stored(), rule.held_through)]
             case commands.Withdraw():
-                return [lambda: self._withdraw(command)]
+                return [lambda: self._withdraw(command), lambda: self._merged_into_erased(command)]
             case commands.Release():
                 return [self._release]
             case commands.Keep() if hold and hold.counted:
@@ -42,7 +42,9 @@ class _Count:
             case commands.Discard():
                 return [lambda: self._evaluate(rule)]
             case commands.Resume() if not hold:
-                return [self._deferred_creates, self._resume]
+                return [self._deferred_creates, lambda: self._unfrozen_marks(command.stop_id), self._resume]
+            case commands.Resume():
+                return [self._still_releasing]
             case commands.Restore():
                 return self._restore(command.stop_id, command.batches or [])
             case commands.Repair():
@@ -50,7 +52,8 @@ class _Count:
             case commands.RulePut():
                 after = deepcopy(rule)
                 after.policy = rule.policy.patched(command.settings.model_dump(exclude_unset=True))
-                return [lambda: self._purges(after), lambda: self._due_marks(after), lambda: self._put(after)]
+                steps = [lambda: self._purges(after), lambda: self._due_marks(after), lambda: self._put(after)]
+                return [*steps, self._still_releasing] if self._quickens(after) else [*steps]
         return []
 
     def _add(self, name: str, count: int = 1) -> None:
@@ -101,8 +104,31 @@ class _Count:
             self._add("blocked", command.block and blocks.find(self._tables, self._rule, record_id) is None)
             self._add("purged", command.erase)
 
-    def _selected(self, action: str, where: dict[str, Any]) -> Work:
-        for deletion in self._waiting(self._rule.held_through):
+    def _merged_into_erased(self, command: commands.Withdraw) -> Work:
+        name, seen, erased = self._rule.name, self._seen, set(command.ids)
+        for (_, seen.after_id), row in (
+            self._tables.rows.scan(name, after=(name, seen.after_id)) if command.erase else ()
+        ):
+            if row.merged_into is not None and seen.after_id not in erased and erased & set(self._survivors(row)):
+                self._add("purged")
+                self._add("blocked", command.block and blocks.find(self._tables, self._rule, seen.after_id) is None)
+            yield
+
+    def _survivors(self, row: Row | None) -> Iterator[str]:
+        while row is not None and row.merged_into is not None:
+            yield row.merged_into
+            row = self._tables.rows.get((self._rule.name, row.merged_into))
+
+    def _still_releasing(self) -> Work:
+        """The rest of a release by `where`."""
+        hold, seen = self._rule.stops.get("breaker"), self._seen
+        if hold is None or (chosen := hold.releasing) is None:
+            return
+        seen.after = max(seen.after, chosen.after)
+        yield from self._selected("release", chosen.where, chosen.approval.through)
+
+    def _selected(self, action: str, where: dict[str, Any], through: int) -> Work:
+        for deletion in self._waiting(through):
             if selection.matches(self._tables, self._rule.name, deletion, where):
                 self._add("kept" if action == "keep" else "blanked" if deletion.fields else "withdrawn")
             yield
@@ -128,8 +154,20 @@ class _Count:
             seen.creates += deferred.outcome is None and not self._tables.rows[name, deferred.id].in_target
             yield
 
+    def _unfrozen_marks(self, stop_id: int) -> Work:
+        """Marks whose grace has ended during a clear burst become deletions when it is resumed."""
+        stop = self._rule.stops.get("clear_burst")
+        for mark in self._marks() if stop and stop.stop_id == stop_id else ():
+            self._count_mark(mark, marks.is_due(self._rule.policy, mark, self._now_ms))
+            yield
+
+    def _count_mark(self, mark: Mark, is_due: bool) -> None:
+        self._seen.due_marks += is_due
+        self._seen.due_spiked += is_due and mark.spike
+
     def _resume(self) -> None:
         after = deepcopy(self._rule)
+        after.waiting, after.spiked = after.waiting + self._seen.due_marks, after.spiked + self._seen.due_spiked
         after.known += self._seen.creates
         if 0 < after.doubles_at <= after.known:
             growth.begin_burst(after, self._now_ms)
@@ -160,12 +198,15 @@ class _Count:
 
     def _due_marks(self, after: Rule) -> Work:
         """Marks that the new settings turn into deletions at once."""
-        old, new, now_ms, seen = self._rule.policy, after.policy, self._now_ms, self._seen
+        old, new, now_ms = self._rule.policy, after.policy, self._now_ms
         for mark in self._marks() if marks.settings(old) != marks.settings(new) else ():
-            if marks.is_due(new, mark, now_ms) and not marks.is_due(old, mark, now_ms):
-                seen.due_marks += 1
-                seen.due_spiked += mark.spike
+            self._count_mark(mark, marks.is_due(new, mark, now_ms) and not marks.is_due(old, mark, now_ms))
             yield
+
+    def _quickens(self, after: Rule) -> bool:
+        """Whether new settings let go what `withdraw_rate` is keeping back. Any new rate starts with a turn."""
+        is_paced = "pace" in self._rule.timers and after.policy.delete_policy == "propagate"
+        return is_paced and after.policy.withdraw_rate != self._rule.policy.withdraw_rate
 
     def _put(self, after: Rule) -> None:
         rule, seen = self._rule, self._seen
@@ -176,5 +217,5 @@ class _Count:
         if "clear_burst" not in rule.stops:
             after.waiting, after.spiked = after.waiting + seen.due_marks, after.spiked + seen.due_spiked
         sooner = after.policy.deletion_delay_ms < rule.policy.deletion_delay_ms or after.waiting > rule.waiting
-        if "breaker" not in rule.stops and (sooner or counts.would_trip(rule, self._now_ms)):
+        if "breaker" not in rule.stops and (sooner or self._quickens(after) or counts.would_trip(rule, self._now_ms)):
             self._evaluate(after)

@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 
-from .state import Burst, Rule, Size, Tally
+from .state import Burst, Row, Rule, Size, Tally
 
 DAY_MS = 86_400_000
 DAYS_KEPT = 30
@@ -15,7 +15,9 @@ def note_size(rule: Rule, now_ms: int, unchanged_since_ms: int) -> None:
     window_ms = rule.policy.window_ms
     if rule.bursts:
         rule.bursts = bursts(rule, now_ms)
-    if rule.steady is None or _has_grown(rule.steady[1], rule.known):
+    if rule.steady is None:
+        rule.steady = (0 if rule.known else now_ms, rule.known)  # An older release did not note for how long it stood.
+    elif _has_grown(rule.steady[1], rule.known):
         rule.steady = (unchanged_since_ms, rule.known)
     elif rule.known < rule.steady[1]:
         rule.steady = (rule.steady[0], rule.known)
@@ -39,6 +41,12 @@ def begin_burst(rule: Rule, now_ms: int) -> None:
     deletions = Tally(rule.waiting - rule.blankings, list(rule.recent))
     rule.bursts.append(Burst(now_ms, before.rows, rule.deletions, known, deletions, deepcopy(rule.fields)))
     _set_sizes(rule, [size for size in rule.sizes if _has_grown(before.known, size.known)])
+
+
+def note_comeback(rule: Rule, row: Row, left_ms: int) -> None:
+    """Junk that was withdrawn and comes again is as new as any, unless a burst already protects it."""
+    if not any(row.seniority < burst.rows and burst.at_ms <= left_ms for burst in rule.bursts):
+        row.rejoined, rule.rows = rule.rows, rule.rows + 1
 
 
 def bursts(rule: Rule, now_ms: int) -> list[Burst]:

@@ -14,12 +14,13 @@ _LONGEST_RETRY_MS = 6 * 3_600_000
 
 
 def receipt(ctx: RuleContext, event: Receipt | FastReceipt) -> None:
+    if not event.ok and ctx.erasures.get((ctx.name, event.seq)):
+        ctx.alert("erase_refused", 1, id=event.id, error=event.error and event.error[:_MAX_ERROR_CHARACTERS])
+        return
     row = ctx.find(event.id)
     if row is None or event.seq > row.seq:
         # Answer only failures: a target that sends a receipt for every outcome would acknowledge `ignored` endlessly.
-        if not event.ok and event.seq in ctx.rule.erasures:
-            ctx.alert("erase_refused", 1, id=event.id, error=event.error and event.error[:_MAX_ERROR_CHARACTERS])
-        elif not event.ok:
+        if not event.ok:
             ctx.emit_record_outcome("ignored", event.id, reason="unrequested")
         return
     if event.remote_id is not None and event.seq >= row.remote_seq:

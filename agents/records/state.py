@@ -78,6 +78,12 @@ class Row(Stored):
     """When it was last missing, the listed id that was the same but for its spelling. Fixed while it waits."""
     returned_ms: int = 0
     """When it last came back after a listing had lacked it, unless that was in a spike."""
+    rejoined: int = 0
+    """The number that a new row would have had when this one last came back to the target."""
+
+    @property
+    def seniority(self) -> int:
+        return self.rejoined or self.number
 
     @property
     def live(self) -> bool:
@@ -209,7 +215,7 @@ class Size(Stored):
 
 
 class Burst(Stored):
-    """The rule doubled. This counts the records that it had before, which are the rows numbered below `rows`."""
+    """The rule doubled. This counts the records that it had before, which have a `seniority` below `rows`."""
 
     at_ms: int
     rows: int
@@ -478,8 +484,6 @@ class Rule(msgspec.Struct, omit_defaults=True):
 
     expectation: Expectation | None = None
     blocked: int = 0
-    erasures: list[int] = []
-    """The `seq` of the outcomes of the last erasures, so that a refusal is noticed though the record is forgotten."""
 
     running: Running | None = None
     refused_only: bool = False
@@ -613,5 +617,7 @@ class RecordTables:
         """The same keys, the largest groups first, to within a factor of two."""
         self.blocks: Table[tuple[str, str], int] = Table(txn, b"B", by_id, int)
         """By the id's digest, the number of its row."""
+        self.erasures: Table[tuple[str, int], bool] = Table(txn, b"E", by_number, bool)
+        """The `seq` of each erased record's last two outcomes, which a target must neither skip nor refuse unheard."""
         self.answers: Table[tuple[str, str], dict[str, Any]] = Table(txn, b"c", by_id, dict[str, Any])
         """By command id."""

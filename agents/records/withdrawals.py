@@ -5,7 +5,7 @@ from typing import Any
 
 from ...schemas.times import format_time
 from ..context import Work
-from . import emitter, holds, stops
+from . import emitter, growth, holds, stops
 from .jobs import ForgetWatermarks, Purge
 from .rule_context import RuleContext
 from .state import Approval, Deletion, Observation, Row, Withdrawal
@@ -73,6 +73,8 @@ def take_back(ctx: RuleContext, row: Row, *, purged: bool = False) -> Withdrawal
     ctx.count_effect("purged" if purged else "restored")
     ctx.rule.withdrawn -= 1
     row.withdrawal = 0
+    if not purged:
+        growth.note_comeback(ctx.rule, row, withdrawal.at_ms)
     return withdrawal
 
 

@@ -71,7 +71,7 @@ class Rig:
         for event in events:
             value = dumps({"rule": "r", **event})
             published = list(self.log.feed(value))
-            assert list(self.twin.feed(value)) == published
+            assert self.twin is None or list(self.twin.feed(value)) == published
             for topic, text in published:
                 if not text:
                     self.states.append(None)
@@ -156,7 +156,7 @@ class Rig:
         )
         for burst in rule.bursts:
             assert burst.deletions.waiting == sum(
-                row.number < burst.rows or row.waiting <= burst.through for row in rows.values() if row.waiting
+                row.seniority < burst.rows or row.waiting <= burst.through for row in rows.values() if row.waiting
             )
         assert withdrawn == {row.withdrawal: id for id, row in rows.items() if row.withdrawal}
         assert all(number > rule.waiting_after for number in waiting)

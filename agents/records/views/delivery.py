@@ -32,14 +32,14 @@ def superseded(
 ) -> tuple[bool, set[int]]:
     """Whether the rule is paused, and the `seq` of those outcomes whose record has had a later one for the target.
 
-    With `by_operator`, only if that later outcome came of a `restore` or a `repair`.
+    With `by_operator`, only if that later outcome came of a `restore` or a `repair`. An erasure is never superseded.
     """
     snapshot = RuleSnapshot(store, name)
     rows = snapshot.tables.rows
     rows.prefetch([(name, record_id) for record_id, _ in outcomes])
     found = ((seq, rows.get((name, record_id))) for record_id, seq in outcomes)
     later = {seq for seq, row in found if row and row.seq > seq and (row.called_off or not by_operator)}
-    return is_paused(snapshot.rule), later
+    return is_paused(snapshot.rule), {seq for seq in later if not snapshot.tables.erasures.get((name, seq))}
 
 
 class Expected(NamedTuple):

@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from holdback.schemas.limits import MAX_DATA_BYTES
 from tests.support.records import ids
 
 WHOLE = {"mail": "a@b", "phone": "1", "price": 1}
@@ -170,3 +171,32 @@ def test_in_any_order_no_value_goes_early_and_the_target_converges(rig, seed):
     for _ in range(3):
         see(rig.wait() + settle("release"))
     assert {id: target[id] for id in source} == source
+
+
+def test_a_field_is_guarded_in_any_spelling_that_a_target_would_match(rig):
+    rig.put(guard_fields=["work_mail"])
+    rig.change("a", data={"Work Mail": "a@b", "n": 1})
+    assert rig.change("a", data={"workMail": "", "n": 2}).one("updated")["data"] == {"Work Mail": "a@b", "n": 2}
+    assert rig.wait().one("updated")["data"] == {"workMail": "", "n": 2}
+
+
+def test_a_field_that_is_only_respelled_is_not_blanked(rig):
+    rig.put(guard_fields=["*"])
+    rig.change("a", data={"Mail": "a@b"})
+    assert rig.change("a", data={"mail": "c@d"}).one("updated")["data"] == {"mail": "c@d"}
+    assert not rig.rule().waiting
+
+
+def test_a_change_waits_whole_if_the_old_values_would_make_the_record_too_large(rig):
+    rig.put(guard_fields=["*"])
+    text = "x" * (MAX_DATA_BYTES - 100)
+    rig.change("a", data={"first": text})
+    assert not rig.change("a", data={"second": text}) + rig.change("a", data={"third": text})
+    assert rig.wait().one("updated")["data"] == {"third": text}
+
+
+def test_a_payload_that_brings_a_withdrawn_record_back_does_not_wait(guarded):
+    guarded.delete("000")
+    guarded.wait()
+    restored = guarded.change("000", data={"price": 2}, payload="insert").one("restored")
+    assert (restored["data"], restored["payload"], guarded.rule().waiting) == ({"price": 2}, "insert", 0)

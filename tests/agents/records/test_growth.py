@@ -1,5 +1,6 @@
 import pytest
 
+from holdback.schemas.topics import Side
 from tests.support.records import Rig, ids
 
 
@@ -147,3 +148,33 @@ def test_each_day_keeps_its_size_and_deletions_for_30_days(full):
     assert 29 <= len(days) <= 32
     assert [(day.deletions, day.withdrawn) for day in days[-3:]] == [(1, 1)] * 3
     assert days[0].size - days[-1].size == sum(day.withdrawn for day in days[1:])
+
+
+@pytest.mark.parametrize("again", ["change", "restore"])
+def test_junk_that_was_cleared_out_and_comes_again_is_a_burst_again(burst, again):
+    burst.delete(*junk(400))
+    burst.wait()
+    burst.command("release", stop_id=1, count=400)
+    burst.wait("2d")
+    burst.change(*junk(400)) if again == "change" else burst.command("restore", stop_id=1)
+    burst.delete(*ids(11))
+    assert burst.wait().one("stop.opened")["finding"]["part"]["known"] == 100
+
+
+def test_an_older_record_that_leaves_and_returns_keeps_its_protection(burst):
+    burst.delete(*ids(10))
+    burst.wait("25h")
+    burst.change(*ids(10))
+    burst.delete(*ids(11))
+    assert burst.wait().one("stop.opened")["finding"]["part"]["waiting"] == 11
+
+
+def test_a_rule_from_before_sizes_were_kept_is_taken_to_have_stood(full):
+    full.wait("1m")
+    full.twin, tables = None, full.tables()
+    tables.rules.edit(("r",), None).steady = None
+    full.log.stores[Side.RECORDS].write(tables.txn.drain())
+    full.log.restart()
+    full.change(*junk(400))
+    full.delete(*ids(11))
+    assert full.wait().one("stop.opened")["finding"]["part"]["known"] == 100

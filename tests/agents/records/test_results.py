@@ -232,3 +232,26 @@ def test_a_resume_is_foreseen_with_the_records_that_the_stop_deferred():
     rig.wait()
     assert foreseen(rig, "resume", stop_id=1) == {"withdrawn": 10}
     assert rig.command("resume", stop_id=1).result["effect"] == {"published": 50, "withdrawn": 10, "unapproved": 10}
+
+
+@pytest.mark.parametrize("then", ["resume", "rule.put"])
+def test_the_rest_of_a_release_by_where_counts_for_the_command_that_lets_it_go(held, then):
+    held.put(withdraw_rate=0.001)
+    held.command("release", stop_id=1, count=20, where={"cause": "deletion"})
+    fields = {"settings": {"withdraw_rate": None}}
+    if then == "resume":
+        held.command("stop")
+        held.put(**fields.pop("settings"))
+        fields["stop_id"] = 2
+    assert held.command(then, at_most={"withdrawn": 18}, **fields).types == ["refused"]
+    assert effect(held, then, **fields) == {"withdrawn": 19}
+
+
+def test_resuming_a_clear_burst_counts_the_marks_that_it_lets_go(listed):
+    listed.put(deletion_delay=0, checks=True)
+    listed.listing(ids(20, 100))
+    assert listed.listing(ids(97)).one("stop.opened")["kind"] == "clear_burst"
+    for request in listed.wait("4d").of("check.requested"):
+        listed.check(request["id"], "absent")
+    assert listed.command("resume", stop_id=1, at_most={"withdrawn": 0}).one("refused")["reason"] == "exceeds_at_most"
+    assert len(listed.command("resume", stop_id=1, at_most={"withdrawn": 3}).of("withdrawn")) == 3

@@ -108,3 +108,28 @@ def test_an_erased_record_cannot_be_restored_and_a_refusal_is_alerted(full):
     alert = full.receipt(purged, ok=False, error="an order refers to it").one("alert")
     assert (alert["kind"], alert["error"]) == ("erase_refused", "an order refers to it")
     assert full.command("withdraw", ids=["001"], erase=True, at_most={"purged": 0}).one("refused")
+
+
+def test_an_erasure_counts_the_duplicates_that_go_with_it_beforehand(rig):
+    rig.put(natural_key=["mail"])
+    rig.change("a", "b", "c", data={"mail": "m"})
+    rig.command("merge", survivor="b", duplicate="c")
+    rig.command("merge", survivor="a", duplicate="b")
+    assert rig.command("withdraw", ids=["a"], erase=True, at_most={"purged": 1}).types == ["refused"]
+    assert effect(rig, "withdraw", ids=["a"], erase=True, block=True) == {"withdrawn": 1, "purged": 3, "blocked": 3}
+
+
+def test_a_refused_erasure_is_alerted_though_the_id_has_been_created_again(full):
+    purged = full.command("withdraw", ids=["000"], erase=True).one("purged")
+    full.change("000")
+    assert full.receipt(purged, ok=False).one("alert")["kind"] == "erase_refused"
+
+
+def test_erasing_the_twin_of_a_held_record_leaves_the_count_of_twins_right(listed):
+    for _ in range(4):
+        listed.listing([str(number) for number in range(100)])
+        listed.wait("24h")
+    assert listed.rule().respelled == 100
+    listed.command("withdraw", ids=["7"], erase=True)
+    listed.command("keep", stop_id=1)
+    assert listed.rule().respelled == 0

@@ -124,3 +124,13 @@ def test_a_dry_run_posts_nothing(rule, server):
     rule.send(change("a", n=1))
     assert rule.apply(target(server), dry_run=True).applied == {"created": 1}
     assert server.requests == []
+
+
+def test_a_receiver_that_is_behind_hears_of_an_erasure_though_the_id_is_back(rule, server):
+    rule.send(change("a", n=1))
+    rule.apply(target(server))
+    rule.command("withdraw", ids=["a"], erase=True)
+    rule.send(change("a", n=2))
+    rule.apply(target(server))
+    assert [kind for kind, _ in posted(server)] == ["created", "withdrawn", "purged", "created"]
+    assert server.requests[2].json["erased"] is True
