@@ -37,6 +37,7 @@ from . import (
     sample,
     selection,
     stops,
+    summary,
     twins,
     urgent,
     waiting,
@@ -251,10 +252,11 @@ class RecordsAgent(Agent):
         ctx, rule = self._ctx, self._ctx.rule
         receipts.watch_for_failures(ctx)
         delivery.watch_target(ctx)
-        counts.drop_idle_tallies(rule, ctx.now)
+        if rule.fields:
+            counts.drop_idle_tallies(rule, ctx.now)
         rule.state_seq += 1
         rule.state_ms = ctx.now
-        ctx.task.publish(Topic.RULE_STATES, rule.name, counts.rule_state(rule, ctx.now))
+        ctx.task.publish(Topic.RULE_STATES, rule.name, summary.rule_state(rule, ctx.now))
         ends_ms = [end_ms for _, last_ms, _ in rule.recent if (end_ms := last_ms + rule.policy.window_ms) > ctx.now]
         if ends_ms and "decay" not in rule.timers:
             ctx.schedule("decay", ends_ms[0])

@@ -21,6 +21,7 @@ from ...schemas.topics import Topic
 from ..context import Work
 from . import commands, forecast
 from .jobs import Foresee
+from .refusals import Refusal
 from .rule_context import RuleContext
 from .state import Forecast, Running
 
@@ -49,7 +50,7 @@ def answer(
     effect = None
     try:
         if overtaken:
-            raise commands.Refusal("stopped", "a later stop went ahead of this resume")
+            raise Refusal("stopped", "a later stop went ahead of this resume")
         planned = commands.validate(ctx, command, issued_ms)
         if seen is not None:
             commands.check_figures(command, seen)
@@ -57,7 +58,7 @@ def answer(
             ctx.start(Foresee(ctx.name, encode(command).decode(), issued_ms, Forecast()))
             return False
         effect = planned
-    except commands.Refusal as refusal:
+    except Refusal as refusal:
         fields |= {"reason": refusal.reason, "message": str(refusal)}
     if effect is not None and _reaches_records(ctx, command):
         fields["result_follows"] = True

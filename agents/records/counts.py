@@ -1,11 +1,11 @@
-"""The breaker's arithmetic, and the summary of a rule that dashboards read."""
+"""The breaker's arithmetic."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from ...schemas.times import format_time
-from . import growth, listing_warnings
-from .state import Buckets, Burst, Deletion, DeletionRange, Expectation, Observation, Row, Rule, Tally, TargetReport
+from . import growth
+from .state import Buckets, Burst, Deletion, DeletionRange, Observation, Row, Rule, Tally
 
 _BUCKETS_PER_WINDOW = 24
 _MAX_FIELDS = 100
@@ -13,8 +13,8 @@ _MAX_FIELD_CHARACTERS = 256
 
 
 def recent(rule: Rule, now_ms: int, buckets: Buckets | None = None) -> int:
-    since_ms = now_ms - rule.policy.window_ms
-    return sum([count for _, last_ms, count in (rule.recent if buckets is None else buckets) if last_ms > since_ms])
+    since_ms, buckets = now_ms - rule.policy.window_ms, rule.recent if buckets is None else buckets
+    return sum([count for _, last_ms, count in buckets if last_ms > since_ms]) if buckets else 0
 
 
 def count_withdrawal(rule: Rule, now_ms: int, row: Row, deletion: Deletion) -> None:
@@ -147,77 +147,3 @@ def _parts(rule: Rule, now_ms: int, whole: dict[str, int]) -> Iterator[tuple[dic
 def _room(most: int, spent: int, allowance: int, announced: int) -> dict[str, int]:
     threshold = max(0, most - spent) + allowance + announced
     return {"threshold": threshold, "limit": most, "recent": spent, "allowance": allowance, "expected": announced}
-
-
-def rule_state(rule: Rule, now_ms: int) -> dict[str, Any]:
-    totals = {
-        name: getattr(rule, name) for name in ("marked", "failed", "deferred", "withdrawn", "blankings", "blocked")
-    }
-    # Once the hold has ended, what it held is only waiting for its turn.
-    held = rule.held if "breaker" in rule.stops else 0
-    bursts = growth.bursts(rule, now_ms)
-    return {
-        "type": "rule.state",
-        "at": format_time(max([now_ms, *(stop.opened_ms for stop in rule.stops.values())])),
-        "rule": rule.name,
-        "seq": rule.state_seq,
-        "state": rule.state,
-        "settings": rule.policy.as_settings(),
-        "counts": figures(rule, now_ms) | {"held": held} | totals,
-        "stops": [
-            {
-                "stop_id": stop.stop_id,
-                "kind": kind,
-                "actor": stop.actor,
-                "note": stop.note,
-                "opened_at": format_time(stop.opened_ms),
-                "finding": stop.finding,
-            }
-            for kind, stop in rule.stops.items()
-        ],
-        **dict(_delivery(rule, now_ms)),
-        **({"template": {"name": made.template, "variables": made.variables}} if (made := rule.template) else {}),
-        **({"expectation": _expectation(rule.expectation)} if rule.expectation and expected(rule, now_ms) else {}),
-        **({"bursts": [_burst(rule, now_ms, each) for each in bursts]} if bursts else {}),
-        **({"warnings": warnings} if (warnings := listing_warnings.standing(rule, now_ms)) else {}),
-    }
-
-
-def _expectation(announced: Expectation) -> dict[str, Any]:
-    person = {"actor": announced.approval.actor, "note": announced.approval.note}
-    return {"count": announced.count, "left": announced.left, "until": format_time(announced.until), **person}
-
-
-def _burst(rule: Rule, now_ms: int, burst: Burst) -> dict[str, Any]:
-    most = burst_limit(rule, now_ms, burst)
-    threshold = max(0, most - recent(rule, now_ms, burst.deletions.recent))
-    return {"at": format_time(burst.at_ms), "known": burst.known, "limit": most, "threshold": threshold}
-
-
-def _delivery(rule: Rule, now_ms: int) -> Iterator[tuple[str, dict[str, Any]]]:
-    if (release := rule.release) is not None and release.stop_id:
-        total, rate = max(release.total, release.waiting), rule.policy.withdraw_rate
-        progress = {"done": total - release.waiting, "total": total, "stop_id": release.stop_id}
-        yield "release", progress | {"seconds_left": rate and round(release.waiting / rate, 1)}
-    if (failure := rule.source_failure) is not None:
-        yield "source", {"error": failure.error, "failing_since": format_time(failure.since_ms)}
-    if (target := rule.target) is not None:
-        yield "target", _target_status(rule, target, now_ms)
-
-
-def _target_status(rule: Rule, target: TargetReport, now_ms: int) -> dict[str, Any]:
-    behind, failure, progress = rule.record_seq - target.seq, target.failure, None
-    if (rebuild := rule.rebuild) is not None:
-        total = rebuild.last_seq + 1 - rebuild.first_seq if rebuild.last_seq else rule.known + rule.withdrawn
-        progress = {"done": min(total, max(0, target.seq + 1 - rebuild.first_seq)), "total": total}
-    return {
-        "kind": target.kind,
-        "behind": behind,
-        "behind_since": format_time(target.behind_since_ms or now_ms) if behind else None,
-        "error": failure and failure.error,
-        "failing_since": failure and format_time(failure.since_ms),
-        "rebuild": progress,
-        "verifying": target.kind == "sql" and (target.verified < rule.verifies or rebuild is not None),
-        "comparison": target.comparison,
-        "compared_at": target.comparison and format_time(target.compared_ms),
-    }

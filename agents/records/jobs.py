@@ -30,6 +30,11 @@ class OnIds(RuleJob):
     """The remaining ids, reversed so that `pop` gives the next."""
 
 
+def id_stack(ids: list[str]) -> list[str]:
+    """The `ids` of an `OnIds`, each once."""
+    return list(dict.fromkeys(ids))[::-1]
+
+
 class TruncateRows(ById, tag="truncate"):
     batch: str | None
     count: int = 0

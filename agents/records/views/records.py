@@ -9,9 +9,9 @@ from ....schemas.jsontext import NULL, canonical, dumps
 from ....schemas.limits import MAX_NAME_BYTES
 from ....schemas.times import from_ms
 from ....tables.store import Store
-from ..counts import rule_state
 from ..delivery import is_expected_in_target
 from ..state import Deletion, Mark, Row, Rule, Withdrawal
+from ..summary import rule_state
 from .models import BlankedField, DeletionView, Delivery, MarkView, Record, RecordPage, Selection, WithdrawalView
 from .snapshot import BadCursor, Missing, RuleSnapshot, observed
 

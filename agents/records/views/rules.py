@@ -4,8 +4,8 @@ from ....schemas.rule_outcomes import Finding, OpenStop, RuleState
 from ....schemas.times import from_ms
 from ....tables.header import read_header
 from ....tables.store import Store
-from ..counts import rule_state
 from ..state import Listing, OpenRepair, Rule
+from ..summary import rule_state
 from . import holds
 from .models import Bucket, ListingView, RepairView, RuleView, StopEnd, StopView
 from .snapshot import Missing, RuleSnapshot

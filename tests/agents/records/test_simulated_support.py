@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from holdback.agents.records.commands import Refusal
+from holdback.agents.records.refusals import Refusal
 from holdback.agents.records.views.preview import preview
 from holdback.schemas.codec import decode
 from holdback.schemas.jsontext import dumps

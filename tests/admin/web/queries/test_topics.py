@@ -8,8 +8,8 @@ from holdback.admin.web.access import Caller
 from holdback.admin.web.queries import topics
 from holdback.admin.web.queries.audit import AuditFilter, AuditQueries
 from holdback.admin.web.queries.rules import RuleQueries
-from holdback.agents.records.counts import rule_state
 from holdback.agents.records.state import OpenStop, Rule
+from holdback.agents.records.summary import rule_state
 from holdback.connectors.runtime.rule_states import RuleStateTable
 from holdback.schemas.jsontext import dumps
 from holdback.schemas.topics import Topic
