@@ -25,6 +25,10 @@ class Configured(dict[str, SettingsPatch]):
         self.reloaded: Configured | None = None
         """Set from another thread when the file has been read again. Each task moves on to it between two commits."""
 
+    def replace_with(self, newer: "Configured") -> None:
+        """This one is made to point straight at it, so that those between can be freed."""
+        Configured.of(self).reloaded = self.reloaded = newer
+
     @staticmethod
     def of(given: Mapping[str, SettingsPatch] | None) -> "Configured":
         """As it was last read. A plain mapping stands for a file with no templates."""

@@ -127,6 +127,8 @@ def _is_option_value(command: Any, index: str | int) -> bool:
 def _fill_text(text: str, place: Place, values: Mapping[str, str]) -> str | SecretStr:
     """The environment is expanded only in the file's own text, and a `SecretStr` is not expanded again."""
     filled, parts = "", VARIABLE.split(text)
+    if place in (_PATH, _SQLITE_URL) and re.fullmatch(r"(.*:///)?[./~]*\0+(/.*)?", VARIABLE.sub("\0", text)):
+        raise ValueError("a fixed folder must come first, as in exports/{{customer}}, or a value could name any")
     for index, part in enumerate(parts):
         if not index % 2:
             if index < len(parts) - 1 and re.search(r"\$(\{\w*)?$", part):

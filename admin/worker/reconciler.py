@@ -31,12 +31,15 @@ class Reconciler:
     def __init__(self, config: Config, context: Context, supervisor: Supervisor, panel_url: str) -> None:
         self._config, self._context, self._supervisor, self._panel_url = config, context, supervisor, panel_url
         self._changed = threading.Condition()
+        self._is_closed = False
         self._running: dict[Hashable, Plans] = {}
         """By owner: "outbox", "senders", a partition, or a partition and a rule."""
         self._rules: dict[int, dict[str, RuleConfig | None]] = {}
         """For each partition that this worker has, the rules that have connectors."""
         self._due: dict[int, set[str] | None] = {}
         """By partition, the rules to look at. None for all."""
+        self._heads: dict[int, dict[Topic, int]] = {}
+        """Where the feeds were at a partition's last command. Its store reflects every message before that."""
         threading.Thread(target=self._work, name="reconciler", daemon=True).start()
 
     def start_outbox(self) -> None:
@@ -63,6 +66,7 @@ class Reconciler:
         answers = (output for output in batch.outputs if output[0] is Topic.RULE_OUTCOMES)
         if names := {key.decode() for _, key, value in answers if key and b'"action":"rule.' in value}:
             with self._changed:
+                self._heads[partition] = {topic: feed.head(partition) for topic, feed in self._context.feeds.items()}
                 self._note(partition, names)
 
     def reload(self, config: Config) -> None:
@@ -76,7 +80,7 @@ class Reconciler:
 
     def close(self) -> None:
         with self._changed:
-            self._rules, self._due = {}, {-1: None}
+            self._is_closed = True
             self._changed.notify()
 
     def _note(self, partition: int, names: set[str] | None) -> None:
@@ -88,14 +92,15 @@ class Reconciler:
     def _work(self) -> None:
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._due)
-                if (partition := next(iter(self._due))) < 0:
+                self._changed.wait_for(lambda: self._due or self._is_closed)
+                if self._is_closed:
                     return
+                partition = next(iter(self._due))
                 names, config, rules = self._due.pop(partition), self._config, self._rules[partition]
             try:
                 self._reconcile(partition, names, config, rules)
             except Exception as error:
-                if not isinstance(error, Unavailable | OwnedElsewhere):
+                if not (self._is_closed or isinstance(error, Unavailable | OwnedElsewhere)):
                     logger.exception("The connectors of partition %d were not brought up to date.", partition)
                 time.sleep(_RETRY_S)
                 with self._changed:
@@ -106,7 +111,12 @@ class Reconciler:
     ) -> None:
         """`rules` is the partition's entry in `_rules`. If it has been replaced, the partition was lost meanwhile."""
         assert self._context.query is not None
+        heads = self._heads.get(partition, {})
         made: dict[str, Rule] = self._context.query(Side.RECORDS, partition, partial(_made_from_templates, names))
+        for name, stored in made.items():
+            if not stored.listings and stored.record_seq == (stored.former.record_seq if stored.former else 0):
+                for topic, head in heads.items():
+                    self._context.feeds[topic].skip_before(name, head)
         declared = [name for name in names or config.rules if self._context.partition_of(name) == partition]
         for name in dict.fromkeys([*declared, *(() if names else [*made, *rules])]):
             rule, plans = _plans_of(config, name, made.get(name))
@@ -140,11 +150,15 @@ class Reconciler:
     def _run(self, owner: Hashable, plans: Plans) -> None:
         running = self._running.get(owner, {})
         same = {name for name in running.keys() & plans.keys() if running[name].made_of == plans[name].made_of}
-        fresh = {name: plan.make() for name, plan in plans.items() if name not in same}
+        changed = [name for name in plans if name not in same]
         for name in running.keys() - plans.keys():
             self._supervisor.remove(owner, name)
-        self._supervisor.stop(owner, fresh)
-        self._supervisor.start(owner, fresh)
+        self._supervisor.stop(owner, changed)
+        for name in changed:
+            try:
+                self._supervisor.start(owner, {name: plans[name].make()})
+            except Exception:
+                logger.exception("%s cannot be started. The other connectors run without it.", name)
         self._running[owner] = plans
 
 

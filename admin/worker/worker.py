@@ -156,12 +156,12 @@ class Worker(Observer):
             return
         try:
             config = reloadable(self.config, self._read_again())
-        except ConfigError as error:
-            logger.error("The configuration was not reloaded, and the old one stays in force. %s", error)
+        except Exception as error:
+            message = "The configuration was not reloaded, and the old one stays in force. %s"
+            logger.error(message, error, exc_info=not isinstance(error, ConfigError))
             return
         # The tasks first, so that a new rule has its settings before its source sends anything.
-        self._configured.reloaded = configured = config.configured
-        self._configured = configured
+        self._configured.replace_with(config.configured)
         if config.tokens:
             self.access.replace_tokens(config.tokens)
         self._channels ^= self._channels ^ set(config.senders)  # In place, since the web application has it.

@@ -81,6 +81,7 @@ class Feed:
         self._subscribers: dict[int, set[Subscription]] = {}
         self._heads: dict[int, int] = {}
         """Where the first reader is in each partition. Replaced when the partitions change, which restarts it."""
+        self._floors: dict[str | None, int] = {}
         self._threads: list[threading.Thread] = []
         self._closed = threading.Event()
 
@@ -88,6 +89,7 @@ class Feed:
         self, partition: int, key: str | None, start: int, end: int, wake: Callable[[], None]
     ) -> Subscription:
         """`wake` is called from the feed's threads when there are new messages, and on reaching `end`."""
+        start = max(start, min(self._floors.get(key, 0), end))
         subscriber = Subscription(self, partition, None if key is None else key.encode(), start, end, wake)
         with self.changed:
             if partition not in self._heads:
@@ -98,6 +100,14 @@ class Feed:
                     self._threads.append(threading.Thread(target=work, name=f"{self._topic}-{name}", daemon=True))
                     self._threads[-1].start()
         return subscriber
+
+    def head(self, partition: int) -> int:
+        """An offset that the partition has reached, without asking the log. 0 if none is known."""
+        return self._heads.get(partition, 0)
+
+    def skip_before(self, key: str, offset: int) -> None:
+        """Nothing before the offset concerns this key's subscribers, so a new rule need not read the others' past."""
+        self._floors[key] = offset
 
     def unsubscribe(self, subscriber: Subscription) -> None:
         others = self._subscribers.get(subscriber.partition, set())

@@ -36,7 +36,8 @@ def load(tmp_path, monkeypatch):
         ('source = {SCIM, filter = "a eq \\"b\\" or c eq {{c}}"}', "source.filter: .* between double quotes"),
         ("source = {TABLE, query = \"SELECT 1 WHERE c = '{{c}}'\"}", "source.query: .* parameters"),
         ('source = {kind = "sql", url = "postgresql://db/{{c}}", query = "q"}', "source.url: .* SQLite"),
-        ('source = {kind = "file", path = "~{{c}}/x.csv"}', "source.path: .* home folder"),
+        ('source = {kind = "file", path = "~u{{c}}/x.csv"}', "source.path: .* home folder"),
+        ('source = {kind = "file", path = "/{{c}}/x.csv"}', "source.path: a fixed folder must come first"),
         ('source = {kind = "file", path = "{{d}}.csv"}', "source.path: the variable d is not declared"),
         ('source = {kind = "file", path = "{{c}}.csv", shete = "x"}', "source.shete: .* did you mean sheet"),
         ('source = {TAP, command = ["tap-{{c}}"]}', "source.command.0: .* long option"),
@@ -60,7 +61,7 @@ def test_a_variable_that_could_not_be_kept_a_value_is_refused_at_load(load, conn
 @pytest.mark.parametrize(
     ("connector", "values"),
     [
-        ('source = {kind = "file", path = "{{c}}"}', ["../x", "..", "/etc", "a\\b", "*", "a?", "[a]", "~", "a\0"]),
+        ('source = {kind = "file", path = "in/{{c}}"}', ["../x", "..", "/etc", "a\\b", "*", "a?", "[a]", "~", "a\0"]),
         ('source = {kind = "http", url = "https://h/a/{{c}}/b"}', ["..", ".", "a\r\nHost: b"]),
         (f'source = {{{HTTP}, headers = {{Cookie = "c={{{{c}}}}"}}}}', ["a\nB: c", "a; admin=1", "${KEY}", "é"]),
         (f'source = {{{TAP}, command = ["tap", "--shop", "{{{{c}}}}"]}}', ["--state", "a b", "$(x)", "../a", "a;b"]),

@@ -20,7 +20,7 @@ def templates(request: Request, caller: Support, writes: Writes) -> Response:
 def add_rule(request: Request, caller: Support, writes: Writes, form: Posted) -> Response:
     rule, page = text(form, "rule"), writes.templates.all(caller)
     variables = {name.removeprefix("variable."): text(form, name) for name in form if name.startswith("variable.")}
-    fields = {"template": text(form, "template"), "variables": variables}
+    fields = {"template": text(form, "template"), "variables": variables, "existing": "existing" in form}
     try:
         answer = writes.issue(caller, rule, "rule.add", with_note_and_id(form, "rule.add", fields))
     except Problem as problem:

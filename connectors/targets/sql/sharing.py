@@ -44,7 +44,7 @@ def claim_rows(
         scopes.create(connection)
     ours = (scopes.c.rule == rule) & names_target(connection, scopes.c.target, target)
     recorded = connection.scalar(sa.select(scopes.c.scope).where(ours))
-    if not is_new and recorded == (config.scope if is_needed else None):
+    if recorded == (config.scope if is_needed else None) and not (is_new and config.claims_rows):
         return []
     rivals = _rivals(connection, rule, config, is_new=is_new) if config.claims_rows else []
     if rival := next((other for other in rivals if not is_deleted(other)), None):

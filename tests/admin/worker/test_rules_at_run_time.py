@@ -73,6 +73,17 @@ def test_values_are_checked_at_the_api_and_again_by_the_worker(shop):
     assert shop.http.get("/v1/templates").json()["templates"][0]["rules"] == 1
 
 
+def test_a_new_rule_does_not_read_the_past_of_its_partition(shop, monkeypatch):
+    neighbour = next(name for n in range(99) if partition_for(name := f"n{n}", 2) == partition_for("c42", 2))
+    feed, starts = shop.worker.supervisor._context.feeds[Topic.RECORD_OUTCOMES], []
+    monkeypatch.setattr(
+        feed, "_serve", lambda partition, start, serve=feed._serve: starts.append(start) or serve(partition, start)
+    )
+    shop.add(neighbour, "43")
+    shop.holds(c42="abc", c43="xy")
+    assert 0 not in starts
+
+
 def test_a_second_rule_for_the_same_rows_writes_nothing_until_the_first_is_deleted(shop):
     assert "'c42' was made from this template with the same values" in shop.add("twin", "42").json()["message"]
     export(shop.folder, "42", "abcd")

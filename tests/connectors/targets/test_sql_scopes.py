@@ -7,7 +7,7 @@ from holdback.admin.config.sections import RuleConfig
 from holdback.admin.errors import ConfigError
 from holdback.connectors.runtime.errors import ConnectorError
 from tests.support.sql_tables import Table
-from tests.support.targets import change
+from tests.support.targets import Database, change
 
 
 @pytest.fixture
@@ -134,3 +134,13 @@ def test_a_target_follows_its_sources_id():
     assert RuleConfig(source=source, target=target).target.fold_case
     with pytest.raises(ValueError, match="id_column names 3 columns, but the source's id names 2"):
         RuleConfig(source=source, target=target | {"id_column": ["a", "b", "c"]})
+
+
+def test_sqlite_takes_another_spelling_of_the_table_for_the_same_table(rule, tmp_path):
+    database = Database(f"sqlite:///{tmp_path}/cases.db")
+    rule.send(change("a"))
+    rule.apply(database.target(scope={"customer": 1}))
+    rule.send(change("b"))
+    assert rule.apply(database.target(table="STAFF", scope={"customer": 1})).applied == {"created": 1}
+    assert database.run("SELECT target, seq FROM holdback_positions") == [("staff", 2)]
+    assert database.run("SELECT count(*) FROM holdback_scopes") == [(1,)]

@@ -5,8 +5,9 @@ from holdback.connectors import registry
 from holdback.connectors.runtime.errors import ConnectorError, Outage
 from holdback.connectors.targets.config import WebhookTargetConfig
 from holdback.streams.bus import DeliveryError
+from holdback.streams.embedded.runtime import running
 from tests.support.providers import HttpServer, Reply
-from tests.support.targets import RULE, change, deletion, embedded_rule
+from tests.support.targets import RULE, Rule, change, deletion, embedded_rule
 
 
 @pytest.fixture
@@ -134,3 +135,19 @@ def test_a_receiver_that_is_behind_hears_of_an_erasure_though_the_id_is_back(rul
     rule.apply(target(server))
     assert [kind for kind, _ in posted(server)] == ["created", "withdrawn", "purged", "created"]
     assert server.requests[2].json["erased"] is True
+
+
+@pytest.mark.parametrize("expired", [False, True])
+def test_what_a_deleted_rule_left_unposted_is_not_posted_for_its_successor(tmp_path, server, expired):
+    with running(tmp_path / "undeclared", partitions=1) as runtime:
+        rule = Rule(runtime)
+        rule.send(change("a"))
+        rule.apply(target(server))
+        rule.command("withdraw", ids=["a"])
+        rule.command("rule.delete")
+        if expired:
+            rule.expire_outcomes()
+        rule.command("rule.put", settings={})
+        rule.send(change("b"))
+        rule.apply(target(server))
+    assert posted(server) == [("created", "a"), ("created", "b")]
