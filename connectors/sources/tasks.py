@@ -7,7 +7,7 @@ from contextlib import closing
 from typing import Any, Literal, get_args
 
 from ...agents.records import views
-from ...agents.records.views.delivery import stored_rule
+from ...agents.records.views.delivery import former_rule_seq, stored_rule
 from ...schemas.jsontext import loads, loads_outcome
 from ...schemas.record_events import ConnectorStatus
 from ...schemas.rule_outcomes import ListingAlertKind, ListingWarning
@@ -46,8 +46,7 @@ class SourceReader(Sink):
 
     def open(self, context: Context) -> None:
         self._context, self._following = context, False
-        rule = context.ledger(self.rule, stored_rule)
-        self._former_seq = rule.former.rule_seq if rule and rule.former else 0
+        self._former_seq = context.ledger(self.rule, former_rule_seq) or 0
         if self._settings.checks and not self._source.can_check:
             log.warning("rule %s has checks, but its source cannot answer them: no mark will execute", self.rule)
 

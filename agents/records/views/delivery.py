@@ -22,6 +22,12 @@ def is_deleted(store: Store, name: str) -> bool:
     return rule is not None and rule.is_deleted
 
 
+def former_rule_seq(store: Store, name: str) -> int:
+    """The rule outcomes up to this one are a deleted rule's, whether or not its name is in use again yet."""
+    rule = RecordTables(Transaction(store)).rules.get((name,))
+    return rule.former.rule_seq if rule and rule.former else 0
+
+
 def is_paused(rule: Rule) -> bool:
     """Until a resume has published all that the stop deferred, it is not known which withdrawals were undone."""
     return "manual" in rule.stops or rule.deferred > 0

@@ -16,6 +16,12 @@ from .values import Convert, converter
 
 _DATA_COLUMN = "data"
 _MERGED_COLUMN = "merged_into"
+_HAS_TABLE = """
+    SELECT 1 FROM pg_catalog.pg_class WHERE relname = CAST(%(name)s AS name) AND relnamespace = ANY (ARRAY(
+        SELECT oid FROM pg_catalog.pg_namespace
+        WHERE COALESCE(nspname = CAST(%(schema)s AS name), nspname = ANY (current_schemas(false)))
+    ))
+"""
 _FAMILIES: dict[Kind, str] = {"date": "time", "timestamp": "time", "time": "time of day"}
 
 
@@ -67,9 +73,9 @@ def table_exists(connection: sa.Connection, schema: str | None, name: str, *, to
 def _has_table(connection: sa.Connection, schema: str | None, name: str) -> bool:
     if connection.dialect.name == "sqlite":
         return sa.inspect(connection).has_table(name, schema)
-    # SQLAlchemy's query of the catalog takes ten times as long, and each rule asks several times.
-    query = "SELECT to_regclass(concat_ws('.', quote_ident(%s), quote_ident(%s))) IS NOT NULL"
-    return bool(connection.exec_driver_sql(query, (schema, name)).scalar())
+    # SQLAlchemy's query is slow, and each rule asks several times. `to_regclass` would answer from a cache, which
+    # misses a table that was created while this transaction waited for the lock.
+    return connection.exec_driver_sql(_HAS_TABLE, {"schema": schema, "name": name}).first() is not None
 
 
 def create_table(connection: sa.Connection, config: SqlTargetConfig) -> None:

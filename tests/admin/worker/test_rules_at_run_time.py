@@ -100,7 +100,7 @@ def test_a_rebuild_that_adopts_leaves_the_positions_of_the_templates_other_rules
     shop.add("c43", "43")
     shop.holds(c42="abc", c43="xy")
     shop.command("c42", "rebuild", adopt=True)
-    eventually(lambda: (target := shop.rule("c42")["target"]) and not target["verifying"])
+    eventually(lambda: (target := shop.rule("c42")["target"]) and not target["rebuild"])
     with closing(sqlite3.connect(shop.folder / "shop.db", timeout=30)) as database:
         assert database.execute("SELECT rule FROM holdback_positions ORDER BY 1").fetchall() == [("c42",), ("c43",)]
 
@@ -175,6 +175,10 @@ def test_a_reload_restarts_only_what_changed_and_a_declared_rule_cannot_be_delet
     assert shop.add("own", "own").json()["reason"] == "rule_exists"
     assert shop.add("own", "own", existing=True).is_success
     assert shop.rule("own")["counts"]["known"] == 2
+
+    shop.command("own", "rule.delete")
+    shop.reload(declared("42.csv"))
+    shop.holds(c42="abc", cown="abcxy")
 
 
 def test_a_bad_file_changes_nothing_and_a_revoked_token_loses_its_session(shop):
