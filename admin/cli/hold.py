@@ -119,11 +119,12 @@ def _show_open_hold(stop: Answer, detail: Answer) -> None:
     scope = f"all {detail['held']:,} held" if detail["exact"] else f"the oldest {detail['sampled']:,}"
     print_table(("records", f"evidence, from {scope}"), rows, "No record is held.")
     which = (stop["rule"], "--stop", stop["stop_id"])
+    go = effects.going(detail["still_waiting"], detail["blankings"])
     recount = f"Recount, which withdraws {counts['waiting']:,}" if detail["fits"] else "Recount into a new hold"
     print_facts(
         {
             "See them": command_line("hold", "records", *which),
-            "Withdraw them": command_line("hold", "release", *which, "--count", stop["finding"]["waiting"]),
+            f"{go} them": command_line("hold", "release", *which, "--count", stop["finding"]["waiting"]),
             "Keep them": command_line("hold", "keep", *which),
             recount: command_line("hold", "discard", *which),
         },

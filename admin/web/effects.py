@@ -36,6 +36,11 @@ def destroys(effect: Effect) -> bool:
     return any(promise(effect).values())
 
 
+def going(records: int, blankings: int) -> str:
+    """The verb for letting these records go."""
+    return "Withdraw" if not blankings else "Blank" if blankings >= records else "Withdraw or blank"
+
+
 def chosen_count(effect: Effect) -> int:
     """The `count` of a release or a keep by `where`."""
     return effect.withdrawn + effect.blanked + effect.kept

@@ -166,7 +166,9 @@ class RecordsAgent(Agent):
         _EVENTS[event.type](self._ctx, event)
 
     def work(self, job: jobs.RuleJob) -> bool:
-        if type(job) is not jobs.DropRule:
+        if type(job) is jobs.Foresee:
+            self._ctx.open_if_known(job.rule)
+        elif type(job) is not jobs.DropRule:
             self._ctx.open(job.rule)
         done = self._ctx.task.within_budget(_JOBS[type(job)](self._ctx, job))
         if done and type(job) in (jobs.EvaluateBreaker, jobs.Foresee):
@@ -244,7 +246,7 @@ class RecordsAgent(Agent):
     def _publish_state_early(self) -> None:
         """The "state" timer fires only after all jobs, but dashboards should see a stop open or end at once."""
         ctx = self._ctx
-        if ctx.rule.timers["state"][0] <= ctx.now:
+        if (timer := ctx.rule.timers.get("state")) and timer[0] <= ctx.now:
             ctx.cancel("state")
             self._publish_state()
 

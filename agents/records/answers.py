@@ -16,10 +16,11 @@ from ...schemas.commands import (
     Stop,
     Verify,
 )
+from ...schemas.settings import SettingsPatch
 from ...schemas.times import format_time
 from ...schemas.topics import Topic
 from ..context import Work
-from . import commands, forecast
+from . import commands, forecast, lifecycle
 from .jobs import Foresee
 from .refusals import Refusal
 from .rule_context import RuleContext
@@ -85,7 +86,11 @@ def answer(
 def foresee(ctx: RuleContext, job: Foresee) -> Work:
     command = decode(job.command.encode(), Topic.COMMANDS)
     assert isinstance(command, Command)
-    yield from forecast.make(ctx, ctx.rule, command, ctx.now, job.forecast)
+    foreseen = command
+    if isinstance(command, RuleAdd) and (template := ctx.task.configured.templates.get(command.template)):
+        settings = SettingsPatch(**lifecycle.changes_for(ctx.rule, template.patch()))
+        foreseen = RulePut(rule=command.rule, actor=command.actor, settings=settings)
+    yield from forecast.make(ctx, ctx.rule, foreseen, ctx.now, job.forecast)
     answer(ctx, command, job.issued_ms, overtaken=job.overtaken, seen=job.forecast)
 
 

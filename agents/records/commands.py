@@ -26,6 +26,14 @@ from .state import Approval, Expectation, Forecast
 __all__ = ["Refusal", "check_figures", "details", "states_figures", "validate"]
 
 _DETAIL_ITEMS = 20
+_MAY_DESTROY = (
+    commands.Release,
+    commands.Discard,
+    commands.Resume,
+    commands.RulePut,
+    commands.RuleAdd,
+    commands.Withdraw,
+)
 _NEED_A_RULE = (
     commands.Keep,
     commands.Retry,
@@ -107,8 +115,7 @@ def states_figures(command: commands.Command) -> bool:
         return command.count is not None
     if isinstance(command, commands.Release) and command.where is not None:
         return True
-    may_destroy = commands.Release | commands.Discard | commands.Resume | commands.RulePut | commands.Withdraw
-    return command.at_most is not None and isinstance(command, may_destroy)
+    return command.at_most is not None and isinstance(command, _MAY_DESTROY)
 
 
 def check_figures(command: commands.Command, seen: Forecast) -> None:

@@ -20,6 +20,7 @@ from ....streams.embedded.log import holds_log
 from ....streams.embedded.runtime import EmbeddedRuntime
 from ...config import Config, load_config
 from ...errors import SetupError
+from ...web.effects import going
 from ..durations import Duration
 from ..local_rule import rule_config
 from ..options import FOLDER, config_option
@@ -34,7 +35,6 @@ _DEFAULT_CONFIG = Path("holdback.toml")
 _LONGEST_QUEUEING_S = 10
 _STEP_TITLES = {
     "see": "See them",
-    "release": "Withdraw them",
     "keep": "Keep them",
     "resume": "Resume the rule",
     "rebuild": "Put the table right",
@@ -167,7 +167,9 @@ def _print_text(report: Report, commands: dict[str, str]) -> None:
     for remark in remarks:
         say(remark)
     if commands:
-        titled = {_STEP_TITLES[name]: command for name, command in commands.items()}
+        go = going(report.counts.waiting, report.counts.blankings) if report.counts else "Withdraw"
+        titles = _STEP_TITLES | {"release": f"{go} them"}
+        titled = {titles[name]: command for name, command in commands.items()}
         print_facts(titled, "Next:" if "rebuild" in commands else "Choose, and the next run applies it:")
     for level, messages in (("Warning", report.warnings), ("Error", report.problems)):
         for message in messages:

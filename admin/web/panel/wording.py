@@ -94,11 +94,6 @@ def ending(reason: StopReason, settled: Settlement | None) -> str:
     return "Settled" if settled and settled.kept and reason != "kept" else ENDINGS[reason]
 
 
-def going(records: int, blankings: int) -> str:
-    """The verb for letting these records go."""
-    return "Withdraw" if not blankings else "Blank" if blankings >= records else "Withdraw or blank"
-
-
 def why_deleted(deletion: DeletionView) -> str:
     if deletion.cause == "absence":
         listings = sum(seen.source == "listing" for seen in deletion.observations)

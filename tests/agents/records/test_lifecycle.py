@@ -1,4 +1,13 @@
+from types import SimpleNamespace
+
+import pytest
+
+from holdback.agents.configured import Configured
+from holdback.agents.records.state import RecordTables
+from holdback.schemas.settings import SettingsPatch
 from holdback.schemas.topics import Side
+from holdback.tables.table import Transaction
+from tests.streams.test_task import Partition
 from tests.support.records import ids
 
 
@@ -52,3 +61,25 @@ def test_a_name_that_is_used_again_starts_empty_and_its_numbers_carry_on(held):
 
 def test_a_rule_that_never_was_cannot_be_deleted(rig):
     assert rig.command("rule.delete").one("refused")["reason"] == "no_rule"
+
+
+def test_at_most_guards_a_template_that_would_purge():
+    brief = SimpleNamespace(patch=lambda: SettingsPatch(retention="1m"), fill=lambda variables: None)
+    partition = Partition(configured=Configured({}, {"brief": brief}))
+    partition.events(1, "change", ids(100))
+    partition.events(1, "deletion", ids(3))
+    for name, most, answer, purged in (("r", 2, "refused", 0), ("r", 3, "applied", 3), ("new", 0, "applied", 0)):
+        partition.command(1000, "rule.add", rule=name, template="brief", existing=True, at_most={"purged": most})
+        outcomes = partition.tick(1000) + partition.run()
+        assert (outcomes.of("refused", "applied").types, len(outcomes.of("purged"))) == ([answer], purged)
+    assert RecordTables(Transaction(partition.store)).rules["new",].policy.retention_ms == 60_000
+
+
+@pytest.mark.parametrize("settings", [{"min_count": 1}, {"retention": "1m"}])
+def test_a_first_setting_with_at_most_creates_its_rule(rig, settings):
+    assert rig.command("rule.put", settings=settings, at_most={"purged": 0}).types == ["applied"]
+
+
+def test_a_deleted_rule_can_be_made_again_with_at_most(full):
+    full.command("rule.delete")
+    assert full.command("rule.put", settings={"min_count": 1}, at_most={"purged": 0}).types == ["applied"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.cron import people
+from tests.support.cron import SQLITE_TARGET, people
 
 ALL = people(100)
 
@@ -65,3 +65,21 @@ def test_a_run_that_observes_says_what_would_have_been_held(cron):
     assert (result.exit_code, "40 of 100 records were about to be withdrawn" in result.output) == (5, True)
     assert cron.database.live() == set(ALL[40:])
     assert "40 of 100 records" in operate(cron, "rule", "history", "staff")
+
+
+def test_a_wiped_column_keeps_its_values_through_a_rebuild_until_it_is_released(cron):
+    cron.database.run("CREATE TABLE staff (id text PRIMARY KEY, mail text, deleted_at text)")
+    cron.configure(
+        'deletion_delay = 0\nguard_fields = ["Mail"]', target=f'{SQLITE_TARGET}\ncolumns = {{mail = "mail"}}'
+    )
+    for value in ("{}@example.com", ""):
+        cron.pass_days(1)
+        cron.export(ALL, "id,mail", value)
+        result = cron.text()
+    assert (result.exit_code, "Blank them" in result.output) == (4, True)
+    assert "Blank them" in operate(cron, "hold", "show", "staff")
+    assert "as the ledger says" in cron.cli("target", "rebuild", "staff", "--config", cron.config).output
+    with_mail = "SELECT count(*) FROM staff WHERE mail LIKE '%@%'"
+    assert cron.database.run(with_mail) == [(100,)]
+    operate(cron, "hold", "release", "staff", "--stop", 1, "--count", 100)
+    assert (cron.sync()["code"], cron.database.run(with_mail)) == (0, [(0,)])
