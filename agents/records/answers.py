@@ -103,7 +103,11 @@ def report_result(ctx: RuleContext) -> None:
         return
     rule.running, hold = None, rule.stops.get("breaker")
     effect = running.counts
-    if hold and hold.releasing and hold.releasing.approval.decision == running.answer_seq:
+    if (
+        hold
+        and hold.releasing
+        and (running.action == "resume" or hold.releasing.approval.decision == running.answer_seq)
+    ):
         effect["still_to_go"] = hold.releasing.left
     elif not hold and running.action in ("release", "discard", "resume") and rule.waiting:
         effect["still_to_go"] = rule.waiting

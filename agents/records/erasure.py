@@ -35,12 +35,10 @@ def erase_traces(ctx: RuleContext, job: EraseTraces) -> Work:
     def is_erased(value: object) -> bool:
         return isinstance(value, str) and blocks.key(ctx.name, value)[1] in job.digests
 
-    steps = (_other_rows, _indexes, _indexes, _holds, _answers)
+    steps = (_twins, _indexes, _indexes, _holds, _answers)
     while job.step < len(steps):
         yield from steps[job.step](ctx, job, is_erased)
         job.step, job.after, job.after_number = job.step + 1, "", 0
-        if job.again:
-            job.step, job.again = 0, False
     rule = ctx.rule
     for stop in rule.stops.values():
         stop.finding = _without(stop.finding, is_erased)
@@ -51,19 +49,11 @@ def erase_traces(ctx: RuleContext, job: EraseTraces) -> Work:
         rule.target.comparison = _without(rule.target.comparison, is_erased)
 
 
-def _other_rows(ctx: RuleContext, job: EraseTraces, is_erased: IsErased) -> Work:
-    """A duplicate that was merged into an erased record is the same real thing, so it is erased too."""
-    for (_, record_id), row in ctx.rows.scan(ctx.name, after=(ctx.name, job.after)):
-        job.after = record_id
-        if is_erased(row.merged_into):
-            if job.block:
-                blocks.block(ctx, record_id, row)
-            erase(ctx, record_id, row)
-            job.digests.append(blocks.key(ctx.name, record_id)[1])
-            job.again = True
-        elif is_erased(row.twin):
+def _twins(ctx: RuleContext, job: EraseTraces, is_erased: IsErased) -> Work:
+    for (_, job.after), row in ctx.rows.scan(ctx.name, after=(ctx.name, job.after)):
+        if is_erased(row.twin):
             row.twin = _ERASED  # Not None: a waiting deletion is counted by whether it has a twin.
-            ctx.save(record_id, row)
+            ctx.save(job.after, row)
         yield
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from ...schemas import commands
 from ..context import Work
 from . import blocks, counts, growth, marks, selection
-from .state import Deletion, Forecast, Mark, RecordTables, Row, Rule, Withdrawal
+from .state import Deletion, Forecast, Mark, RecordTables, Rule, Withdrawal
 
 
 def make(tables: RecordTables, rule: Rule, command: commands.Command, now_ms: int, seen: Forecast) -> Work:
@@ -105,19 +105,12 @@ class _Count:
             self._add("purged", command.erase)
 
     def _merged_into_erased(self, command: commands.Withdraw) -> Work:
-        name, seen, erased = self._rule.name, self._seen, set(command.ids)
-        for (_, seen.after_id), row in (
-            self._tables.rows.scan(name, after=(name, seen.after_id)) if command.erase else ()
-        ):
-            if row.merged_into is not None and seen.after_id not in erased and erased & set(self._survivors(row)):
+        tables, name, seen = self._tables, self._rule.name, self._seen
+        for (_, seen.after_id), row in tables.rows.scan(name, after=(name, seen.after_id)) if command.erase else ():
+            if selection.is_merged_into(tables, name, row, command.ids) and seen.after_id not in command.ids:
                 self._add("purged")
-                self._add("blocked", command.block and blocks.find(self._tables, self._rule, seen.after_id) is None)
+                self._add("blocked", command.block and blocks.find(tables, self._rule, seen.after_id) is None)
             yield
-
-    def _survivors(self, row: Row | None) -> Iterator[str]:
-        while row is not None and row.merged_into is not None:
-            yield row.merged_into
-            row = self._tables.rows.get((self._rule.name, row.merged_into))
 
     def _still_releasing(self) -> Work:
         """The rest of a release by `where`."""

@@ -195,19 +195,18 @@ class Examine(ByNumber, tag="examine"):
     """The healthy listing to compare the candidates with. Without it, their check requests are only repeated."""
 
 
-class WithdrawIds(RuleJob, tag="withdraw-ids"):
+class WithdrawIds(ById, tag="withdraw-ids"):
     ids: list[str]
     block: bool
     erase: bool
+    duplicates: list[str] = []
+    """Merged into a record that is to be erased. They are the same real thing, so they are erased too."""
 
 
 class EraseTraces(ById, tag="erase-traces"):
     digests: list[str]
-    block: bool
     step: int = 0
     after_number: int = 0
-    again: bool = False
-    """A merged duplicate was erased, so the rows are gone through once more for its id."""
 
 
 class RestoreIds(OnIds, tag="restore-ids"):

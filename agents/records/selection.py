@@ -37,6 +37,15 @@ def undoes(withdrawal: Withdrawal, stop_id: int | None, batches: Collection[str]
     return named and not withdrawal.blocked
 
 
+def is_merged_into(tables: RecordTables, rule: str, row: Row | None, ids: Collection[str]) -> bool:
+    """Into one of these, directly or through other merges."""
+    while row is not None and row.merged_into is not None:
+        if row.merged_into in ids:
+            return True
+        row = tables.rows.get((rule, row.merged_into))
+    return False
+
+
 def still_approved(rule: Rule, stop_id: int | None) -> int:
     """The number up to which waiting deletions have been approved, from the given hold or from any."""
     approved = rule.release or rule.approval

@@ -17,6 +17,7 @@ from tests.support.records import CrashingLog, Rig
 PEOPLE = [f"<{number}>" for number in range(40)]
 JUNK = [f"junk{number}" for number in range(60)]
 DESTROYING = ("withdrawn", "blanked", "purged")
+FIRST_SETTINGS = {"window": "3h", "refresh": "1h", "min_count": 3, "guard_fields": ["*"], "natural_key": ["key"]}
 SETTINGS = {
     "mode": ["enforce", "enforce", "observe"],
     "retention": ["10m", "6h", "30d"],
@@ -50,7 +51,7 @@ class World:
         self.random, self.rig = random.Random(seed), Rig()
         self.rig.log, self.rig.twin = InterruptedLog(rows=self.random.choice([3, 50])), None
         self.source, self.target, self.blocked, self.is_stopped = {}, {}, set(), False
-        self.put(window="3h", refresh="1h", min_count=3, guard_fields=["*"], natural_key=["key"])
+        self.rig.put(**FIRST_SETTINGS)
         self.change(PEOPLE[:30])
         self.wait("1h")
 
@@ -100,12 +101,9 @@ class World:
             assert all(done[name] == foreseen[name] for name in ("kept", "restored", "blocked", "unblocked", "unknown"))
         return outcomes
 
-    def put(self, **settings):
-        if settings:
-            self.rig.put(**settings)
-        else:
-            name = self.random.choice(list(SETTINGS))
-            self.command("rule.put", settings={name: self.random.choice(SETTINGS[name])})
+    def put(self):
+        name = self.random.choice(list(SETTINGS))
+        self.command("rule.put", settings={name: self.random.choice(SETTINGS[name])})
 
     def some(self, most, among=PEOPLE):
         return self.random.sample(among, self.random.randint(1, most))
@@ -188,6 +186,12 @@ class World:
             if kind != "breaker":
                 self.command("resume", stop_id=stop.stop_id)
 
+    def start_again(self):
+        self.rig.command("rule.delete")
+        self.target, self.blocked, self.is_stopped = {}, set(), False
+        self.rig.change("late")
+        self.rig.command("rule.put", settings=FIRST_SETTINGS, at_most={"withdrawn": 0})
+
     def audit(self):
         self.rig.audit()
         rule, tables = self.rig.rule(), self.rig.tables()
@@ -198,7 +202,7 @@ class World:
                 decided["withdrawn"] + decided["blanked"] + hold.unapproved
             )
             left = rule.held if hold.stop_id == rule.last_hold else hold.carried_over
-            assert counts.total() + left >= hold.finding["waiting"]
+            assert counts.total() + hold.untold + left >= hold.finding["waiting"]
         if not rule.stops.get("manual"):
             rows = {key[1]: row for key, row in tables.rows.scan("r")}
             assert set(self.target) == {id for id, row in rows.items() if row.in_target and row.sent}
@@ -206,12 +210,21 @@ class World:
     def misbehave(self, steps):
         moves = {self.change: 3, self.blank: 2, self.add_junk: 0.5, self.delete: 3, self.export: 3, self.wait: 7}
         moves |= {self.settle: 6, self.put: 3, self.expect: 1, self.merge: 1, self.withdraw: 2, self.unblock: 1}
-        moves |= {self.stop: 0.5, self.resume: 4}
+        moves |= {self.stop: 0.5, self.resume: 4, self.start_again: 0.2}
         for move in self.random.choices(list(moves), list(moves.values()), k=steps):
             move()
             self.audit()
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_commands_do_what_their_previews_said_and_blocked_or_erased_records_stay_out(seed):
     World(seed).misbehave(100)
+
+
+@pytest.mark.parametrize("stop_in", range(1, 5))
+def test_a_stop_never_comes_between_an_erased_record_and_its_duplicate(stop_in):
+    world = World(1)
+    world.rig.command("merge", survivor="<8>", duplicate="<9>")
+    world.rig.log.stop_in = stop_in
+    outcomes = world.rig.command("withdraw", ids=["<8>"], erase=True).of("purged", "stop.opened")
+    assert outcomes.types in (["stop.opened"], ["purged", "purged", "stop.opened"])

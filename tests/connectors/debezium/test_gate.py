@@ -8,7 +8,7 @@ import uuid
 import pytest
 
 from holdback.client.client import Client
-from holdback.schemas.commands import Keep, Restore, Resume, Retry, Stop
+from holdback.schemas.commands import Keep, Restore, Resume, Retry, Stop, Withdraw
 from holdback.schemas.topics import Topic
 from tests.support.debezium import (
     NEW_KEY,
@@ -55,6 +55,7 @@ RULES = {
     "undecodable": STRICT,
     "hold": TRIPPING,
     "truncate": TRIPPING,
+    "guard": f'{TRIPPING}\nguard_fields = ["mail"]',
 }
 
 
@@ -134,6 +135,17 @@ def test_a_hold_keeps_deletes_and_tombstones_back_and_counts_each_pair_once(gate
     assert {op for _, op in rows(pipeline.sink.until(32))} == {"c", "u"}
     pipeline.release(stop)
     assert by_key(pipeline.sink.until(len(written))) == by_key(written)
+
+
+def test_updates_that_blank_a_column_are_held_and_an_erased_row_is_deleted_for_good(gate):
+    pipeline, whole, blank = gate("guard"), {"mail": "a@b"}, {"mail": None}
+    pipeline.write(*(change(n, columns=whole) for n in range(3)), *(change(n, "u", columns=blank) for n in (0, 1)))
+    stop = pipeline.stop_number(1)
+    pipeline.command(Withdraw, ids=["1"], erase=True, block=True)
+    pipeline.write(change(1, "u", columns=whole), change(2, "u", columns=whole))
+    assert rows(pipeline.sink.until(6))[3:] == [(1, "d"), (1, None), (2, "u")]
+    pipeline.release(stop)
+    assert afters(pipeline.sink.until(7)[6:]) == [{"id": 0, "mail": None}]
 
 
 def test_a_delete_that_is_called_off_is_never_written_nor_is_its_tombstone(gate):
