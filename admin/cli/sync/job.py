@@ -234,15 +234,20 @@ class Sync:
         report.failures = {key[1]: error for key, error in islice(tables.failures.scan(self._rule), _FAILURES_SHOWN)}
 
     def _note_rule_outcomes(self, messages: Iterable[Message]) -> None:
-        report, read = self._report, self._report.read
+        report, read, is_answered = self._report, self._report.read, False
         for outcome in (loads(message.value) for message in messages):
             if outcome["type"] in _REPORTED:
                 report.rule_outcomes.append(outcome)
             elif read and outcome["type"].startswith("listing.") and outcome["listing"] == read.listing:
-                read.rejected = outcome.get("reason")
+                read.rejected, is_answered = outcome.get("reason"), True
                 read.marked, read.confirmed, read.cleared = (
                     outcome.get(name, 0) for name in ("marked", "confirmed", "cleared")
                 )
+        if read and read.listing and not (is_answered or report.problems):
+            report.problems.append(
+                "the ledger took none of the export, since its listing was refused as invalid. "
+                "The topic `rejected` has the reason. Check this machine's clock"
+            )
 
     def _query(self, read: Callable[[Store], T]) -> T:
         return self._runtime.query(Side.RECORDS, partition_for(self._rule, self._client.bus.partitions), read)

@@ -221,3 +221,11 @@ def test_a_configuration_that_cannot_be_synced_is_explained(cron, config, messag
     cron.config.write_text(config)
     result = cron.text()
     assert (result.exit_code, message in result.stderr) == (2, True)
+
+
+def test_a_listing_that_the_ledger_refuses_as_invalid_is_not_clean(cron):
+    cron.export(people(3))
+    os.utime(cron.folder / "staff.csv")  # By the real clock, which is 20 days ahead of the log's.
+    report = cron.sync()
+    assert (report["code"], report["counts"]["known"]) == (1, 0)
+    assert "took none of the export" in report["problems"][0]
