@@ -125,7 +125,10 @@ class Sender(Connector):
     def _report_and_claim(self) -> None:
         """Only as much is claimed as can be sent at once. What waits unclaimed can still be cancelled."""
         busy = self._claims.open.keys() | self._attempts.keys()
-        keys = [] if self._pause_left_s() > 0 else self._backlog.next_deliveries(self._width() - len(busy), busy)
+        room = self._width() - len(busy)
+        if not self._claims.open and not self._probing:
+            room = max(room, 1)  # Or one tenant's bulk recall would stop every other's deliveries.
+        keys = [] if self._pause_left_s() > 0 else self._backlog.next_deliveries(room, busy)
         self._report(*self._claims.make(keys))
         for key in keys:
             self._backlog.done(key)
@@ -142,7 +145,7 @@ class Sender(Connector):
         elif left_s < min(timeout_s, _LEAST_LEFT_S):
             cause = "the grant was read too late: the processor is behind, or this machine's clock is ahead"
             self._fail(key, grant, SendError(cause))
-        elif len(self._attempts) < self._config.concurrency:
+        elif len(self._attempts) < self._config.concurrency or all(running.recall for running in self._attempts):
             claim.deadline = self._start(key, grant, self._provider.send, min(timeout_s, left_s))
 
     def _start(

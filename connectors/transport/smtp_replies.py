@@ -19,6 +19,7 @@ _ABOUT_THIS_MAIL = re.compile(
       | 3\.4               # The message is too big.
       | 4\.(1|4|6)         # There is no route to the address. Exchange says 5.4.1 of one that it does not know.
       | 6\.\d+             # The content cannot be carried.
+      | 7\.(2|17|18)       # The list is closed, or the address has changed hands. 5.7.1 may blame either side.
     )""",
     re.VERBOSE,
 )

@@ -255,6 +255,22 @@ def test_tenants_take_turns(runtime, client, hook, sender):
     assert sorted(titles(hook)[:6]) == ["bulk"] * 3 + ["small"] * 3
 
 
+@pytest.mark.parametrize("concurrency", [1, 3])
+def test_a_bulk_recall_leaves_room_for_another_tenants_deliveries(client, acme, hook, sender, concurrency):
+    over, other = threading.Event(), Tenant(client, "other")
+    hook.respond = lambda request: request.json["type"] == "notice.recalled" and over.wait(60) and None
+    with supervised(sender(hook, concurrency=concurrency, timeout="50s"), client):
+        acme.notify("bulk", recipients=list("abcdefgh"))
+        eventually(lambda: len(acme.outcomes("delivery.sent")) == 8)
+        acme.cancel("bulk")
+        eventually(lambda: len(titles(hook, "notice.recalled")) == concurrency)
+        other.notify("r1", recipients=list("abc"))
+        eventually(lambda: len(other.outcomes("delivery.sent")) == 3, 20)
+        assert len(titles(hook, "notice.recalled")) == concurrency
+        over.set()
+        eventually(lambda: len(acme.outcomes("recall.done")) == 8)
+
+
 def test_a_recall_that_is_refused_for_good_is_reported_and_dropped(client, acme, hook, sender):
     hook.respond = lambda request: Reply(404) if request.json["type"] == "notice.recalled" else None
     with supervised(sender(hook), client):
