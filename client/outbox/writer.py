@@ -43,8 +43,8 @@ class Outbox:
     def create(self, connection: Async) -> Awaited: ...
     def create(self, connection: Any) -> Awaited | None:
         """Create the table, unless it exists."""
-        if run_sync := _run_sync_of(connection):
-            return run_sync(self.create)
+        if source := _async_source(connection):
+            return _before_commit(source, self.create)
         if _is_django(connection):
             with connection.cursor() as cursor:
                 for statement in statements(connection.vendor, self.table):
@@ -61,8 +61,8 @@ class Outbox:
     def add(self, connection: Async, *events: Sendable) -> Awaited: ...
     def add(self, connection: Any, *events: Sendable) -> Awaited | None:
         """Raises `InputError` if an event is not valid, having written nothing and left the transaction usable."""
-        if run_sync := _run_sync_of(connection):
-            return run_sync(self.add, *events)
+        if source := _async_source(connection):
+            return _before_commit(source, self.add, *events)
         if _is_django(connection):
             insert = outbox_table(connection.vendor, self.table).insert().values(event="").inline()
             rows = [(text,) for text in _texts(events)]
@@ -86,11 +86,32 @@ def _texts(events: tuple[Sendable, ...]) -> list[str]:
     return [value.decode() for value in values]
 
 
-def _run_sync_of(source: Any) -> Callable[..., Awaited] | None:
+def _async_source(source: Any) -> Any:
     """Known by their attributes, since `sqlalchemy.ext.asyncio` cannot be imported without greenlet."""
     if hasattr(source, "session_factory") and callable(source):
         source = source()
-    return getattr(source, "run_sync", None)
+    return source if hasattr(source, "run_sync") else None
+
+
+def _before_commit(source: Any, write: Callable[..., Any], *events: Sendable) -> Awaited:
+    """Until the result is awaited, `source` refuses to commit: it would commit without the events."""
+    is_session = hasattr(source, "sync_session")
+    target, hook = (source.sync_session, "before_commit") if is_session else (source.sync_connection, "commit")
+
+    def refuse(committing: Any) -> None:
+        if not is_session:
+            # After a failed commit SQLAlchemy sends no rollback, and the pool would hand on the open transaction.
+            committing.connection.rollback()
+        raise RuntimeError(f"Outbox.{write.__name__} was called without `await`, so nothing is committed")
+
+    async def run() -> None:
+        sa.event.remove(target, hook, refuse)
+        await source.run_sync(write, *events)
+
+    if target is None:
+        raise TypeError("the AsyncConnection is not open: await it, or use `async with`")
+    sa.event.listen(target, hook, refuse)
+    return run()
 
 
 def _is_django(source: object) -> bool:

@@ -65,6 +65,26 @@ def test_an_event_commits_or_rolls_back_with_an_async_transaction(db, make):
     assert (db.published().ids, db.execute("SELECT id FROM orders")) == ([2], [(2,)])
 
 
+@pytest.mark.parametrize("make", [AsyncEngine.connect, AsyncSession, scoped], ids=["connection", "session", "scoped"])
+def test_a_forgotten_await_fails_the_commit_and_leaves_nothing_for_the_next_transaction(db, make):
+    async def produce():
+        engine = create_async_engine(db.url.replace("sqlite:", "sqlite+aiosqlite:"))
+        transaction = await engine.connect() if make is AsyncEngine.connect else make(engine)
+        await transaction.execute(sa.text("INSERT INTO orders VALUES (1)"))
+        forgotten = Outbox().add(transaction, change(1))
+        with pytest.raises(RuntimeError, match="add was called without `await`"):
+            await transaction.commit()
+        forgotten.close()
+        await transaction.close()
+        async with engine.begin() as following:
+            await following.execute(sa.text("INSERT INTO orders VALUES (2)"))
+        await engine.dispose()
+
+    db.execute("CREATE TABLE orders (id integer)")
+    asyncio.run(produce())
+    assert (db.published().ids, db.execute("SELECT id FROM orders")) == ([], [(2,)])
+
+
 @pytest.fixture
 def django_db(db):
     """`django.db`, with the producer's database as its default."""
