@@ -22,6 +22,8 @@ _BUSY: Final = [f"busy-{n}" for n in range(20)]
 _QUIET: Final = [f"quiet-{n}" for n in range(250)]
 _SETTINGS = 'min_count = 80\nmax_count = 80\nwindow = "1s"\ndeletion_delay = "700ms"\nwithdraw_rate = 40\n'
 _SOME = 10
+_BEHIND = len(_BUSY) + _SOME
+_TRIES = 4
 
 
 class TargetRule:
@@ -36,6 +38,15 @@ class TargetRule:
 
     def release_part_way(self) -> None:
         """Returns with some of a release in the target, a request or batch stalled in flight, and more published."""
+        for _ in range(_TRIES):
+            if self._stall_a_release():
+                return
+            self.unstall()
+            self.finish_release()
+        raise Failed(f"{_TRIES} releases of {self.name} were nearly over before its target stalled")
+
+    def _stall_a_release(self) -> bool:
+        """False if too little was left to publish by then, as on a busy machine: a release goes by the clock."""
         until = self._trial.until
         self._rounds.extend([self._event(kind, id_) for id_ in _QUIET] for kind in ("change", "deletion"))
         hold = until(self._whole_hold, f"a hold of {self.name}")
@@ -50,8 +61,15 @@ class TargetRule:
         until(lambda: arrived() >= _SOME, f"the release of {self.name} to begin arriving")
         self.target.stall(self.name)
         until(lambda: self.target.is_stalled(self.name), f"the target of {self.name} to stall")
-        wanted = min(len(self._released()) + 2 * _SOME, len(_QUIET))
-        until(lambda: len(self._released()) >= wanted, f"the target of {self.name} to fall behind")
+        # The worker's own count, since this process's reader may be behind the batch in flight.
+        if (left := self._left_to_release()) < _BEHIND:
+            return False
+        until(lambda: self._left_to_release() <= left - _BEHIND, f"the target of {self.name} to fall behind")
+        return True
+
+    def _left_to_release(self) -> int:
+        release = self._state()["release"]
+        return int(release["total"] - release["done"]) if release else 0
 
     def unstall(self) -> None:
         self.target.unstall(self.name)
