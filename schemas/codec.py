@@ -60,10 +60,20 @@ def encode(event: Model | Mapping[str, Any] | bytes) -> bytes:
     if isinstance(event, bytes):
         return event
     if isinstance(event, Model):
-        # An unknown field goes as null: its name is counted, and its value may be anything.
-        unknown = dict.fromkeys(event.model_extra or ())
-        return dumps(event.model_dump(include={"type"}) | event.model_dump(exclude_unset=True) | unknown)
+        fields = event.model_dump(include={"type"}) | event.model_dump(exclude_unset=True)
+        _blank_unknown(event, fields)
+        return dumps(fields)
     return dumps(event)
+
+
+def _blank_unknown(model: Model, fields: dict[str, Any]) -> None:
+    """An unknown field goes as null: its name is counted, and its value may be anything."""
+    fields.update(dict.fromkeys(model.model_extra or ()))
+    for name, dumped in fields.items():
+        if isinstance(dumped, list):
+            for item, item_fields in zip(getattr(model, name), dumped, strict=True):
+                if isinstance(item, Model) and item.model_extra:
+                    _blank_unknown(item, item_fields)
 
 
 def decode(value: bytes, topic: Topic | None = None, now_ms: int | None = None) -> Event | Tick:

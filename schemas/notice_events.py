@@ -5,7 +5,7 @@ from typing import Annotated, Final, Literal, Self
 
 from pydantic import BeforeValidator, Field, WrapValidator, model_validator
 
-from .fields import Count, Data, Duration, EventModel, Id, Model, Name, Note, Time, read_id, too_large
+from .fields import Count, Data, Duration, EventModel, Id, Name, Note, Time, read_id, too_large
 from .jsontext import as_raw
 from .limits import MAX_RECIPIENTS, MAX_WORDING_BYTES
 
@@ -23,7 +23,7 @@ def _given_addresses(to: object) -> object:
     return {} if to is None else to
 
 
-class Recipient(Model):
+class Recipient(EventModel):
     id: Id
     to: Annotated[dict[Name, Name], BeforeValidator(_given_addresses)] = {}
     """An address for each channel."""

@@ -67,7 +67,7 @@ class ListingStart(RecordEvent):
     """New entries enter the ledger as delivered, with no outcome."""
 
 
-class Entry(Model):
+class Entry(EventModel):
     id: Id
     version: int | None = None
     data: Data | None = None

@@ -4,7 +4,8 @@ from holdback.agents.context import Budget
 from holdback.schemas.catalog import MODELS
 from holdback.schemas.codec import decode, encode
 from holdback.schemas.jsontext import dumps
-from holdback.schemas.notice_events import Cancellation
+from holdback.schemas.notice_events import Cancellation, Notification, Recipient
+from holdback.schemas.record_events import Entry, ListingPage
 from holdback.schemas.topics import Topic
 from holdback.schemas.unknown_fields import unknown_fields
 from holdback.streams.unknown_fields import MAX_PER_PRODUCER, MAX_PER_TASK, recently_seen
@@ -32,6 +33,14 @@ def test_fields_of_entries_and_recipients_are_found_but_data_is_the_producers_ow
 def test_a_model_sends_an_unknown_keywords_name_and_not_its_value():
     value = encode(Cancellation(tenant="t", request_id="r", recipient=object()))
     assert value.endswith(b'"recipient":null}') and decode(value) == Cancellation(tenant="t", request_id="r")
+
+
+def test_so_do_a_recipient_and_an_entry():
+    people = ["bob", Recipient(id="ann", email=object()), {"id": "cy", "phone": "secret"}]
+    value = encode(Notification(tenant="t", request_id="r", definition="d", title="t", recipients=people))
+    assert unknown_fields("notification", value) == ["recipients.email", "recipients.phone"] and b"secret" not in value
+    value = encode(ListingPage(rule="r", listing="l", records=[Entry(id="1", name=object())]))
+    assert unknown_fields("listing.page", value) == ["records.name"]
 
 
 def test_an_event_is_accepted_and_counted_once_wherever_a_commit_or_crash_falls():
