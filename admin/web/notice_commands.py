@@ -14,6 +14,7 @@ from ...schemas.topics import Topic
 from ...streams.clock import wall_ms
 from .access.callers import TENANT_KEY, Caller
 from .problems import Problem, invalid
+from .queries.notices import finish_totals
 from .queries.router import QueryRouter
 from .queries.state_queries import NoticeQuery, TakeBackQuery
 
@@ -51,6 +52,7 @@ class NoticeCommands:
         _refuse_if_closed(plan)
         if plan.strangers:
             raise invalid(f"recipients: the request does not name {', '.join(map(repr, plan.strangers[:5]))}")
+        finish_totals(self._router, caller, plan.request, plan.totals, only_left=True, chosen=chosen)
         if not plan.is_left:
             return TakeBackAnswer(**dict(plan), status="nothing_left")
         if asked.dry_run:

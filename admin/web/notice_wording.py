@@ -193,9 +193,7 @@ def effects(plan: TakeBackPlan) -> list[str]:
 def _untold(fate: Fate, why: Untold, request: RequestView) -> Line:
     line, taken = _UNTOLD[why], fate.taken_back
     if why == "delayed":
-        is_overdue = request.dispatch_at and request.dispatch_at < datetime.now(UTC)
-        overdue = is_overdue and "It waits until the outbox has been read, or the worker has caught up."
-        return line._replace(text=_joined(line.text, overdue), at=request.dispatch_at)
+        return _due(line, request.dispatch_at)
     if taken is None:
         return line._replace(at=request.closed_at if why == "retired_before_dispatch" else None)
     if taken.cause == "replaced":
@@ -203,10 +201,15 @@ def _untold(fate: Fate, why: Untold, request: RequestView) -> Line:
     return line._replace(text=_joined(line.text, taken.cause == "recipients" and _BY_NAME), at=taken.at)
 
 
+def _due(line: Line, at: datetime | None) -> Line:
+    overdue = at and at < datetime.now(UTC) and "It waits until the outbox has been read, or the worker has caught up."
+    return line._replace(text=_joined(line.text, overdue), at=at)
+
+
 def _delivery_line(channel: ChannelView, request: RequestView) -> Line:
     delivery, reason = channel.delivery, channel.reason
     if delivery is None:
-        return Line("plain", "Not sent", _STOPS[reason]) if reason in _STOPS else _DUE._replace(at=request.send_at)
+        return Line("plain", "Not sent", _STOPS[reason]) if reason in _STOPS else _due(_DUE, request.send_at)
     if channel.status == "sent":
         twice = (
             "Another attempt was never confirmed, so a second copy may have gone out." if delivery.maybe_sent else ""

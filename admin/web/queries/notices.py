@@ -13,13 +13,14 @@ from ....agents.notices.views.models import (
     RequestHistory,
     RequestRecipients,
     RequestView,
+    Totals,
 )
 from ....schemas.times import parse_time
 from ..access import Caller
 from ..problems import Problem
 from .rejected import Owner, RejectedQueries
 from .router import QueryRouter
-from .state_queries import RecipientQuery, RequestQuery, RequestRecipientsQuery, StateQuery
+from .state_queries import DeliveryTotalsQuery, RecipientQuery, RequestQuery, RequestRecipientsQuery, StateQuery
 
 T = TypeVar("T", RequestHistory, RequestRecipients)
 
@@ -45,7 +46,10 @@ class NoticeQueries:
         query = RequestRecipientsQuery(
             key=tenant, request_id=request_id, senders=self._senders, search=search.strip(), **paging
         )
-        return self._with_rejection(caller, query, request_id, lambda page: page.request)
+        page = self._with_rejection(caller, query, request_id, lambda page: page.request)
+        if page.totals:
+            finish_totals(self._router, caller, page.request, page.totals, senders=self._senders)
+        return page
 
     def of_recipient(self, caller: Caller, tenant: str, recipient: str, **paging: Any) -> RecipientRequests:
         query = RecipientQuery(key=tenant, recipient=recipient, senders=self._senders, **paging)
@@ -86,6 +90,13 @@ class NoticeQueries:
                 listed = fields.get("recipients")
                 named = {_as_id(one) for one in (listed if isinstance(listed, list) else [listed])}
                 yield Rejection(request_id=_as_id(fields.get("request_id")), at=at, message=message), named - {None}
+
+
+def finish_totals(router: QueryRouter, caller: Caller, request: RequestView, totals: Totals, **among: Any) -> None:
+    """A query for each part, so that the partition can commit in between."""
+    while totals.uncounted:
+        about = {"key": request.tenant, "request_id": request.request_id, "uncounted": totals.uncounted}
+        totals.add(router.ask(caller, DeliveryTotalsQuery(**about, **among)))
 
 
 def _start_of(text: str) -> dict[str, Any]:

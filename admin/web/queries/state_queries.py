@@ -10,12 +10,14 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from ....agents.notices import views as notice_views
 from ....agents.notices.views.models import (
+    DeliveryTotals,
     Inbox,
     NoticeView,
     RecipientRequests,
     RequestHistory,
     RequestRecipients,
     TakeBackPlan,
+    Uncounted,
 )
 from ....agents.records import views
 from ....agents.records.commands import Refusal
@@ -213,6 +215,18 @@ class TakeBackQuery(_RequestQuery[TakeBackPlan]):
         return self._found(notice_views.take_back_plan(store, self.key, self.request_id, wall_ms(), self.recipients))
 
 
+class DeliveryTotalsQuery(_RequestQuery[DeliveryTotals]):
+    ask: Literal["delivery_totals"] = "delivery_totals"
+    uncounted: Uncounted
+    senders: list[str] | None = None
+    only_left: bool = False
+    chosen: list[str] | None = None
+
+    def read(self, store: Store, caller: Caller) -> DeliveryTotals:
+        about = store, self.key, self.request_id, wall_ms(), self.senders, self.uncounted
+        return self._found(notice_views.delivery_totals(*about, only_left=self.only_left, chosen=self.chosen))
+
+
 class UnknownField(Model):
     side: Side
     producer: str | None
@@ -277,6 +291,7 @@ _AnyQuery = Annotated[
     | RequestQuery
     | RequestRecipientsQuery
     | TakeBackQuery
+    | DeliveryTotalsQuery
     | UnknownFieldsQuery,
     Field(discriminator="ask"),
 ]

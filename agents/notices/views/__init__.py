@@ -2,12 +2,13 @@
 
 from .models import MAX_LIMIT, Untold
 from .notices import find_notice, inbox
-from .recipients import recipient_requests, request_recipients, take_back_plan
+from .recipients import delivery_totals, recipient_requests, request_recipients, take_back_plan
 from .requests import request_history
 
 __all__ = [
     "MAX_LIMIT",
     "Untold",
+    "delivery_totals",
     "find_notice",
     "inbox",
     "recipient_requests",

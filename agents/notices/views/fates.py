@@ -1,16 +1,32 @@
 """What one request did for each of its recipients, and on each channel."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from itertools import islice
 from typing import Final, get_args
 
 from ....schemas.times import from_ms
 from .. import ids
 from ..state import Delivery, Notice, NoticeTables, RecallState, Request
 from ..transitions import RequestTrigger
-from .models import ChannelView, Fate, NoticeView, Progress, Stop, TakenBack, Totals, Untold, Wait
+from .models import (
+    ChannelView,
+    DeliveryTotals,
+    Fate,
+    NoticeView,
+    Progress,
+    Stop,
+    TakenBack,
+    Totals,
+    Uncounted,
+    Untold,
+    Wait,
+)
 from .notices import delivery_view, notice_fields, time_or_none
 from .requests import cancelled_ms, why_not_yet
+
+MAX_COUNTED: Final = 5000
+"""Deliveries in one read of the store, for which the partition's next commit waits."""
 
 _Status = tuple[Progress, Wait | Stop | None]
 
@@ -57,39 +73,45 @@ class Fates:
 
     def totals(self, shares: dict[str, str], removals: dict[str, str | None], *, untold: int) -> Totals:
         """Both give a notice's id for each recipient. `untold` counts the others, and the removals with no notice."""
-        tables, tenant, request = self._tables, self._tenant, self._request
-        prefix = ids.notice_id(request.id, "")
+        request, prefix = self._request, ids.notice_id(self._request.id, "")
         told = {notice_id for notice_id in (*shares.values(), *removals.values()) if notice_id}
-        own = [notice_id for notice_id in shares.values() if notice_id.startswith(prefix)]
+        counted = self.delivery_totals(sorted(shares.items()), self._tables.seqs[(self._tenant,)])
+        never = untold
+        if self._untold_status(removed=False)[0] == "waiting":
+            never = sum(notice_id is None for notice_id in removals.values())
+        counted.deliveries["stopped"] += never * len(request.channels)
+        counted.deliveries["waiting"] += (untold - never) * len(request.channels)
+        folded = sum(not notice_id.startswith(prefix) for notice_id in told)
+        return Totals(**dict(counted), told=len(told), folded=folded, untold=never)
+
+    def delivery_totals(self, shares: Iterable[tuple[str, str]], shown_by_seq: int) -> DeliveryTotals:
+        """Of as many of `shares`, which are in order of recipient, as `MAX_COUNTED` allows."""
+        tables, tenant, channels = self._tables, self._tenant, self._request.channels
+        prefix = ids.notice_id(self._request.id, "")
+        own = ((tenant, notice_id) for _, notice_id in shares if notice_id.startswith(prefix))
+        keys = list(islice(own, MAX_COUNTED // len(channels) if channels else 0))
+        tables.notices.prefetch(keys)
+        notices = [(key[1], notice) for key in keys if (notice := tables.notices[key]).number <= shown_by_seq]
         deliveries: Counter[Progress] = Counter()
         recalls: Counter[RecallState] = Counter()
         no_sender = set()
-        if request.channels:
-            tables.notices.prefetch([(tenant, notice_id) for notice_id in own])
-        for channel in request.channels:
+        for channel in channels:
             suffix = ids.delivery_id("", channel)
-            tables.deliveries.prefetch([(tenant, notice_id + suffix) for notice_id in own])
-            for notice_id in own:
+            tables.deliveries.prefetch([(tenant, notice_id + suffix) for notice_id, _ in notices])
+            for notice_id, notice in notices:
                 delivery = tables.deliveries.get((tenant, notice_id + suffix))
-                status = self._status(tables.notices[tenant, notice_id], delivery)
+                status = self._status(notice, delivery)
                 deliveries[status[0]] += 1
                 if delivery and (recall := delivery.recall):
                     recalls[recall.state] += 1
                 if status[0] == "waiting" and self._lacks_sender(channel, status, delivery):
                     no_sender.add(channel)
-            tables.deliveries.evict()
-        never = untold
-        if self._untold_status(removed=False)[0] == "waiting":
-            never = sum(notice_id is None for notice_id in removals.values())
-        deliveries["stopped"] += never * len(request.channels)
-        deliveries["waiting"] += (untold - never) * len(request.channels)
-        return Totals(
-            told=len(told),
-            folded=sum(not notice_id.startswith(prefix) for notice_id in told),
-            untold=never,
+        last = tables.notices[keys[-1]].recipient if keys and next(own, None) else None
+        return DeliveryTotals(
             deliveries={status: deliveries[status] for status in get_args(Progress)},
             recalls={state: recalls[state] for state in get_args(RecallState)},
             no_sender=sorted(no_sender),
+            uncounted=None if last is None else Uncounted(after=last, shown_by_seq=shown_by_seq),
         )
 
     def _taken_back(self) -> TakenBack | None:

@@ -2,7 +2,8 @@
 
 from typing import Final, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from ....schemas.fields import Data, Time
 from ..state import RecallState
@@ -177,17 +178,35 @@ class Fate(View):
     channels: list[ChannelView]
 
 
-class Totals(View):
-    told: int
-    folded: int
-    """Of those told."""
-    untold: int
-    """Recipients who will never be told. The rest still wait."""
+class Uncounted(View):
+    """The recipients whose deliveries one read of the store has left for the next."""
+
+    after: str
+    shown_by_seq: int
+    """Whoever was told later has been counted as waiting."""
+
+
+class DeliveryTotals(View):
     deliveries: dict[Progress, int]
     """One for each channel of each recipient, except those for whom it folded."""
     recalls: dict[RecallState, int]
     no_sender: list[str]
     """The channels on which deliveries are queued, and for which the configuration declares no sender."""
+    uncounted: SkipJsonSchema[Uncounted | None] = Field(default=None, exclude_if=lambda uncounted: uncounted is None)
+
+    def add(self, more: "DeliveryTotals") -> None:
+        """`more` is what `delivery_totals` gave for `uncounted`."""
+        self.deliveries = {status: count + more.deliveries[status] for status, count in self.deliveries.items()}
+        self.recalls = {state: count + more.recalls[state] for state, count in self.recalls.items()}
+        self.no_sender, self.uncounted = sorted({*self.no_sender, *more.no_sender}), more.uncounted
+
+
+class Totals(DeliveryTotals):
+    told: int
+    folded: int
+    """Of those told."""
+    untold: int
+    """Recipients who will never be told. The rest still wait."""
 
 
 class RequestRecipients(View):

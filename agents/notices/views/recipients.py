@@ -12,7 +12,15 @@ from ....tables.table import Transaction
 from .. import ids
 from ..state import HISTORY_MS, NoticeTables, Request, descending
 from .fates import Fates
-from .models import RecipientRequest, RecipientRequests, RequestRecipients, TakeBackPlan, bounded
+from .models import (
+    DeliveryTotals,
+    RecipientRequest,
+    RecipientRequests,
+    RequestRecipients,
+    TakeBackPlan,
+    Uncounted,
+    bounded,
+)
 from .notices import start_after
 from .requests import request_view
 
@@ -32,7 +40,7 @@ def request_recipients(
     after: str | None = None,
     limit: int = 50,
 ) -> RequestRecipients | None:
-    """A request's totals, and a page of the recipients whose ids hold `search`. It reads all of its deliveries."""
+    """A request's totals, and a page of the recipients whose ids hold `search`."""
     tables, limit = NoticeTables(Transaction(store)), bounded(limit)
     if (view := request_view(tables, tenant, request_id)) is None:
         return None
@@ -69,6 +77,31 @@ def take_back_plan(
         totals=Fates(tables, tenant, request, now_ms, None).totals(shares, {}, untold=len(left) - len(shares)),
         strangers=[recipient for recipient in chosen or () if request.open and recipient not in named],
     )
+
+
+def delivery_totals(
+    store: Store,
+    tenant: str,
+    request_id: str,
+    now_ms: int,
+    senders: Collection[str] | None,
+    uncounted: Uncounted,
+    *,
+    only_left: bool = False,
+    chosen: list[str] | None = None,
+) -> DeliveryTotals | None:
+    """The next part of a large request's totals, or with `only_left` of those of its `take_back_plan`."""
+    tables, wanted = NoticeTables(Transaction(store)), set(chosen or ())
+    if (request := tables.requests.get((tenant, request_id))) is None:
+        return None
+    shares = (
+        (recipient, notice_id)
+        for (_, _, recipient), notice_id in tables.shares.scan(
+            tenant, request_id, after=(tenant, request_id, uncounted.after)
+        )
+        if (not wanted or recipient in wanted) and not (only_left and tables.removal(tenant, request, recipient))
+    )
+    return Fates(tables, tenant, request, now_ms, senders).delivery_totals(shares, uncounted.shown_by_seq)
 
 
 def recipient_requests(

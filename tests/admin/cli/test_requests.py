@@ -7,7 +7,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from holdback.admin.web.notice_wording import channel_lines
 from holdback.admin.web.paths import path
+from holdback.agents.notices.views import fates
+from holdback.agents.notices.views.models import RequestRecipients
 from holdback.schemas.notice_events import Cancellation, Notification
 from holdback.schemas.rejections import InputError
 from tests.support.api import ODD_NAMES, bearer, notification, token
@@ -37,6 +40,38 @@ def test_cancel_takes_a_request_back_once_and_is_audited(api, cli):
         ("ana", "take_back", None, {"request_id": "r"}),
         ("ana", "take_back", "Lost access", {"request_id": "r", "recipients": ["ann"]}),
     ]
+
+
+def test_totals_are_the_same_when_counted_a_few_deliveries_at_a_time(api, monkeypatch):
+    people = [f"u/{number}" for number in range(11)]
+    api.send(notification("parts", "first", people[:2], fold_key="f"))
+    api.send(notification("parts", "r", people, channels=["a", "b"], fold_key="f"))
+    api.send(Cancellation(tenant="parts", request_id="r", recipients=people[7:9]))
+    address, sizes, count = ("tenants", "parts", "requests", "r"), [], fates.Fates.delivery_totals
+
+    def totals():
+        bodies = [{"dry_run": True, "recipients": chosen} for chosen in (None, people[:9])]
+        plans = [api.http.post(path("v1", *address, "cancel"), json=body).json() for body in bodies]
+        return [answer["totals"] for answer in (api.get(*address, "recipients"), *plans)]
+
+    def noting_its_size(*arguments):
+        sizes.append(sum((part := count(*arguments)).deliveries.values()))
+        return part
+
+    whole = totals()
+    counts = [(one["deliveries"]["waiting"], one["deliveries"]["stopped"]) for one in whole]
+    assert counts == [(14, 4), (14, 0), (10, 0)]
+    monkeypatch.setattr(fates, "MAX_COUNTED", 4)
+    monkeypatch.setattr(fates.Fates, "delivery_totals", noting_its_size)
+    assert totals() == whole and max(sizes) == 4 and "uncounted" not in whole[0]
+
+
+def test_a_send_that_is_overdue_says_what_it_waits_for(api):
+    api.send(notification("late", "r", ["ann"], channels=["email"], send_after="1h"))
+    page = RequestRecipients.model_validate(api.get("tenants", "late", "requests", "r", "recipients"), strict=False)
+    channel = page.recipients[0].channels[0]
+    overdue = page.request.model_copy(update={"send_at": page.request.arrived_at})
+    assert ["outbox" in channel_lines(channel, view)[0].text for view in (page.request, overdue)] == [False, True]
 
 
 def test_on_a_terminal_it_says_what_would_happen_and_asks(api):
