@@ -143,14 +143,14 @@ class DeliveryGranted(DeliveryOutcome):
 class DeliveryRecall(DeliveryOutcome):
     """What was sent no longer applies, and its sender is asked to recall it."""
 
-    type: Literal["delivery.recall"]
+    type: Literal["delivery.recall", "delivery.recall_if_sent"]
     to: str | None
     handle: str | None
     definition: str | None = None
     title: str | None = None
-    """The notice's title when it was withdrawn, unless that was redacted."""
+    """The notice's title when the message was reported as sent, unless that is redacted or no longer kept."""
     maybe_sent: bool = False
-    """The message may never have gone out. There is no `handle`, and no `title` for the recall to give away."""
+    """On `delivery.recall_if_sent`: it may never have gone out. There is no `handle`, and no `title` to give away."""
 
 
 class RecallUpdate(DeliveryOutcome):

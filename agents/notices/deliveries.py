@@ -136,6 +136,8 @@ class Deliveries:
 
     def _succeed(self, tenant: str, delivery: Delivery, send: Send) -> None:
         notice = self._ctx.notices[tenant, delivery.notice_id]
+        if self._ctx.requests[tenant, notice.origin].fold_key is not None:
+            send.owner = notice.owner
         delivery.sends.append(send)
         delivery.error = None
         self._transition(tenant, delivery, "success")

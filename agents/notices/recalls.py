@@ -14,12 +14,16 @@ class Recalls:
         now = self._ctx.now
         if sends:
             delivery.transition("recall", now)
-            title = self._ctx.wording(tenant, notice.owner).title
             for send in sends:
-                self._emit(tenant, notice, delivery, attempt=send.attempt, handle=send.handle, title=title)
+                title = self._title(tenant, notice, send)
+                self._emit(
+                    tenant, "delivery.recall", notice, delivery, attempt=send.attempt, handle=send.handle, title=title
+                )
         elif delivery.state != "granted" and (doubtful := delivery.doubtful):
             delivery.blind_recall = Recall("requested", now)
-            self._emit(tenant, notice, delivery, attempt=doubtful[-1], handle=None, title=None, maybe_sent=True)
+            # A type of its own, which a sender that expects the handle it reported passes over.
+            fields = {"attempt": doubtful[-1], "handle": None, "title": None, "maybe_sent": True}
+            self._emit(tenant, "delivery.recall_if_sent", notice, delivery, **fields)
         else:
             return
         self._ctx.deliveries.put((tenant, delivery.id), delivery)
@@ -45,9 +49,15 @@ class Recalls:
         notice, fields = ctx.notices[tenant, delivery.notice_id], {"error": recall.error, "maybe_sent": not send}
         ctx.emit_delivery(tenant, f"recall.{state}", notice, delivery, attempt=event.attempt, **fields)
 
-    def _emit(self, tenant: str, notice: Notice, delivery: Delivery, **fields: object) -> None:
+    def _title(self, tenant: str, notice: Notice, send: Send) -> str | None:
+        """That of the message: a later owner's was never sent, and has been taken back."""
+        owner = self._ctx.requests.get((tenant, send.owner or notice.owner))
+        is_id_reused = owner and send.reported_ms is not None and owner.arrived_ms > send.reported_ms
+        return None if owner is None or (send.owner and is_id_reused) else self._ctx.wording(tenant, owner.id).title
+
+    def _emit(self, tenant: str, kind: str, notice: Notice, delivery: Delivery, **fields: object) -> None:
         to, definition = notice.to.get(delivery.channel), self._ctx.requests[tenant, notice.origin].definition
-        self._ctx.emit_delivery(tenant, "delivery.recall", notice, delivery, to=to, definition=definition, **fields)
+        self._ctx.emit_delivery(tenant, kind, notice, delivery, to=to, definition=definition, **fields)
 
 
 def _recalled_send(delivery: Delivery, result: RecallResult) -> Send | None:

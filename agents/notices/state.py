@@ -143,6 +143,8 @@ class Send(Stored, omit_defaults=True):
     recall: Recall | None = None
     """What a sender last reported of its recall."""
     reported_ms: int | None = None
+    owner: str | None = None
+    """For a notice that folds, the request whose wording it showed when this was reported."""
 
 
 class Delivery(Stored, omit_defaults=True):

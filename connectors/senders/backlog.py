@@ -16,6 +16,7 @@ from .queues import Entry, Queues
 _READ_MESSAGES = 1000
 _COMMIT_EVERY_S = 1
 _LEFT_THE_QUEUE = frozenset({"delivery.granted", "delivery.sent", "delivery.failed", "delivery.cancelled"})
+_RECALLS = frozenset({"delivery.recall", "delivery.recall_if_sent"})
 _RECALL_ENDED = frozenset({"recall.done", "recall.failed"})
 
 
@@ -106,7 +107,7 @@ class Backlog:
             self._deliveries.add(envelope.key, partition, Entry(offset, b""), replayed=replayed)
         elif envelope.type in _LEFT_THE_QUEUE:
             self._deliveries.remove(envelope.key, offset)
-        elif envelope.type == "delivery.recall":
+        elif envelope.type in _RECALLS:
             self._recalls.add(envelope.recall_key, partition, Entry(offset, message.value), replayed=replayed)
         elif envelope.type in _RECALL_ENDED:
             self._recalls.remove(envelope.recall_key, offset)

@@ -1068,6 +1068,18 @@ channels:
           - required: [type]
             properties:
               type: {const: delivery.recall}
+      delivery.recall_if_sent:
+        name: delivery.recall_if_sent
+        summary: What was sent no longer applies, and its sender is asked to recall it.
+        bindings:
+          kafka:
+            key: {type: string, description: The tenant.}
+        payload:
+          allOf:
+          - {$ref: '#/components/schemas/DeliveryRecall'}
+          - required: [type]
+            properties:
+              type: {const: delivery.recall_if_sent}
       recall.pending:
         name: recall.pending
         summary: A sender reported on a recall. While it is pending, the sender has failed and will try again.
@@ -1639,7 +1651,9 @@ components:
         recipient: {type: string}
         channel: {type: string}
         attempt: {description: 'Counts from 1. On `delivery.queued`, the attempt that a claim would be granted.', type: integer}
-        type: {const: delivery.recall, type: string}
+        type:
+          enum: [delivery.recall, delivery.recall_if_sent]
+          type: string
         to:
           anyOf:
           - {type: string}
@@ -1658,9 +1672,9 @@ components:
           - {type: string}
           - {type: 'null'}
           default: null
-          description: The notice's title when it was withdrawn, unless that was redacted.
-        maybe_sent: {default: false, description: 'The message may never have gone out. There is no `handle`, and no `title`
-            for the recall to give away.', type: boolean}
+          description: The notice's title when the message was reported as sent, unless that is redacted or no longer kept.
+        maybe_sent: {default: false, description: 'On `delivery.recall_if_sent`: it may never have gone out. There is no `handle`,
+            and no `title` to give away.', type: boolean}
       required: [at, seq, tenant, delivery_id, notice_id, recipient, channel, attempt, type, to, handle]
       title: DeliveryRecall
       type: object
@@ -1802,6 +1816,7 @@ components:
       title: Effect
       type: object
     Entry:
+      additionalProperties: true
       properties:
         id:
           anyOf:
@@ -2554,6 +2569,7 @@ components:
       title: Receipt
       type: object
     Recipient:
+      additionalProperties: true
       properties:
         id:
           anyOf:

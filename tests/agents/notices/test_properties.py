@@ -116,7 +116,7 @@ def test_nothing_is_granted_after_a_withdrawal_and_all_that_was_sent_is_recalled
                         assert outcome["count"] > 1 or at_ms < expiry_ms[outcome["owner"]], (seed, outcome)
                 elif kind == "delivery.sent":
                     unrecalled[notice_id].add(send)
-                elif kind == "delivery.recall" and outcome.get("maybe_sent"):
+                elif kind == "delivery.recall_if_sent":
                     assert notice_id in withdrawn and outcome["title"] is None, (seed, outcome)
                 elif kind == "delivery.recall":
                     assert notice_id in withdrawn, (seed, outcome)

@@ -27,6 +27,18 @@ def test_a_recall_is_only_requested_until_a_sender_reports_on_it(recalled):
     assert shown(recalled) == ("recalled", False, ("requested", None))
 
 
+@pytest.mark.parametrize(("before", "title"), [("", "Title of a"), ("a", "Title of b")])
+def test_a_folded_notice_is_recalled_under_the_title_that_was_sent(desk, before, title):
+    for request_id in "abc":
+        desk.notify(request_id, channels=["email"], fold_key="f")
+    for request_id in before:
+        desk.cancel(request_id)
+    desk.claim()
+    desk.report(ok=True)
+    outcomes = [outcome for request_id in "abc" for outcome in desk.cancel(request_id)]
+    assert [one["title"] for one in outcomes if one["type"] == "delivery.recall"] == [title]
+
+
 def test_each_report_moves_the_recall_and_done_is_final(recalled):
     for report, outcome, recall in [
         ({"ok": False, "error": "503"}, ("recall.pending", "503"), ("pending", "503")),
@@ -76,7 +88,7 @@ def test_what_may_have_been_sent_says_so_and_is_recalled_without_its_wording(gra
     outcomes = steps(granted) + granted.advance("1d")
     ended, recall = [one for one in outcomes if one.get("maybe_sent")]
     assert ended["type"] in ("delivery.cancelled", "delivery.failed")
-    assert brief([recall], "attempt", "handle", "title") == [("delivery.recall", 1, None, None)]
+    assert brief([recall], "attempt", "handle", "title") == [("delivery.recall_if_sent", 1, None, None)]
     assert shown(granted)[1:] == (True, ("requested", None))
     assert brief(granted.report_recall(ok=True), "maybe_sent") == [("recall.done", True)]
     assert shown(granted)[1:] == (True, ("done", None))

@@ -92,4 +92,4 @@ def test_an_attempt_that_fails_after_the_reading_is_not_tried_again(desk):
     desk.claim()
     assert brief(desk.read("a/ann")) == ["notice.read"]
     assert brief(desk.advance("1h"), "reason", "maybe_sent") == [("delivery.cancelled", "read", True)]
-    assert brief(desk.cancel("a")) == ["cancelled", "notice.withdrawn", "delivery.recall"]
+    assert brief(desk.cancel("a")) == ["cancelled", "notice.withdrawn", "delivery.recall_if_sent"]

@@ -112,7 +112,7 @@ def test_a_webhook_that_was_refused_or_never_left_is_not_recalled(runtime, clien
         with supervised(sender(server), client):
             assert "maybe_sent" not in cancel_after_an_attempt(tenant)
         runtime.drain()
-        assert tenant.outcomes("delivery.recall") == []
+        assert tenant.outcomes("delivery.recall") == tenant.outcomes("delivery.recall_if_sent") == []
 
 
 def test_a_mail_that_may_have_been_sent_is_recalled_in_its_thread(client, acme, sender):
