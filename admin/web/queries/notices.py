@@ -95,8 +95,10 @@ class NoticeQueries:
 def finish_totals(router: QueryRouter, caller: Caller, request: RequestView, totals: Totals, **among: Any) -> None:
     """A query for each part, so that the partition can commit in between."""
     while totals.uncounted:
-        about = {"key": request.tenant, "request_id": request.request_id, "uncounted": totals.uncounted}
-        totals.add(router.ask(caller, DeliveryTotalsQuery(**about, **among)))
+        query = DeliveryTotalsQuery(
+            key=request.tenant, request_id=request.request_id, uncounted=totals.uncounted, **among
+        )
+        totals.add(router.ask(caller, query))
 
 
 def _start_of(text: str) -> dict[str, Any]:

@@ -106,7 +106,7 @@ class Fates:
                     recalls[recall.state] += 1
                 if status[0] == "waiting" and self._lacks_sender(channel, status, delivery):
                     no_sender.add(channel)
-        last = tables.notices[keys[-1]].recipient if keys and next(own, None) else None
+        last = tables.notices[keys[-1]].recipient if keys and any(own) else None
         return DeliveryTotals(
             deliveries={status: deliveries[status] for status in get_args(Progress)},
             recalls={state: recalls[state] for state in get_args(RecallState)},
