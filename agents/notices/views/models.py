@@ -1,9 +1,8 @@
 """What the views give."""
 
-from typing import Final, Literal
+from typing import Annotated, Final, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
-from pydantic.json_schema import SkipJsonSchema
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
 from ....schemas.fields import Data, Time
 from ..state import RecallState
@@ -192,7 +191,8 @@ class DeliveryTotals(View):
     recalls: dict[RecallState, int]
     no_sender: list[str]
     """The channels on which deliveries are queued, and for which the configuration declares no sender."""
-    uncounted: SkipJsonSchema[Uncounted | None] = Field(default=None, exclude_if=lambda uncounted: uncounted is None)
+    uncounted: Annotated[Uncounted | None, WithJsonSchema(None), Field(exclude_if=lambda rest: rest is None)] = None
+    """Between workers only: the API gives totals once they are whole."""
 
     def add(self, more: "DeliveryTotals") -> None:
         """`more` is what `delivery_totals` gave for `uncounted`."""
