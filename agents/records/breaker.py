@@ -100,13 +100,12 @@ def release_where(ctx: RuleContext, job: ReleaseWhere) -> Work:
     if "manual" in rule.stops or stop is None or (chosen := stop.releasing) is None:
         return
     for number, deletion in waiting.scan(ctx, chosen.after):
-        if number > chosen.approval.through or not chosen.left:
+        if number > chosen.approval.through or chosen.left <= 0:
             break
         if selection.matches(ctx, ctx.name, deletion, chosen.where):
             if not _take_turn(ctx):
                 return
             _release(ctx, ctx.row(deletion.id), chosen.approval)
-            chosen.left -= 1
         chosen.after = number
         yield
     stop.releasing = None

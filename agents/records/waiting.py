@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from . import counts, emitter, holds, stops, withdrawals
+from . import counts, emitter, holds, selection, stops, withdrawals
 from .rule_context import DELAY_TIMER, RuleContext
 from .state import Approval, Deletion, Row, Rule
 
@@ -41,6 +41,8 @@ def remove(ctx: RuleContext, row: Row, fate: holds.Fate, approval: Approval | No
         rule.held -= 1
         holds.settled(ctx, number, deletion, fate, approval)
     hold = rule.stops.get("breaker")
+    if hold and (chosen := hold.releasing) and chosen.after < number <= chosen.approval.through:
+        chosen.left -= selection.matches(ctx, ctx.name, deletion, chosen.where)
     for counted in (rule.release, hold.counted if hold else None):
         if counted is not None and number <= counted.through:
             counted.waiting -= 1

@@ -3,6 +3,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from types import SimpleNamespace
 
 import pytest
 from fastapi import FastAPI
@@ -10,6 +11,7 @@ from fastapi import FastAPI
 from holdback.admin.web.access import Access
 from holdback.admin.web.api import events, topics
 from holdback.admin.web.api.errors import handle_errors
+from holdback.admin.web.queries.rejected import RejectedQueries
 from holdback.admin.web.server import HttpServer
 from holdback.client.http_bus import HttpBus
 from holdback.schemas.jsontext import dumps, loads
@@ -28,6 +30,7 @@ def behind_http(bus, folder):
     """The routes alone: with no task running, the topics hold only what the test appends."""
     app, stopping = FastAPI(), threading.Event()
     app.state.access = Access.open({}, folder)
+    app.state.queries = SimpleNamespace(rejected=RejectedQueries(bus))
     app.include_router(events.routes(bus))
     app.include_router(topics.routes(bus, stopping))
     handle_errors(app)

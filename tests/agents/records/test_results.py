@@ -223,6 +223,15 @@ def test_a_release_of_a_batch_is_paced_and_survives_a_stop(mixed):
     assert mixed.rule().held == 3
 
 
+def test_a_chosen_record_that_comes_back_is_no_longer_still_to_go(mixed):
+    mixed.put(withdraw_rate=1)
+    mixed.command("release", stop_id=1, where={"batch": "migration"}, count=27)
+    mixed.command("stop")
+    mixed.change("000", "020", "021")
+    assert mixed.command("resume", stop_id=2).result["effect"]["still_to_go"] == 24
+    assert len(mixed.wait().of("withdrawn")) == 24
+
+
 def test_a_resume_is_foreseen_with_the_records_that_the_stop_deferred():
     rig = Rig()
     rig.change(*ids(50))
