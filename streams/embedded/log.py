@@ -52,7 +52,7 @@ class Log:
             self.store.close()
             raise
         self.spans = {tp: layout.unpack_span(row) if row else Span() for tp, row in zip(tps, stored, strict=True)}
-        self.clock_ms = max(_unless_far_ahead(span.time_ms) for span in self.spans.values())
+        self.clock_ms = max(span.time_ms for span in self.spans.values())
         """The last append time. One clock for all topics keeps a command behind the events that preceded it."""
         self.failure: StateError | None = None
         """Why a write failed. The spans in memory may then be wrong, so no other write is tried."""
@@ -62,7 +62,7 @@ class Log:
     def commit(self, appends: Appends, writes: Sequence[Write] = ()) -> None:
         with self.store.lock:
             self._check_open()
-            time_ms = max(wall_ms(), _unless_far_ahead(self.clock_ms))
+            time_ms = self._next_time_ms()
             rows = list(writes)
             spans = {}
             for tp, messages in appends.items():
@@ -126,6 +126,13 @@ class Log:
             if expired:
                 self._write([*expired], {tp: Span(first, span.end, span.time_ms)})
             return bool(expired)
+
+    def _next_time_ms(self) -> int:
+        """Time in the log goes back only when the machine's clock had been badly wrong."""
+        now_ms = wall_ms()
+        if self.clock_ms <= now_ms + MAX_AHEAD_MS:
+            return max(now_ms, self.clock_ms)
+        return max([now_ms, *(span.time_ms for span in self.spans.values() if span.time_ms <= now_ms + MAX_AHEAD_MS)])
 
     def _next_dated_rightly(self, tp: TopicPartition, offset: int) -> tuple[int, int]:
         """The offset and time of the next chunk that is not dated in the future. Those before it are as old as it."""
@@ -234,8 +241,3 @@ def _rows(tp: TopicPartition, appended: Chunk) -> Iterator[Write]:
             chunk = Chunk(appended.first + start, appended.time_ms, messages[start:end])
             yield layout.chunk_key(tp, appended.first + end - 1), layout.pack(chunk)
             start, size = end, 0
-
-
-def _unless_far_ahead(time_ms: int) -> int:
-    """Time in the log goes back only when the machine's clock had been badly wrong."""
-    return time_ms if time_ms <= wall_ms() + MAX_AHEAD_MS else 0

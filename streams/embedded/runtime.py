@@ -85,7 +85,7 @@ class EmbeddedRuntime(Runtime):
                 thread.join()
         self._raise_failure()
         # For a folder that only short commands use. It uses the log's clock, so that only reading expires nothing.
-        self._expire(self._log.clock_ms)
+        self._expire(min(self._log.clock_ms, wall_ms()))
 
     def close(self) -> None:
         """Give up the folder, after `run` has returned."""

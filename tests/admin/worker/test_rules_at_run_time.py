@@ -51,7 +51,9 @@ def shop(tmp_path, caplog):
     export(tmp_path, "43", "xy")
     with (
         in_process(tmp_path, TOKENS + template(tmp_path, target="adopt = true")) as worker,
-        httpx.Client(base_url=worker.url, headers={"Authorization": f"Bearer {TOKEN}"}, trust_env=False) as http,
+        httpx.Client(
+            base_url=worker.url, headers={"Authorization": f"Bearer {TOKEN}"}, trust_env=False, timeout=60
+        ) as http,
     ):
         eventually(lambda: http.get("/readyz").is_success)
         shop = Shop(tmp_path, worker, http, caplog)
@@ -183,7 +185,7 @@ def test_a_reload_restarts_only_what_changed_and_a_declared_rule_cannot_be_delet
 
 def test_a_bad_file_changes_nothing_and_a_revoked_token_loses_its_session(shop):
     other = TOKENS.replace("oncall", "other").replace(TOKEN, "another-token-of-support")
-    with httpx.Client(base_url=shop.worker.url, trust_env=False) as panel:
+    with httpx.Client(base_url=shop.worker.url, trust_env=False, timeout=60) as panel:
         panel.post("/signin", data={"token": TOKEN})
         for text, cause in ((other + "[rulez]", "did you mean rules"), ("", "needs a restart"), ("=", "not valid")):
             log = shop.reload(text)

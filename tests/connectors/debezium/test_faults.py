@@ -39,7 +39,8 @@ def expire(pipeline, offset):
 
 def publish(pipeline, *records):
     """Outcomes for these records, as the rule would give them."""
-    outcomes = [{"type": "created", "id": "1", "payload": pack(one, pipeline.raw, 0)} for one in records]
+    payloads = enumerate((pack(one, pipeline.raw, 0) for one in records), 1)
+    outcomes = [{"type": "created", "id": "1", "seq": seq, "payload": payload} for seq, payload in payloads]
     pipeline.client.bus.append(Topic.RECORD_OUTCOMES, [(b"shop", json.dumps(one).encode()) for one in outcomes])
 
 
