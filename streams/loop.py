@@ -11,6 +11,7 @@ from typing import Protocol
 
 from ..schemas.topics import Topic
 from .clock import wall_ms
+from .failures import Failures
 from .messages import Batch, Message
 from .outbox_wait import ASK_AGAIN_S
 from .runtime import Observer
@@ -51,12 +52,12 @@ class TaskLog(Protocol):
 
 
 class TaskLoop:
-    def __init__(self, task: Task, log: TaskLog, observer: Observer) -> None:
+    def __init__(self, task: Task, log: TaskLog, observer: Observer, failures: Failures) -> None:
         self.task = task
-        self.progressed_at = time.monotonic()
+        self.progressed_at = self.started_at = time.monotonic()
         """When it last committed, or found nothing to do."""
         self._log = log
-        self._observer = observer
+        self._observer, self._failures = observer, failures
         self._committed_at = self._ticked_at = self._warned_at = float("-inf")
         self._wait_ran_out = False
 
@@ -81,6 +82,7 @@ class TaskLoop:
             self._warn_of_forwards(batch)
             self._warn_if_wait_ran_out()
         self.progressed_at = now = time.monotonic()
+        self._failures.note_progress(committed=bool(batch), idle_for_s=0 if has_work else now - self.started_at)
         unanswered = task.waits_for_outbox and task.outbox is not None and task.outbox.asked_ms is not None
         may_tick = not task.busy and now - self._ticked_at >= (ASK_AGAIN_S if unanswered else _TICK_AGAIN_S)
         if may_tick and (tick := task.wanted_tick(wall_ms(), real_time=True)):

@@ -28,6 +28,15 @@ class OwnedElsewhere(Exception):
 
 
 @dataclass(frozen=True)
+class TaskFailure:
+    error: str
+    """The exception's class. Unlike `message`, it cannot hold anybody's data."""
+    message: str
+    count: int
+    """How many tries in a row have failed."""
+
+
+@dataclass(frozen=True)
 class TaskStatus:
     side: Side
     partition: int
@@ -36,6 +45,8 @@ class TaskStatus:
     """Input offsets not yet committed; while restoring or on standby, changelog offsets not yet applied."""
     stalled: bool
     """It has work, and has made no progress for a long time."""
+    failure: TaskFailure | None = None
+    """Its last failure, until it has got past that."""
 
 
 class Observer:
@@ -59,6 +70,11 @@ class Runtime(Protocol):
     @property
     def ready(self) -> bool:
         """Whether every task that this worker should run is processing."""
+
+    @property
+    def started(self) -> bool:
+        """`ready`, except that it does not wait for a task that fails."""
+        return self.ready or any(status.failure for status in self.statuses())
 
     def run(self) -> None:
         """Process until `stop`. Raises `StateError` if it cannot go on without an operator."""

@@ -79,6 +79,9 @@ DEFINITIONS: Final = {
         "gauge", (*_TASK, "phase"), "Changelog offsets that a restoring or standby task has not applied."
     ),
     "holdback_task_stalled": Definition("gauge", _TASK, "1 if the task has work and makes no progress."),
+    "holdback_task_failures": Definition(
+        "gauge", (*_TASK, "error"), "How many times in a row the task has failed. Absent once it is processing again."
+    ),
     "holdback_outbox_wait_seconds": Definition(
         "gauge", ("partition",), "How long notifications that are due have waited with no word from an outbox relay."
     ),
@@ -218,6 +221,8 @@ def _task_values(statuses: list[TaskStatus]) -> Iterator[tuple[_Series, float]]:
     for task in statuses:
         labels = task.side, str(task.partition)
         yield ("holdback_task_stalled", *labels), task.stalled
+        if task.failure:
+            yield ("holdback_task_failures", *labels, task.failure.error), task.failure.count
         if task.phase == "running":
             yield ("holdback_lag", *labels), task.lag
         else:

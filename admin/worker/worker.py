@@ -137,7 +137,7 @@ class Worker(Observer):
         while (request := self._next_request(None if started else 0.02)) != "stop":
             if request == "reload":
                 self._reload()
-            if not started and (started := self.runtime.ready):
+            if not started and (started := self.runtime.started):
                 logger.info(
                     "Processing on %s.", self.config.kafka.brokers or f"the embedded log in {self.config.server.data}"
                 )

@@ -16,6 +16,7 @@ from .hold_page import hold_page
 from .large import cron_sync, large_rule, notices
 from .latency import failover, latency
 from .load import WrongOutput
+from .rebalance import rebalance
 from .recalls import recalls
 from .rules import many_rules, template_rules
 from .throughput import growth, throughput
@@ -33,6 +34,7 @@ MEASURES: dict[str, Callable[[str, int], Figures]] = {
     "notices": notices,
     "recalls": recalls,
     "failover": failover,
+    "rebalance": rebalance,
 }
 
 

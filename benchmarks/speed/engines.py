@@ -15,7 +15,7 @@ from holdback.admin.cli.broker.maven import cache_folder, fetch_artifacts, java
 from holdback.admin.web.access import read_local_token
 
 from ..postgres import free_port
-from .wire import Wire, wait_for
+from .wire import PARTITIONS, Wire, wait_for
 
 QUIX = "quixstreams==3.28.1"
 STREAMS_FOR_THROUGHPUT = (
@@ -124,8 +124,8 @@ class Stage:
 
 
 @contextmanager
-def staged(brokers: str) -> Iterator[Stage]:
-    with closing(Wire(brokers)) as wire, tempfile.TemporaryDirectory(prefix="holdback-speed-") as folder:
+def staged(brokers: str, partitions: int = PARTITIONS) -> Iterator[Stage]:
+    with closing(Wire(brokers, partitions)) as wire, tempfile.TemporaryDirectory(prefix="holdback-speed-") as folder:
         stage = Stage(wire, Path(folder))
         try:
             yield stage

@@ -34,10 +34,11 @@ def wait_for(check: Callable[[], T | None], what: str, every_s: float = 0.05) ->
 
 
 class Wire:
-    def __init__(self, brokers: str) -> None:
+    def __init__(self, brokers: str, partitions: int = PARTITIONS) -> None:
+        self.partitions = partitions
         self.brokers, self.prefix = brokers, f"speed-{uuid.uuid4().hex[:8]}"
         self.cluster = Cluster(brokers, self.prefix, {})
-        ensure_topics(self.cluster, PARTITIONS)
+        ensure_topics(self.cluster, partitions)
         self.client = Client.kafka(brokers, prefix=self.prefix)
         self._producer = self.cluster.producer({"queue.buffering.max.messages": 5_000_000, "linger.ms": 5})
 
@@ -71,7 +72,7 @@ class Wire:
     def size(self, name: str) -> int:
         """The committed offsets of the topic `prefix.name`: its messages, and a marker per transaction."""
         return sum(
-            end for _, end in self.cluster.watermark_offsets(f"{self.prefix}.{name}", range(PARTITIONS)).values()
+            end for _, end in self.cluster.watermark_offsets(f"{self.prefix}.{name}", range(self.partitions)).values()
         )
 
     def read(self, topic: Topic) -> Iterator[Json]:

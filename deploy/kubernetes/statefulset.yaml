@@ -63,7 +63,7 @@ spec:
             periodSeconds: 20
             timeoutSeconds: 10
             failureThreshold: 6
-          # Every worker is unready for a moment in a rebalance, which should not empty the Service.
+          # A worker is unready for a moment when it gains a task, which should not empty the Service.
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 5

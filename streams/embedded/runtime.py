@@ -58,7 +58,7 @@ class EmbeddedRuntime(Runtime):
 
     @property
     def ready(self) -> bool:
-        return all(task.running for task in self._tasks.values())
+        return all(task.running and task.failures.last is None for task in self._tasks.values())
 
     def run(self) -> None:
         """The bus outlives it, so that connectors can save their work before `close`."""
@@ -117,7 +117,7 @@ class EmbeddedRuntime(Runtime):
         return [task.status() for task in self._tasks.values()]
 
     def _raise_failure(self) -> None:
-        for failure in (self._log.failure, *(task.failure for task in self._tasks.values())):
+        for failure in (self._log.failure, *(task.fatal for task in self._tasks.values())):
             if failure is not None:
                 raise failure
 
@@ -152,7 +152,7 @@ def running(data: str | PathLike[str], **options: Any) -> Iterator[EmbeddedRunti
     thread = threading.Thread(target=run, name="embedded-runtime", daemon=True)
     thread.start()
     try:
-        while not runtime.ready and thread.is_alive():
+        while not runtime.started and thread.is_alive():
             time.sleep(_DRAIN_POLL_S)
         runtime._raise_failure()
         yield runtime

@@ -1,6 +1,5 @@
 """One task on the embedded log, in a thread of its own."""
 
-import logging
 import threading
 import time
 from collections import defaultdict
@@ -10,7 +9,7 @@ from ...schemas.settings import SettingsPatch
 from ...schemas.topics import Side, Topic
 from ...tables.errors import StateError
 from ...tables.header import read_header
-from ..backoff import backoff_s
+from ..failures import Failures
 from ..loop import TaskLoop
 from ..messages import Batch, Message
 from ..runtime import STALLED_S, Observer, TaskStatus
@@ -18,11 +17,7 @@ from ..task import Task
 from .layout import TaskStore, TopicPartition
 from .log import POLL_BYTES, Log
 
-logger = logging.getLogger(__name__)
-
 _POLL_MESSAGES = 2000
-_FIRST_BACKOFF_S = 0.5
-_LONGEST_BACKOFF_S = 30
 
 
 class TaskThread:
@@ -41,7 +36,8 @@ class TaskThread:
         self.store = TaskStore(log.store, side, partition)
         self.woken = threading.Event()
         self.running = False
-        self.failure: StateError | None = None
+        self.fatal: StateError | None = None
+        self.failures = Failures(side, partition)
         self.committed = self._stored_positions()
         self._log, self._configured, self._observer = log, configured, observer
         self._outbox_wait_ms = outbox_wait_ms
@@ -51,27 +47,22 @@ class TaskThread:
         """Its positions and its next timer, if it is idle. A timer that waits for the outbox does not count."""
 
     def run(self, stopping: threading.Event) -> None:
-        failures, wait_s = 0, 0.0
         with self._log.watch([(topic, self.partition) for topic in self.side.inputs], self.woken):
-            while not stopping.wait(wait_s):
-                before = self.committed
+            while not stopping.wait(max(0, self.failures.retry_at - time.monotonic())):
                 try:
                     self._run_task(stopping)
                 except StateError as error:
-                    self.failure = error
+                    self.fatal = error
                     return
-                except Exception:
-                    failures = failures + 1 if self.committed == before else 1
-                    wait_s = backoff_s(failures, _FIRST_BACKOFF_S, _LONGEST_BACKOFF_S)
-                    logger.exception(
-                        "Task %s-%d failed. It starts again from its last commit in %g s.",
-                        *(self.side, self.partition, wait_s),
-                    )
+                except Exception as error:
+                    self.failures.add(error)
 
     def status(self) -> TaskStatus:
         lag = sum(self._log.spans[topic, self.partition].end - offset for topic, offset in self.committed.items())
-        stalled = time.monotonic() - self._progressed_at > STALLED_S
-        return TaskStatus(self.side, self.partition, "running" if self.running else "restoring", lag, stalled)
+        stalled = time.monotonic() - self._progressed_at > STALLED_S or self.failures.have_lasted
+        return TaskStatus(
+            self.side, self.partition, "running" if self.running else "restoring", lag, stalled, self.failures.last
+        )
 
     def has_passed(self, ends: Mapping[TopicPartition, int], time_ms: int) -> bool:
         """Whether all input before `ends`, and all timers due by `time_ms`, have had their whole effect."""
@@ -116,7 +107,7 @@ class TaskThread:
             configured=self._configured,
             outbox_wait_ms=self._outbox_wait_ms,
         )
-        loop = TaskLoop(task, self, self._observer)
+        loop = TaskLoop(task, self, self._observer, self.failures)
         self.running = True
         self._observer.task_started(self.side, self.partition)
         try:

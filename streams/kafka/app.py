@@ -47,7 +47,8 @@ class _State(faust.Table[bytes, bytes]):
 
     async def on_changelog_event(self, event: EventT[Any]) -> None:
         headers: Any = event.message.headers
-        if task := self.app.manager.restore(self.app.task_id(event.message.tp), headers.pop(FETCHED)):
+        task_id, fetched = self.app.task_id(event.message.tp), headers.pop(FETCHED)
+        if not self.app.takeover.is_paused and (task := self.app.manager.restore(task_id, fetched)):
             await self.app.restored[task.side].put(task)  # type: ignore[arg-type]
 
     def apply_changelog_batch(self, batch: Any) -> None:
@@ -57,30 +58,65 @@ class _State(faust.Table[bytes, bytes]):
 class _Takeover(Tables):
     app: "App"
     assigning: "asyncio.Future[None] | None" = None
+    generation = -1
+    is_paused = True
+    """While this is set, stores are being opened and closed, and what Faust has fetched is dropped."""
 
     @cached_property
     def changelog_queue(self) -> ThrowableQueue[Any]:
         return _uncleared_queue()
 
-    async def on_rebalance(self, *change: Any) -> None:
+    async def on_rebalance(self, assigned: Any, revoked: Any, newly_assigned: Any, generation_id: int = 0) -> None:
+        if generation_id != self.generation + 1:
+            # It has missed a generation, in which another worker may have had its partitions.
+            self.app.manager.stop_tasks()
+        self.generation = generation_id
         # No heartbeat is sent until this returns, and opening stores can outlast a session.
-        self.assigning = asyncio.ensure_future(self._assign(*change))
+        self.assigning = asyncio.ensure_future(self._assign(assigned, revoked, newly_assigned))
+
+    def restart_failed(self) -> None:
+        manager = self.app.manager
+        if manager.stable and (self.assigning is None or self.assigning.done()) and manager.due_to_restart():
+            self.assigning = asyncio.ensure_future(self._restart())
 
     async def _assign(self, *change: Any) -> None:
         app, manager = self.app, self.app.manager
         try:
-            await manager.on_revoked()
             actives, standbys = app.assignor.assigned_actives(), app.assignor.assigned_standbys()
+            self._pause()
             await manager.on_assigned([app.task_id(tp) for tp in actives], [app.task_id(tp) for tp in standbys])
-            app.changelogs.owner_offsets = {tp: manager.assigned[app.task_id(tp)].owner_offset or 0 for tp in actives}
-            # A restore that this rebalance cut short may have kept fetching, from offsets that are now stale.
-            app.changelogs.stop_flow()
-            app.changelogs.pause_partitions(actives | standbys)
-            await super().on_rebalance(*change)
-            self.changelog_queue.clear()
+            await self._restore(*change)
             manager.stable = True
         except Exception as error:
             manager.fail(error)
+
+    async def _restart(self) -> None:
+        app, manager = self.app, self.app.manager
+        try:
+            # A task may have failed because its partition has a new owner, whom starting it again would fence.
+            if await app.changelogs.is_member_of(self.generation) and manager.stable:
+                self._pause()
+                await manager.restart(manager.due_to_restart())
+                await self._restore(app.changelogs.assignment(), set(), set())
+        except Exception as error:
+            manager.fail(error)
+
+    def _pause(self) -> None:
+        """Faust's last restore may still be fetching, from offsets that the next one makes stale."""
+        changelogs = self.app.changelogs
+        self.is_paused = True
+        changelogs.stop_flow()
+        changelogs.pause_partitions(changelogs.assignment())
+
+    async def _restore(self, assigned: Any, revoked: Any, newly_assigned: Any) -> None:
+        """Have Faust read on from where each store is, except for the tasks that run or wait to start again."""
+        app = self.app
+        tasks = {tp: app.manager.assigned[app.task_id(tp)] for tp in app.assignor.assigned_actives()}
+        app.changelogs.owner_offsets = {tp: task.owner_offset if task.restoring else None for tp, task in tasks.items()}
+        self._pause()
+        await super().on_rebalance(assigned, revoked, newly_assigned, self.generation)
+        self.changelog_queue.clear()
+        self.is_paused = False
 
 
 class App(faust.App):
@@ -133,12 +169,17 @@ class App(faust.App):
             self.agent(self.restored[side], name=side.value, concurrency=topics.partitions)(self._run_tasks)
         # Faust's own signal keeps its receivers on the class, and with them every app that the worker has dropped.
         self.on_partitions_revoked = Signal(name="on_partitions_revoked", default_sender=self)
-        self.on_partitions_revoked.connect(self._stop_tasks)
+        self.on_partitions_revoked.connect(self._on_revoked)
 
     @property
     def changelogs(self) -> ChangelogConsumer:
         assert isinstance(self.consumer, ChangelogConsumer)
         return self.consumer
+
+    @property
+    def takeover(self) -> _Takeover:
+        assert isinstance(self.tables, _Takeover)
+        return self.tables
 
     def task_id(self, tp: TP) -> TaskId:
         return self._sides[tp.topic], tp.partition
@@ -151,15 +192,18 @@ class App(faust.App):
         return None
 
     async def _run_tasks(self, restored: StreamT[AssignedTask]) -> None:
-        # Faust would restart an agent that raised. `TaskManager.run` records the exception, and the worker rejoins.
+        # Faust would restart an agent that raised. `TaskManager.run` records the exception instead.
         async for task in restored:
             await self.manager.run(task)
 
-    async def _stop_tasks(self, *_: object, **__: object) -> None:
-        assert isinstance(self.tables, _Takeover)
-        if self.tables.assigning is not None:
-            await asyncio.wait([self.tables.assigning])
-        await self.manager.on_revoked()
+    async def _on_revoked(self, *_: object, **__: object) -> None:
+        if self.changelogs.generation != self.takeover.generation:
+            # The group has gone on without this worker, so its partitions have other owners by now.
+            self.manager.stop_tasks()
+        if self.takeover.assigning is not None:
+            await asyncio.wait([self.takeover.assigning])
+        self.takeover.is_paused = True
+        self.manager.on_revoked()
 
 
 def quieten_libraries() -> None:

@@ -1,9 +1,10 @@
-"""A task that the group has assigned to this worker until the next rebalance, as active or as a standby."""
+"""A task that the group has assigned to this worker, as active or as a standby, until it fails or moves."""
 
 import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from ...schemas.jsontext import dumps
 from ...schemas.settings import SettingsPatch
@@ -11,6 +12,7 @@ from ...schemas.topics import Side, Topic
 from ...tables.errors import CorruptState
 from ...tables.header import read_header
 from ...tables.store import Store
+from ..failures import Failures
 from ..loop import TaskLoop
 from ..runtime import STALLED_S, Observer, T, TaskStatus, Unavailable
 from ..task import Task
@@ -38,28 +40,33 @@ class Setup:
 
 
 class AssignedTask:
-    def __init__(self, setup: Setup, side: Side, partition: int, state: ChangelogStore, log_end: int) -> None:
-        self.side, self.partition, self.state = side, partition, state
-        self.active = False
+    def __init__(
+        self, setup: Setup, side: Side, partition: int, state: ChangelogStore, log_end: int, failures: Failures
+    ) -> None:
+        self.side, self.partition, self.state, self.failures = side, partition, state, failures
+        self.active = self.failed = False
+        self.inputs: Mapping[Topic, Input] = {}
         self.owner_offset: int | None = None
         self.restored_at = time.monotonic()
         """When the restore last moved, or the task stopped."""
+        self.ran_for_s = 0.0
         self.corruption: CorruptState | None = None
         self.stopping = threading.Event()
         self._setup, self._log_end = setup, log_end
         self._committer: Committer | None = None
         self._running: tuple[TaskLoop, KafkaTaskLog] | None = None
+        self._in_use = threading.Lock()
 
     @property
     def restoring(self) -> bool:
-        return self.owner_offset is not None and self.state.next_offset <= self.owner_offset
+        return not self.failed and self.owner_offset is not None and self.state.next_offset <= self.owner_offset
 
     @property
     def running(self) -> bool:
         return self._running is not None
 
     def activate(self, producer: PlainProducer, abandoned: threading.Event) -> None:
-        cluster, self.active = self._setup.cluster, True
+        cluster = self._setup.cluster
         self._committer = Committer(cluster, self.side, self.partition, self.state, abandoned)
         self._committer.fence()
         # Earlier owners are fenced, so all their commits precede this record: a store restored up to it is complete.
@@ -69,7 +76,7 @@ class AssignedTask:
 
     def restore(self, fetched: ChangelogFetch) -> bool:
         """True when this fetch makes the task ready to run. Later ones would overwrite its newer rows."""
-        if self.active and not self.restoring:
+        if self.stopping.is_set() or (self.active and not self.restoring):
             return False
         if not self.active:
             self._log_end = max(self._log_end, fetched.log_end)
@@ -77,11 +84,16 @@ class AssignedTask:
         self.restored_at = time.monotonic()
         return self.active and not self.restoring
 
-    def run(self, producer: PlainProducer, inputs: Mapping[Topic, Input], partitions: int) -> None:
+    def run(self, producer: PlainProducer, partitions: int) -> None:
         """Process until `stopping` is set."""
+        with self._in_use:
+            if not self.stopping.is_set():
+                self._run(producer, partitions)
+
+    def _run(self, producer: PlainProducer, partitions: int) -> None:
         setup, side, partition, store = self._setup, self.side, self.partition, self.state.store
         assert self._committer is not None
-        inputs = {topic: self._refresh_offsets(topic, found) for topic, found in inputs.items()}
+        inputs = {topic: self._refresh_offsets(topic, found) for topic, found in self.inputs.items()}
         if opening := check_positions(store, side, partition, inputs, setup.cluster.prefix):
             self._committer.commit(opening)
         task = Task(
@@ -94,7 +106,7 @@ class AssignedTask:
         )
         commands_end = inputs[Topic.COMMANDS].end if Topic.COMMANDS in inputs else 0
         log = KafkaTaskLog(setup.cluster, self._committer, producer, task, commands_end)
-        loop, finished = TaskLoop(task, log, setup.observer), False
+        loop, finished = TaskLoop(task, log, setup.observer, self.failures), False
         try:
             self._running = loop, log
             setup.observer.task_started(side, partition)
@@ -102,22 +114,26 @@ class AssignedTask:
             finished = True
         finally:
             self.restored_at, self._running = time.monotonic(), None
+            self.ran_for_s = self.restored_at - loop.started_at
             try:
                 setup.observer.task_stopped(side, partition)
             finally:
                 log.close(report=finished)
 
-    def close_producer(self) -> None:
-        """Drop the producer, once `run` has returned. `activate` makes a fresh one."""
-        if self._committer is not None:
-            self._committer.close()
-            self._committer = None
+    def close(self) -> None:
+        """Wait for the task to finish its commit, and drop its producer."""
+        self.stopping.set()
+        with self._in_use:
+            if self._committer is not None:
+                self._committer.close()
+                self._committer = None
 
     def query(self, read: Callable[[Store], T]) -> T:
         store = self.state.store
         with store.lock:
             if not self.running or store is not self.state.store:
-                raise Unavailable(f"task {self.side}-{self.partition} is being restored: try again shortly")
+                why = "has failed, and is starting again" if self.failures.last else "is being restored"
+                raise Unavailable(f"task {self.side}-{self.partition} {why}: try again shortly")
             try:
                 return read(store)
             except CorruptState as error:
@@ -125,15 +141,15 @@ class AssignedTask:
                 raise Unavailable(f"task {self.side}-{self.partition} is being rebuilt: try again shortly") from error
 
     def status(self) -> TaskStatus:
-        now = time.monotonic()
+        status = partial(TaskStatus, self.side, self.partition, failure=self.failures.last)
+        now, keeps_failing = time.monotonic(), self.failures.have_lasted
         if (running := self._running) is not None:
             loop, log = running
-            stalled = now - min(loop.progressed_at, log.moved_at) > STALLED_S
-            return TaskStatus(self.side, self.partition, "running", log.lag, stalled)
+            return status("running", log.lag, keeps_failing or now - min(loop.progressed_at, log.moved_at) > STALLED_S)
         lag = max(0, self._log_end - self.state.next_offset)
-        if self.active:
-            return TaskStatus(self.side, self.partition, "restoring", lag, now - self.restored_at > STALLED_S)
-        return TaskStatus(self.side, self.partition, "standby", lag, False)
+        if not self.active:
+            return status("standby", lag, False)
+        return status("restoring", lag, keeps_failing or now - self.restored_at > STALLED_S)
 
     def _refresh_offsets(self, topic: Topic, found: Input) -> Input:
         """The last owner may have read further between when these offsets were read and when it was fenced."""

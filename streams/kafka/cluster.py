@@ -132,8 +132,10 @@ class Cluster:
         level = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
         deadline = time.monotonic() + REQUEST_S
         while True:
+            # Held here, since another thread may `close` while this one waits for the answers.
+            admin = self.admin
             firsts, ends = (
-                self.admin.list_offsets(dict.fromkeys(wanted, spec), isolation_level=level, request_timeout=REQUEST_S)
+                admin.list_offsets(dict.fromkeys(wanted, spec), isolation_level=level, request_timeout=REQUEST_S)
                 for spec in (OffsetSpec.earliest(), OffsetSpec.latest())  # type: ignore[no-untyped-call]
             )
             try:
@@ -142,7 +144,7 @@ class Cluster:
                 if error.args[0].code() not in _LEADER_MOVING or time.monotonic() > deadline:
                     raise self.failure(f"read the offsets of {topic}", error.args[0]) from error
             finally:
-                self.admin.poll(0)
+                admin.poll(0)
             time.sleep(0.1)
             with suppress(KafkaException):
                 # Refresh the metadata, or the admin client would keep asking the old leader.

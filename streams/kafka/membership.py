@@ -1,4 +1,4 @@
-"""One membership of the consumer group: from joining until the worker stops, or something fails."""
+"""One membership of the consumer group: from joining until the worker stops, or loses the group or the brokers."""
 
 import asyncio
 import logging
@@ -30,9 +30,11 @@ class Membership:
 
     @property
     def ready(self) -> bool:
+        """A rebalance that leaves the tasks where they are does not change this."""
         manager = self.manager
-        working = all(task.running for task in manager.assigned.values() if task.active)
-        return working and manager.stable and manager.failure is None
+        actives = [task for task in manager.assigned.values() if task.active]
+        working = all(task.running and task.failures.last is None for task in actives)
+        return working and (manager.stable or bool(actives)) and manager.failure is None
 
     async def run(self, stopping: threading.Event, on_ready: Callable[[float], None]) -> None:
         """Any failure is left in `manager.failure`. While all tasks run, `on_ready` gets the seconds so far."""
@@ -80,3 +82,4 @@ class Membership:
             else:
                 unready_at = now
             manager.check()
+            app.takeover.restart_failed()

@@ -18,6 +18,7 @@ FETCHED: Final = "fetched"
 _FETCH_WAIT_MS = 200
 _FETCH_MIN_BYTES = 256 * 1024
 _LEAVE_S = 1.5
+_HEARTBEAT_S = 2
 
 
 class _DaemonThread(WorkerThread):
@@ -68,7 +69,8 @@ class ChangelogConsumer(driver.Consumer):
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self.owner_offsets: dict[TP, int] = {}
+        self.owner_offsets: dict[TP, int | None] = {}
+        """For each active task, where its restore ends. None if it needs none."""
         self._resumed = asyncio.Event()
         self._coordinator_seen_at = time.monotonic()
 
@@ -76,11 +78,32 @@ class ChangelogConsumer(driver.Consumer):
         """A restore ends at the owner record, whatever is open or committed after it."""
         standbys = [tp for tp in partitions if tp not in self.owner_offsets]
         ends = await super().highwaters(*standbys) if standbys else {}
-        return {tp: self.owner_offsets[tp] + 1 if tp in self.owner_offsets else ends[tp] for tp in partitions}
+        ends = {**ends, **{tp: 0 if at is None else at + 1 for tp, at in self.owner_offsets.items()}}
+        return {tp: ends[tp] for tp in partitions}
 
     def resume_partitions(self, tps: Any) -> None:
-        super().resume_partitions(tps)
+        """Faust would fetch for every active task while any one of them is restored."""
+        super().resume_partitions({tp for tp in tps if self.owner_offsets.get(tp, 0) is not None})
         self._resumed.set()
+
+    @property
+    def generation(self) -> int:
+        """Negative once the group has said that this worker is no longer a member."""
+        return int(self._thread._ensure_consumer()._coordinator.generation)
+
+    async def is_member_of(self, generation: int) -> bool:
+        """Ask the group's coordinator, now, whether that generation's assignment still stands."""
+
+        async def ask() -> bool:
+            consumer = self._thread._ensure_consumer()
+            coordinator = consumer._coordinator
+            if coordinator.coordinator_id is None or not await coordinator._do_heartbeat():
+                return False
+            return coordinator.generation == generation and not coordinator._rejoin_needed_fut.done()
+
+        asked = asyncio.run_coroutine_threadsafe(ask(), self._thread.thread_loop)
+        done, _ = await asyncio.wait([asyncio.wrap_future(asked)], timeout=_HEARTBEAT_S)
+        return bool(done) and asked.result()
 
     def check(self) -> float:
         """Raise what Faust would leave unread. Returns for how many seconds the group has been out of reach."""

@@ -1,4 +1,4 @@
-"""A worker on Kafka. Whatever goes wrong has one remedy: drop everything, leave the group, and join afresh."""
+"""A worker on Kafka. What goes wrong beyond one task has one remedy: drop everything, and join the group afresh."""
 
 import asyncio
 import gc
@@ -7,36 +7,29 @@ import random
 import resource
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from aiokafka.errors import KafkaError  # type: ignore[import-untyped]
-from confluent_kafka import KafkaException
-
 from ...agents.configured import Configured
 from ...schemas.settings import SettingsPatch
 from ...schemas.topics import DEFAULT_PREFIX, Side
-from ...tables.errors import CorruptState, StateError
+from ...tables.errors import StateError
 from ...tables.store import Store
 from ..backoff import backoff_s
-from ..bus import DeliveryError, PositionLost
 from ..loop import tune_interpreter
 from ..runtime import STALLED_S, Observer, OwnedElsewhere, Runtime, T, TaskStatus, Unavailable
 from .app import quieten_libraries
 from .assigned_task import Setup
 from .bus import KafkaBus
-from .changelog_store import ChangelogGap
 from .cluster import Cluster, Refused
-from .commit import CommitFailed
 from .membership import Membership
 from .security import check_certificate, credentials
 from .state_directory import StateDirectory
-from .task_manager import Stalled, TaskId
+from .task_manager import EXPECTED_ERRORS
 from .topics import ensure_topics
 
 logger = logging.getLogger(__name__)
@@ -45,17 +38,6 @@ _STOP_S = 6
 _FIRST_PAUSE_S = 0.5
 _LONGEST_PAUSE_S = 10
 _RECOVERED_S = 30
-_REBUILDS = 3
-_EXPECTED_ERRORS = (
-    DeliveryError,
-    PositionLost,
-    CommitFailed,
-    ChangelogGap,
-    Stalled,
-    CorruptState,
-    KafkaError,
-    KafkaException,
-)
 
 
 def _allow_more_descriptors() -> None:
@@ -73,7 +55,6 @@ class _RecentFailures:
     """The failures since the worker last ran well for a while."""
 
     count: int = 0
-    rebuilds: Counter[TaskId] = field(default_factory=Counter)
     first_at: float = 0
     last_at: float = 0
 
@@ -149,10 +130,11 @@ class KafkaRuntime(Runtime):
 
     def query(self, side: Side, partition: int, read: Callable[[Store], T]) -> T:
         membership = self._membership
-        if membership is not None and membership.app is not None and membership.manager.stable:
-            task = membership.manager.assigned.get((side, partition))
-            if task is not None and task.active:
-                return task.query(read)
+        task = membership.manager.assigned.get((side, partition)) if membership else None
+        if task is not None and task.active:
+            return task.query(read)
+        if membership is not None and membership.app is not None:
+            # In a rebalance this is the last owner, which in most cases stays.
             owner = membership.app.owner(side, partition)
             if owner not in (None, str(membership.app.conf.canonical_url)):
                 raise OwnedElsewhere(str(owner))
@@ -163,7 +145,7 @@ class KafkaRuntime(Runtime):
     def statuses(self) -> list[TaskStatus]:
         membership = self._membership
         statuses = [task.status() for task in membership.manager.assigned.values()] if membership else []
-        # Each rejoin resets the stall timers, so a task that fails every time would never look stalled.
+        # Each rejoin resets the stall timers, so a worker that fails every time would never look stalled.
         failing = self._failures.have_lasted(STALLED_S)
         return [
             replace(status, stalled=True) if failing and status.phase == "restoring" else status
@@ -181,7 +163,7 @@ class KafkaRuntime(Runtime):
                     break
                 if not stopping.is_set():
                     pause_s = backoff_s(self._failures.count, _FIRST_PAUSE_S, _LONGEST_PAUSE_S)
-                    trace = None if isinstance(error, _EXPECTED_ERRORS) else error
+                    trace = None if isinstance(error, EXPECTED_ERRORS) else error
                     logger.warning("Joining the group afresh within %g s: %s", pause_s, error, exc_info=trace)
                     stopping.wait(pause_s * random.uniform(0.5, 1))
             # Faust's objects refer to each other, and through them to clients that have threads and sockets.
@@ -202,9 +184,6 @@ class KafkaRuntime(Runtime):
         finally:
             assigned = [task.status() for task in membership.manager.assigned.values() if task.active]
             self._last_statuses, self._membership = assigned or self._last_statuses, None
-        self._failures.rebuilds.update(
-            task_id for task_id, task in membership.manager.assigned.items() if task.corruption
-        )
         if membership.manager.failure is not None:
             raise membership.manager.failure
 
@@ -214,8 +193,4 @@ class KafkaRuntime(Runtime):
             self._failures = _RecentFailures()
 
     def _is_fatal(self, error: Exception) -> bool:
-        if isinstance(error, CorruptState):
-            # If no store was marked corrupt, then even an empty one failed to open, and rebuilding cannot help.
-            rebuilds = self._failures.rebuilds
-            return not rebuilds or max(rebuilds.values()) > _REBUILDS
         return isinstance(error, StateError) or (isinstance(error, Refused) and not self._has_run)

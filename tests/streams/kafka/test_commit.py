@@ -79,7 +79,7 @@ def test_a_changelog_that_has_gone_backwards_fails_the_commit(take_over, state):
 
 
 def test_a_worker_recovers_by_itself_from_a_failure_after_each_step(start, client, monkeypatch):
-    monkeypatch.setattr("holdback.streams.kafka.runtime._LONGEST_PAUSE_S", 0.1)
+    monkeypatch.setattr("holdback.streams.failures._LONGEST_PAUSE_S", 0.1)
     worker = start()
     load = Load(client)
     for step in STEPS:

@@ -17,6 +17,7 @@ from holdback.streams.kafka.changelog_store import ChangelogStore
 from holdback.streams.kafka.commit import Committer
 from holdback.streams.kafka.private import ChangelogConsumer
 from holdback.streams.kafka.progress import read_reported
+from holdback.streams.kafka.task_manager import Stalled
 from holdback.streams.runtime import OwnedElsewhere, Unavailable
 from holdback.streams.task import Task
 from holdback.tables.header import read_header
@@ -169,16 +170,13 @@ def test_a_store_that_turns_out_damaged_is_rebuilt(start, client, caplog):
     assert "Corruption" in caplog.text
 
 
-def test_a_fenced_worker_lets_go_of_its_old_app_and_so_of_the_producer_that_failed(start, client, prefix, caplog):
+def test_a_worker_that_rejoins_lets_go_of_its_old_app(start, caplog):
     # A captured entry would hold the exception, and its frames the app.
     caplog.set_level("ERROR", "holdback.streams.kafka.runtime")
     worker = start()
     app = weakref.ref(worker.runtime._membership.app)
-    client.bus.cluster.producer({"transactional.id": f"{prefix}-records-0"}).init_transactions(30)
-    client.send(change(RULE, 1))
-    awaited(client, "record-outcomes", RULE)
-    gc.collect()
-    assert app() is None
+    app().manager.fail(Stalled("shaken"))
+    eventually(lambda: app() is None and worker.runtime.ready)
 
 
 def test_what_faust_had_under_way_at_a_stop_fails_without_a_traceback(start, monkeypatch, caplog):
@@ -222,17 +220,6 @@ def test_rebalances_and_rejoins_leak_no_threads_or_descriptors(start, client, mo
     for _ in range(2):
         shake()
     eventually(lambda: usage()[0] <= threads + 2 and usage()[1] <= descriptors + 2, 20, f"{threads}, {descriptors}")
-
-
-def test_a_task_that_fails_every_time_is_reported_as_stalled(start, monkeypatch, caplog):
-    monkeypatch.setattr("holdback.streams.kafka.runtime.STALLED_S", 4)
-    monkeypatch.setattr("holdback.streams.kafka.runtime._LONGEST_PAUSE_S", 0.1)
-    with monkeypatch.context() as patch:
-        patch.setattr(Task, "decide", lambda _: 1 / 0)
-        worker = start(partitions=1, wait=False)
-        eventually(lambda: any(status.stalled for status in worker.runtime.statuses()))
-    assert "ZeroDivisionError" in caplog.text
-    eventually(lambda: worker.runtime.ready and not any(status.stalled for status in worker.runtime.statuses()))
 
 
 def test_a_low_limit_on_descriptors_is_raised(tmp_path):

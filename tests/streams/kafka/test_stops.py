@@ -97,13 +97,14 @@ def test_a_full_disk_loses_nothing(start, client, monkeypatch):
 
 
 def test_rebuilds_are_counted_for_each_store(start, monkeypatch):
-    monkeypatch.setattr("holdback.streams.kafka.runtime._REBUILDS", 1)
+    monkeypatch.setattr("holdback.streams.kafka.task_manager._REBUILDS", 1)
     worker = start(partitions=1)
 
     def corruption(side):
-        membership = worker.runtime._membership
-        membership.manager.assigned[side, 0].corruption = CorruptState(side)
-        eventually(lambda: worker.runtime._membership is not membership)
+        manager = worker.runtime._membership.manager
+        damaged = manager.assigned[side, 0]
+        damaged.corruption = CorruptState(side)
+        eventually(lambda: manager.assigned[side, 0] is not damaged or manager.failure)
 
     for side in ("records", "notices"):
         corruption(side)
