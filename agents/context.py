@@ -1,9 +1,10 @@
 """What an agent is given, and what the task asks of it."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Final, Protocol
 
 import msgspec
 
@@ -14,7 +15,7 @@ from ..schemas.limits import MAX_AHEAD_MS
 from ..schemas.settings import SettingsPatch
 from ..schemas.times import format_time
 from ..schemas.topics import Topic
-from ..tables.header import read_header
+from ..tables.header import Header, read_header
 from ..tables.store import Store
 from ..tables.table import Transaction
 from ..tables.timers import Timer, Timers
@@ -33,6 +34,12 @@ class Budget:
 
     rows: int = 8000
     size_bytes: int = 8 * 1024 * 1024
+    turn_steps: int | None = 1000
+    """How much of it goes to the rules or tenants that have long jobs. With None, the others wait for those jobs."""
+
+
+IN_ORDER: Final = Budget(turn_steps=None)
+"""For when nobody is waiting, and outcomes should come in the order of the input."""
 
 
 class Job(msgspec.Struct, omit_defaults=True, tag_field="job"):
@@ -47,7 +54,9 @@ class Context:
         self.txn = Transaction(store)
         self.timers = Timers(self.txn, self.header)
         self.jobs: deque[Job] = deque()
-        """Done in order, each to its end, before the next timer or event."""
+        """Done in order, each to its end, before its owner's next timer or event."""
+        self.steps_left: float = math.inf
+        """Of the jobs' present turn. A step is one yield."""
         self.budget = budget
         self.configured = Configured({})
         self.published: list[Published] = []
@@ -60,6 +69,11 @@ class Context:
         if time_ms > self.now:
             self.now = self.header.clock_ms = time_ms
             self.at = format_time(time_ms)
+
+    def switch_to(self, header: Header, timers: Timers, jobs: deque[Job]) -> None:
+        """Go on at another clock: that of a lane, or the task's again."""
+        self.header, self.timers, self.jobs = header, timers, jobs
+        self.now, self.at = header.clock_ms, format_time(header.clock_ms)
 
     def is_ahead_of(self, time_ms: int) -> bool:
         """Whether the clock has jumped ahead, if `time_ms` is the present."""
@@ -92,8 +106,12 @@ class Context:
         )
 
     def within_budget(self, work: Work) -> bool:
-        """Run a job until the commit is full. True if the job has finished."""
-        return not any(self.is_full() for _ in work)
+        """Run a job until the commit is full or the turn is over. True if the job has finished."""
+        for _ in work:
+            self.steps_left -= 1
+            if self.steps_left <= 0 or self.is_full():
+                return False
+        return True
 
 
 class Agent(Protocol):
@@ -102,7 +120,9 @@ class Agent(Protocol):
     job_type: Any
     """The union of its `Job` classes."""
     key_field: str
-    """The field of an event that decides its partition."""
+    """The field of an event or a job that names its owner, which decides its partition."""
+    partition_wide: tuple[type, ...] = ()
+    """The commands and jobs that act on every owner. Nothing goes ahead of them, and they go ahead of nothing."""
 
     def read_ahead(self, values: Iterable[bytes]) -> Sequence[FastEvent]:
         """Decode the leading events that have a fast path, and fetch their rows in one read."""
@@ -115,7 +135,7 @@ class Agent(Protocol):
         """A timer is due, and `Context.now` is its due time, or later if it has waited for the outbox."""
 
     def work(self, job: Any) -> bool:
-        """Advance a job by at least one row, and stop when the commit is full. True once it is done."""
+        """Advance a job by at least one row, within the budget. True once it is done."""
 
     def alert_clock_ahead(self, true_ms: int) -> None:
         """The clock is far ahead of the log's time, so no timer will fire."""

@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from ..agents.context import Budget
+from ..agents.context import IN_ORDER, Budget
 from ..schemas.catalog import Event
 from ..schemas.codec import encode, peek
 from ..schemas.jsontext import dumps, loads_outcome
@@ -27,7 +27,7 @@ Output = tuple[Topic, bytes]
 class ManualLog:
     """Both sides' tasks on one clock. Each method yields what was published, as it is committed."""
 
-    def __init__(self, state: Path | None = None, budget: Budget = Budget()) -> None:  # noqa: B008
+    def __init__(self, state: Path | None = None, budget: Budget = IN_ORDER) -> None:
         self.stores: dict[Side, Store] = {}
         self._budget = budget
         try:

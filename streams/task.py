@@ -1,7 +1,9 @@
 """A task: one partition of one side. It orders jobs, timers, commands and events, and only reads its store."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from itertools import islice
 from operator import attrgetter
 from typing import Any
@@ -24,6 +26,7 @@ from ..tables.header import OutboxWait, write_header
 from ..tables.store import Store
 from . import outbox_wait
 from .command_queue import CommandQueue, Queued
+from .lanes import Lane, Lanes, peek_owner
 from .messages import Batch, Message
 from .unknown_fields import UnknownFieldCounts
 
@@ -31,6 +34,8 @@ _LATE_MS = 2000
 _MAX_KEY_BYTES = 4096
 _READ_AHEAD_EVENTS = 128
 _MAX_CACHED_KEYS = 20_000
+_STEPS_PER_EVENT = 32
+"""Jobs that take more than this for each event, for a quarter of a turn in all, count as long."""
 _value_of = attrgetter("value")
 _AGENTS: dict[Side, Callable[[Context], Agent]] = {Side.RECORDS: RecordsAgent, Side.NOTICES: NoticesAgent}
 
@@ -73,9 +78,16 @@ class Task:
         self._key_of = attrgetter(agent.key_field)
         self._own_keys: set[str] = set()
         self._has_doubted_clock = False
-        self._follow(configured)
         job_list = list[self._agent.job_type]  # type: ignore[name-defined]
         context.jobs.extend(msgspec.json.decode(context.header.jobs, type=job_list))
+        self._lanes = Lanes(context, job_list)
+        self._lane: Lane | None = None
+        """The one whose turn it is."""
+        self._lanes_go_first = True
+        self._postponed_since_turn = 0
+        self._turn_steps = math.inf if budget.turn_steps is None else budget.turn_steps
+        context.steps_left = self._turn_steps / 4
+        self._follow(configured)
 
     @property
     def clock_ms(self) -> int:
@@ -104,7 +116,17 @@ class Task:
     @property
     def busy(self) -> bool:
         """Whether `decide` has work even if no more input comes."""
+        return bool(self._lanes) or self.has_backlog
+
+    @property
+    def has_backlog(self) -> bool:
+        """Whether it is busy with more than its lanes. If so, a tick would only wait its turn."""
         return bool(self.events or self.commands or self._context.jobs) or self._fires_by(self._context.now)
+
+    @property
+    def postponed(self) -> int:
+        """How many messages lie before its positions and still wait in a lane."""
+        return sum(lane.row.end - lane.row.first for lane in self._lanes.values())
 
     def wanted_tick(self, wall_ms: int, *, real_time: bool = False) -> bytes | None:
         """The tick that the task's owner should append to its input, if something is waiting for one."""
@@ -125,7 +147,7 @@ class Task:
             positions[topic.value] = offset
 
     def decide(self) -> None:
-        """Work in memory until the commit is full or nothing is left."""
+        """Work in memory until the commit is full, or nothing is left but what the lanes' turn did not reach."""
         context = self._context
         if context.configured.reloaded is not None:
             self._follow(context.configured)
@@ -133,15 +155,13 @@ class Task:
             self._admit(self.commands.popleft())
             if context.is_full():
                 return
-        events, positions, topic = self.events, context.header.positions, self.side.inputs[0].value
-        while self._catch_up(context.now) and events:
-            # None stands for an event with no fast path, which `_consume` decodes.
-            for event in self._agent.read_ahead(map(_value_of, islice(events, _READ_AHEAD_EVENTS))) or (None,):
-                if not self._consume(events[0], event):
-                    return
-                positions[topic] = events.popleft().offset + 1
-                if context.is_full():
-                    return
+        first, second = (
+            (self._run_lanes, self._run_input) if self._lanes_go_first else (self._run_input, self._run_lanes)
+        )
+        first()
+        if context.is_full():
+            self._lanes_go_first = not self._lanes_go_first
+        second()
 
     def take_batch(self) -> Batch | None:
         """All that was decided since the last call, or None if nothing has changed."""
@@ -159,7 +179,8 @@ class Task:
     def _follow(self, configured: Mapping[str, SettingsPatch] | None) -> None:
         self._context.configured = Configured.of(configured)
         unconfigured = self._agent.unconfigured(lambda key: partition_for(key, self.partitions) == self.partition)
-        self._unconfigured = deque(sorted(unconfigured.items()))
+        self._unconfigured = deque(sorted(pair for pair in unconfigured.items() if pair[0] not in self._lanes))
+        self._unconfigured_lanes = {name: unconfigured[name] for name in self._lanes if name in unconfigured}
 
     def _is_due(self, time_ms: int) -> bool:
         first = self._context.timers.first
@@ -169,6 +190,72 @@ class Task:
         first = self._context.timers.first
         return first is not None and first[0] <= time_ms and not self._context.outbox_may_cancel(first[0])
 
+    def _run_input(self) -> None:
+        context, events = self._context, self.events
+        positions, topic = context.header.positions, self.side.inputs[0].value
+        while self._catch_up(context.now) and events:
+            # None stands for an event with no fast path, which `_consume` decodes.
+            coming = self._agent.read_ahead(map(_value_of, islice(events, _READ_AHEAD_EVENTS))) or (None,)
+            context.steps_left = min(context.steps_left, self._turn_steps / 4) + _STEPS_PER_EVENT * len(coming)
+            for event in coming:
+                if not self._consume(events[0], event):
+                    return
+                positions[topic] = events.popleft().offset + 1
+                if context.is_full():
+                    return
+
+    def _run_lanes(self) -> None:
+        """A turn grows with what was postponed since the last, so that a lane catches up under any load."""
+        context, lanes = self._context, self._lanes
+        of_task, context.steps_left = context.steps_left, self._turn_steps + 2 * self._postponed_since_turn
+        self._postponed_since_turn = 0
+        for lane in list(lanes.values()):
+            self._lane = lanes[lane.owner] = lanes.pop(lane.owner)
+            with lanes.entered(lane):
+                has_caught_up = self._run_lane(lane)
+            self._lane = None
+            if has_caught_up:
+                lanes.close(lane)
+            if context.steps_left <= 0 or context.is_full():
+                break
+        context.steps_left = of_task
+
+    def _run_lane(self, lane: Lane) -> bool:
+        """True once it has caught up with the task."""
+        context, row = self._context, lane.row
+        while self._catch_up(0):
+            postponed, value = lane.peek()
+            if (settings := self._unconfigured_lanes.pop(lane.owner, None)) is not None:
+                self._agent.configure(lane.owner, settings, postponed.clock_ms)
+                continue
+            context.header.resumed_ms, context.header.outbox = postponed.resumed_ms, postponed.outbox
+            if not self._catch_up(postponed.clock_ms):
+                break
+            if row.first == row.end:
+                return True
+            if postponed.topic is Topic.COMMANDS:
+                command = _read_command(value)
+                overtaken = row.first < row.overtaken_before and self._agent.overtakes(
+                    _read_command(row.overtaker.encode()), command
+                )
+                self._apply_command(command, postponed.time_ms, overtaken or postponed.overtaken)
+            elif postponed.topic is not None:
+                message = Message(
+                    postponed.topic, self.partition, postponed.offset, postponed.time_ms, postponed.key, value
+                )
+                event = next(iter(self._agent.read_ahead([value])), None)
+                if decoded := event or self._decode(message):
+                    self._apply_event(message, decoded, event is None or event.has_unknown_fields)
+            lane.pop()
+            context.steps_left -= 1
+            if not self._may_go_on():
+                break
+        return False
+
+    def _may_go_on(self) -> bool:
+        context = self._context
+        return not (context.is_full() or (self._lane is not None and context.steps_left <= 0))
+
     def _catch_up(self, time_ms: int) -> bool:
         """Finish every job, and move the clock to `time_ms` timer by timer. False if a commit must come first."""
         context = self._context
@@ -177,40 +264,51 @@ class Task:
             if jobs:
                 if self._agent.work(jobs[0]):
                     jobs.popleft()
+                elif self._lane is None:
+                    self._open_lane()
             elif timers.first is not None and self._fires_by(max(time_ms, context.now)):
                 context.move_clock(timers.first[0])
+                if self._lane is not None:
+                    context.steps_left -= 1
+                elif self._lanes and timers.peek().owner in self._lanes:
+                    timers.skip()
+                    continue
                 self._agent.fire(timers.pop())
             else:
                 context.move_clock(time_ms)
                 return True
-            if context.is_full():
+            if not self._may_go_on():
                 return False
+
+    def _open_lane(self) -> None:
+        """The first job is unfinished. If it has had its share, move its owner's jobs out of the others' way."""
+        context, jobs = self._context, self._context.jobs
+        if context.steps_left > 0 and not (context.is_full() and self._turn_steps < math.inf):
+            return
+        context.steps_left = self._turn_steps / 4
+        if self._lanes.has_room and not any(isinstance(job, self._agent.partition_wide) for job in jobs):
+            owner = self._key_of(jobs[0])
+            own = [job for job in jobs if self._key_of(job) == owner]
+            others = [job for job in jobs if self._key_of(job) != owner]
+            jobs.clear()
+            jobs.extend(others)
+            self._lanes.open(owner, own)
 
     def _consume(self, message: Message, event: Any) -> bool:
         """Apply a message after all that precedes it. False if a commit must come first: it is then offered again.
 
         `event` is its `FastEvent`, if it has one.
         """
-        context, time_ms = self._context, message.time_ms
+        context, time_ms, lanes = self._context, message.time_ms, self._lanes
         may_have_unknown = event is None or event.has_unknown_fields
-        if event is None:
-            try:
-                event = decode(message.value, message.topic, max(time_ms, context.now))
-            except InputError as error:
-                self._reject(message, error)
+        if event is not None:
+            key = self._key_of(event)
+        elif not lanes or (key := peek_owner(message.value, self._key_of)) not in lanes:
+            if (event := self._decode(message)) is None:
                 return True
             if isinstance(event, Tick):
-                if event.clock_ahead and context.is_ahead_of(time_ms):
-                    if not self._catch_up(0):
-                        return False
-                    self._agent.alert_clock_ahead(time_ms)
-                    return True
-                if event.late:
-                    context.header.resumed_ms = time_ms
-                if self.side is Side.NOTICES:
-                    outbox_wait.apply_tick(context.header, event, time_ms)
-                return self._run_commands(time_ms, event.commands or 0) and self._catch_up(time_ms)
-        key = self._key_of(event)
+                return self._apply_tick(event, time_ms)
+            key = self._key_of(event)
         if key not in self._own_keys and self._forward(message, key):
             return True
         if (self._queue.first or self._unconfigured) and not self._run_commands(time_ms, 0):
@@ -219,14 +317,55 @@ class Task:
         moves = time_ms > context.now or context.jobs or (first is not None and first[0] <= context.now)
         if moves and not self._catch_up(time_ms):
             return False
+        if key not in lanes:
+            self._apply_event(message, event, may_have_unknown)
+        elif lanes[key].is_full:
+            return False
+        else:
+            self._postpone(key, message)
+        return True
+
+    def _decode(self, message: Message) -> Any:
+        """None if it was rejected."""
+        try:
+            return decode(message.value, message.topic, max(message.time_ms, self._context.now))
+        except InputError as error:
+            self._reject(message, error)
+            return None
+
+    def _apply_event(self, message: Message, event: Any, may_have_unknown: bool) -> None:
         try:
             self._agent.handle(event)
         except InputError as error:
             self._reject(message, error)
-            return True
+            return
         if may_have_unknown:
-            self._unknown.count(key, event.type, message.value, context.now)
-        return True
+            self._unknown.count(self._key_of(event), event.type, message.value, self._context.now)
+
+    def _apply_tick(self, tick: Tick, time_ms: int) -> bool:
+        context, header = self._context, self._context.header
+        if tick.clock_ahead and context.is_ahead_of(time_ms):
+            if not self._catch_up(0) or self._lanes:
+                return False
+            self._agent.alert_clock_ahead(time_ms)
+            return True
+        if tick.late or tick.max_wait is not None or header.outbox is not None:
+            for lane in self._lanes.values():
+                lane.postpone(None)
+        if tick.late:
+            header.resumed_ms = time_ms
+        if self.side is Side.NOTICES:
+            outbox_wait.apply_tick(header, tick, time_ms)
+        return self._run_commands(time_ms, tick.commands or 0) and self._catch_up(time_ms)
+
+    def _apply_command(self, command: AnyCommand, issued_ms: int, overtaken: bool) -> None:
+        if self._agent.command(command, issued_ms, overtaken=overtaken) and type(command) is RuleDelete:
+            self._unknown.forget(command.rule)
+
+    def _postpone(self, owner: str, message: Message, *, overtaken: bool = False) -> None:
+        self._lanes[owner].postpone(message, overtaken=overtaken)
+        self._context.published_bytes += len(message.value)
+        self._postponed_since_turn += 1
 
     def _run_commands(self, time_ms: int, before_offset: int) -> bool:
         """Apply the commands appended before `time_ms` or `before_offset`, each at its own time."""
@@ -234,16 +373,26 @@ class Task:
             return False
         while self._unconfigured:
             self._start_clock(time_ms)
-            self._agent.configure(*self._unconfigured.popleft(), time_ms)
+            name, settings = self._unconfigured.popleft()
+            if name in self._lanes:
+                self._unconfigured_lanes[name] = settings
+            else:
+                self._agent.configure(name, settings, time_ms)
             if not self._catch_up(0) or self._context.is_full():
                 return False
         while (first := self._queue.first) and (first[0] < before_offset or first[1].time_ms < time_ms):
-            if not self._catch_up(min(first[1].time_ms, time_ms)):
+            offset, queued = first
+            if not self._catch_up(min(queued.time_ms, time_ms)):
                 return False
-            queued = self._queue.pop()
-            command = _read_command(queued.text.encode())
-            if self._agent.command(command, queued.time_ms, overtaken=queued.overtaken) and type(command) is RuleDelete:
-                self._unknown.forget(command.rule)
+            command = _read_command(value := queued.text.encode())
+            if self._lanes and isinstance(command, self._agent.partition_wide):
+                return False
+            self._queue.pop()
+            if command.rule in self._lanes:
+                message = Message(Topic.COMMANDS, self.partition, offset, queued.time_ms, None, value)
+                self._postpone(command.rule, message, overtaken=queued.overtaken)
+            else:
+                self._apply_command(command, queued.time_ms, queued.overtaken)
             if self._context.is_full():
                 return False
         return True
@@ -262,11 +411,16 @@ class Task:
             self._queue.put(message.offset, Queued(message.time_ms, message.value.decode()))
             return
         self._start_clock(message.time_ms)
-        if self._agent.command(command, message.time_ms):
-            for offset, queued in self._queue:
-                if self._agent.overtakes(command, _read_command(queued.text.encode())):
-                    queued.overtaken = True
-                    self._queue.put(offset, queued)
+        lane = self._lanes.get(command.rule)
+        with self._lanes.entered(lane) if lane else nullcontext():
+            if not self._agent.command(command, message.time_ms):
+                return
+            if lane:
+                lane.row.overtaker, lane.row.overtaken_before = message.value.decode(), lane.row.end
+        for offset, queued in self._queue:
+            if self._agent.overtakes(command, _read_command(queued.text.encode())):
+                queued.overtaken = True
+                self._queue.put(offset, queued)
 
     def _start_clock(self, time_ms: int) -> None:
         """Before a partition's first event its clock is 0, which must not appear as an outcome's `at`."""

@@ -41,7 +41,7 @@ class Header(msgspec.Struct):
     """The next offset to read on each input topic."""
     timer_count: int = 0
     timer_cursor: tuple[int, int] = (0, 0)
-    """No timer is set at or before this key."""
+    """No timer is set at or before this key, except those of an owner that has a lane."""
     command_cursor: int = 0
     """No command before this offset is still queued."""
     jobs: msgspec.Raw = msgspec.Raw(b"[]")

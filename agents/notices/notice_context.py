@@ -1,14 +1,25 @@
 """The notices side's tables, timers and jobs, and its outcomes, which are numbered per tenant."""
 
+from collections import deque
+
 from ...schemas.topics import Topic
-from ..context import Context
+from ...tables.timers import Timers
+from ..context import Context, Job
 from .state import Delivery, Notice, NoticeTables, Request, descending
 
 
 class NoticeContext(NoticeTables):
     def __init__(self, context: Context) -> None:
         super().__init__(context.txn)
-        self.task, self.timers, self.jobs = context, context.timers, context.jobs
+        self.task = context
+
+    @property
+    def timers(self) -> Timers:
+        return self.task.timers
+
+    @property
+    def jobs(self) -> deque[Job]:
+        return self.task.jobs
 
     @property
     def now(self) -> int:

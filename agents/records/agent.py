@@ -6,7 +6,7 @@ from typing import Any, Union, cast
 
 from ...schemas import record_events as events
 from ...schemas.codec import AnyCommand
-from ...schemas.commands import Resume, RulePut, Stop
+from ...schemas.commands import ResetClock, Resume, RulePut, Stop
 from ...schemas.fast_decoder import FastEvent, fast_decode
 from ...schemas.rejections import InputError
 from ...schemas.settings import SettingsPatch
@@ -147,6 +147,7 @@ _JOBS: dict[type[jobs.RuleJob], Callable[[RuleContext, Any], Work]] = {
 class RecordsAgent(Agent):
     job_type: Any = Union[tuple(_JOBS)]  # noqa: UP007
     key_field = "rule"
+    partition_wide = (ResetClock, jobs.ResetClock, jobs.AlertClock)
 
     def __init__(self, context: Context) -> None:
         self._ctx = RuleContext(context)

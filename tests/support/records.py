@@ -29,6 +29,11 @@ class CrashingLog(ManualLog):
             fresh.events, fresh.commands = task.events, task.commands
 
 
+def by_rule(published):
+    """One rule may go ahead of another, but each keeps its own order."""
+    return sorted(published, key=lambda output: loads(output[1] or b"{}").get("rule") or "")
+
+
 class Outcomes(list):
     result = None
     """The last command's `result`, which is left out of the list."""
@@ -71,7 +76,7 @@ class Rig:
         for event in events:
             value = dumps({"rule": "r", **event})
             published = list(self.log.feed(value))
-            assert self.twin is None or list(self.twin.feed(value)) == published
+            assert self.twin is None or by_rule(self.twin.feed(value)) == by_rule(published)
             for topic, text in published:
                 if not text:
                     self.states.append(None)

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 
+from ....agents.context import IN_ORDER
 from ....agents.records.state import RecordTables, Rule
 from ....schemas.catalog import Tick
 from ....schemas.codec import encode
@@ -43,7 +44,7 @@ class NarrowedStore(MemoryStore):
 class ReplayLog:
     def __init__(self) -> None:
         self.store = NarrowedStore()
-        self.task = Task(Side.RECORDS, self.store)
+        self.task = Task(Side.RECORDS, self.store, budget=IN_ORDER)
         self._commands = 0
 
     def append(self, value: bytes, at_ms: int) -> None:
@@ -66,7 +67,7 @@ class ReplayLog:
             n + records for n in (stored.rows, stored.known, stored.unvouched)
         )
         self.store.write(txn.drain())
-        self.task = Task(Side.RECORDS, self.store)
+        self.task = Task(Side.RECORDS, self.store, budget=IN_ORDER)
 
     def outcomes(self) -> Iterator[bytes]:
         """Apply all that was appended."""
