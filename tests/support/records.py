@@ -17,7 +17,8 @@ class CrashingLog(ManualLog):
     """Commits as little as it can, and after each commit keeps only its store and its unread input."""
 
     def __init__(self, rows=1):
-        super().__init__(budget=Budget(rows=rows))
+        """With more than one row to a commit, a job that spans commits also moves to a lane."""
+        super().__init__(budget=Budget(rows=rows, turn_steps=None if rows == 1 else rows))
 
     def _commit(self, side):
         while (task := self._tasks[side]).busy:
@@ -27,11 +28,6 @@ class CrashingLog(ManualLog):
                 yield from ((topic, value) for topic, _, value in batch.outputs)
             self._tasks[side] = fresh = Task(side, self.stores[side], budget=self._budget)
             fresh.events, fresh.commands = task.events, task.commands
-
-
-def by_rule(published):
-    """One rule may go ahead of another, but each keeps its own order."""
-    return sorted(published, key=lambda output: loads(output[1] or b"{}").get("rule") or "")
 
 
 class Outcomes(list):
@@ -76,7 +72,7 @@ class Rig:
         for event in events:
             value = dumps({"rule": "r", **event})
             published = list(self.log.feed(value))
-            assert self.twin is None or by_rule(self.twin.feed(value)) == by_rule(published)
+            assert self.twin is None or list(self.twin.feed(value)) == published
             for topic, text in published:
                 if not text:
                     self.states.append(None)

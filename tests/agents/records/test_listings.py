@@ -1,5 +1,6 @@
 import pytest
 
+from holdback.agents.context import IN_ORDER
 from holdback.schemas.jsontext import dumps
 from holdback.schemas.topics import Side, Topic
 from holdback.streams.messages import Message
@@ -95,7 +96,7 @@ def test_a_stale_entry_only_prevents_or_clears_a_mark(listed):
 
 def test_an_unchanged_listing_rewrites_no_rows():
     store = MemoryStore()
-    task = Task(Side.RECORDS, store)
+    task = Task(Side.RECORDS, store, budget=IN_ORDER)
 
     def writes_for(name):
         records = [{"id": number, "version": 1, "data": {"n": number}} for number in range(5000)]
