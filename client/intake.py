@@ -43,7 +43,7 @@ def admit(value: bytes, where: str) -> Admitted:
 
 
 def _validate(value: bytes, now_ms: int | None, tick_hint: str = "") -> Admitted:
-    event = decode(value, None, now_ms)
+    event = decode(value, None, now_ms, fast=True)
     if isinstance(event, Tick):
         raise InputError("invalid", f"type: a tick moves only the clock of `holdback run`{tick_hint}")
     return Admitted(event, *route(event), value)

@@ -1,7 +1,6 @@
 """From a connector's configuration to its implementation. Those with heavy libraries are imported on use."""
 
 from ..schemas.settings import Settings
-from .alerts.alerter import Alerter
 from .alerts.config import AlertConfig
 from .debezium.config import DebeziumConfig
 from .outbox.config import OutboxConfig
@@ -12,7 +11,6 @@ from .sources.listing import open_source
 from .sources.tasks import CheckAnswerer, SourceReader
 from .targets.config import SqlTargetConfig, TargetConfig
 from .targets.target import Target
-from .targets.webhook import WebhookTarget
 
 
 def target(rule: str, config: TargetConfig) -> Target:
@@ -20,6 +18,8 @@ def target(rule: str, config: TargetConfig) -> Target:
         from .targets.sql.target import SqlTarget
 
         return SqlTarget(rule, config)
+    from .targets.webhook import WebhookTarget
+
     return WebhookTarget(rule, config)
 
 
@@ -39,6 +39,8 @@ def gate(rule: str, config: DebeziumConfig, *, reports: bool = True) -> list[Con
 
 
 def alerter(name: str, config: AlertConfig, partition: int, panel_url: str) -> Connector:
+    from .alerts.alerter import Alerter
+
     return SinkTask(Alerter(name, config, partition, panel_url))
 
 

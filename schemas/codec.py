@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from .catalog import MODELS, Event, Tick, route
 from .commands import Command
 from .fast_decoder import fast_decode
+from .fast_entries import fast_entries
 from .fields import Model, explain
 from .jsontext import deeper_than, dumps, loads_outcome
 from .limits import MAX_AHEAD_MS, MAX_DEPTH, MAX_EVENT_BYTES, MAX_NAME_BYTES, MAX_PAGE_ENTRIES, MAX_SEND_AT_MS
@@ -76,14 +77,15 @@ def _blank_unknown(model: Model, fields: dict[str, Any]) -> None:
                     _blank_unknown(item, item_fields)
 
 
-def decode(value: bytes, topic: Topic | None = None, now_ms: int | None = None) -> Event | Tick:
+def decode(value: bytes, topic: Topic | None = None, now_ms: int | None = None, *, fast: bool = False) -> Event | Tick:
     """Validate one input, or raise `InputError`.
 
     With `topic`, it must belong there. With `now_ms`, the times that it states must not lie far ahead.
+    With `fast`, a page may hold a `FastEntry` for each `Entry`, so it can be read but not encoded again.
     """
     value = _screened(value)
     fields = _parsed(_read_envelope, value)
-    name = fields.get("type")
+    name, entries = fields.get("type"), None
     home, model = _INPUTS.get(name, (None, None)) if isinstance(name, str) else (None, None)
     if home is Topic.COMMANDS:
         if topic is not None and topic is not home:
@@ -96,7 +98,8 @@ def decode(value: bytes, topic: Topic | None = None, now_ms: int | None = None) 
     elif topic is not None and name not in MODELS[topic]:
         raise InputError("invalid", f"type: {name} belongs on the {home} topic, not on {topic}")
     elif name in ("listing.page", "adopt") and "records" in fields:
-        fields["records"] = _entries(fields["records"])
+        entries = fast_entries(fields["records"]) if fast else None
+        fields["records"] = [] if entries else _entries(fields["records"])
     assert model is not None
     extra: Literal["forbid", "ignore"] = "forbid" if home is Topic.COMMANDS else "ignore"
     try:
@@ -104,6 +107,8 @@ def decode(value: bytes, topic: Topic | None = None, now_ms: int | None = None) 
     except ValidationError as error:
         past_limit = any(mistake["type"] in ("too_large", "too_long") for mistake in error.errors(include_input=False))
         raise _fault("too_large" if past_limit else "invalid", explain(error), fields, home) from None
+    if entries:
+        event.records = entries
     if now_ms is not None:
         _refuse_future(event, now_ms)
     return cast(Event | Tick, event)

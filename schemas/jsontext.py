@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from decimal import Decimal, InvalidOperation
+from itertools import accumulate
 from typing import Any, Final
 
 import msgspec
@@ -16,8 +17,9 @@ loads: Final = msgspec.json.Decoder(float_hook=Decimal).decode
 
 _loads_verbatim = msgspec.json.Decoder(float_hook=Raw).decode
 _dumps_sorted = msgspec.json.Encoder(order="sorted").encode
-_STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
-_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_STRING = re.compile(rb'"[^"]*+"?')
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_BRACKETS_TO_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 
 
 def loads_outcome(text: bytes) -> Any:
@@ -63,9 +65,7 @@ def deeper_than(text: bytes, limit: int) -> bool:
     """Whether arrays and objects nest past `limit`, found without recursion."""
     if text.count(b"{") + text.count(b"[") <= limit:
         return False
-    depth = 0
-    for bracket in _STRING.sub(b"", text).translate(None, _NOT_BRACKETS):
-        depth += 1 if bracket in b"[{" else -1
-        if depth > limit:
-            return True
-    return False
+    unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in text else text
+    # Most strings hold no bracket, and so are left as a pair of quotes.
+    structure = unescaped.translate(_BRACKETS_TO_STEPS, _NOT_STRUCTURE).replace(b'""', b"")
+    return max(accumulate(memoryview(_STRING.sub(b"", structure)).cast("b")), default=0) > limit

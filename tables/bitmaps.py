@@ -8,6 +8,10 @@ _CHUNK_BYTES = 4096
 _CHUNK_BITS = 8 * _CHUNK_BYTES
 
 
+def _empty_chunk(*_: object) -> bytearray:
+    return bytearray(_CHUNK_BYTES)
+
+
 class Bitmaps:
     """Each set is named by its owner and a number."""
 
@@ -17,12 +21,10 @@ class Bitmaps:
     def add(self, owner: str, number: int, member: int) -> bool:
         """True if the member is new."""
         index, bit = divmod(member, _CHUNK_BITS)
-        chunk = self.chunks.get((owner, number, index)) or bytearray(_CHUNK_BYTES)
-        if chunk[bit >> 3] >> (bit & 7) & 1:
-            return False
-        chunk[bit >> 3] |= 1 << (bit & 7)
-        self.chunks.put((owner, number, index), chunk)
-        return True
+        chunk = self.chunks.edit((owner, number, index), _empty_chunk)
+        before = chunk[bit >> 3]
+        chunk[bit >> 3] = after = before | 1 << (bit & 7)
+        return after != before
 
     def has(self, owner: str, number: int, member: int) -> bool:
         index, bit = divmod(member, _CHUNK_BITS)

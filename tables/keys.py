@@ -5,6 +5,7 @@ it is the last part. An integer is eight bytes, big-endian, and not negative.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 Key = tuple[Any, ...]
@@ -43,6 +44,16 @@ def decode(key_types: KeyTypes, encoded: bytes) -> Key:
             parts.append(int.from_bytes(rest[:8]))
             rest = rest[8:]
     return tuple(parts)
+
+
+def decoder(key_types: KeyTypes) -> Callable[[bytes], Key]:
+    """`decode`, with a fast path for the keys of a ledger's rows."""
+
+    def two_texts(encoded: bytes) -> Key:
+        first, _, second = encoded[1:].partition(_END)
+        return first.decode(), second.decode()
+
+    return two_texts if key_types == (str, str) else partial(decode, key_types)
 
 
 def range_end(start: bytes) -> bytes:

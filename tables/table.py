@@ -67,7 +67,7 @@ class Table(Generic[K, V]):
         self._txn = txn
         self.prefix = prefix
         self._key_types = key_types
-        self._encode_key = keys.encoder(prefix, key_types)
+        self._encode_key, self._decode_key = keys.encoder(prefix, key_types), keys.decoder(key_types)
         self._encode, self._decode = _codec(kind)
         self._rows: dict[K, V | None] = {}
         self._dirty: dict[K, bool] = {}
@@ -135,10 +135,12 @@ class Table(Generic[K, V]):
             changed = self._changed_from(start, page_end, limit)
             if len(changed) == limit:
                 page_end = changed[-1][0] + b"\0"
-            page: dict[bytes, Any] = {encoded: value for encoded, value in stored if encoded < page_end}
-            for encoded in sorted(page.keys() | {encoded for encoded, _ in changed}) if changed else page:
-                key: Any = keys.decode(self._key_types, encoded)
-                row = self._rows[key] if key in self._rows else self._load(key, page[encoded])
+            if changed:
+                unchanged = {encoded: value for encoded, value in stored if encoded < page_end}
+                stored = sorted((unchanged | {encoded: b"" for encoded, _ in changed}).items())
+            for encoded, value in stored:
+                key: Any = self._decode_key(encoded)
+                row = self._rows[key] if key in self._rows else self._load(key, value)
                 if row is not None:
                     self._txn.touched += 1
                     yield key, row

@@ -13,7 +13,7 @@ def find_absent(ctx: RuleContext, job: FindAbsent) -> Work:
     voiding = job.burst or job.new_predicate
     propagates, first_new = rule.policy.delete_policy == "propagate", twins.first_new_row(ctx, job.listing)
     if not job.counted:
-        if propagates or rule.rows > first_new:
+        if (propagates or rule.rows > first_new) and not presence.shows_every_row(ctx, job.listing):
             for (_, job.after), row in ctx.rows.scan(ctx.name, after=(ctx.name, job.after)):
                 if presence.is_absent(ctx, job.listing, row):
                     job.lacking += 1

@@ -56,7 +56,8 @@ def apply_page(ctx: RuleContext, job: ApplyPage) -> Work:
     while coming := job.entries[-_READ_AHEAD_ENTRIES:]:
         ctx.rows.prefetch([(ctx.name, entry[0]) for entry in coming])
         for _ in coming:
-            _apply_entry(ctx, listing, shown, *job.entries.pop())
+            record_id, version, data = job.entries.pop()
+            _apply_entry(ctx, listing, shown, record_id, version, data)
             yield
 
 
@@ -139,6 +140,6 @@ def _apply_entry(
     if version is not None and version != row.version:
         row.version = version
         ctx.save(record_id, row)
-    if shown is not None and data != row.data:
+    if shown is not None and row.data not in (data, NULL):
         data = headings.keep_missing(ctx, shown, record_id, row, data)
     ledger.show_live(ctx, record_id, row, version, data, None, "listed")

@@ -21,6 +21,11 @@ def shows(ctx: RuleContext, number: int, row: Row) -> bool:
     return has(ctx.name, number, 2 * row.number) or has(ctx.name, number, 2 * row.number + 1)
 
 
+def shows_every_row(ctx: RuleContext, listing: Listing) -> bool:
+    """`received` counts distinct row numbers, and `Rule.rows` all that were ever given out."""
+    return listing.received == ctx.rule.rows
+
+
 def has_newer_evidence(ctx: RuleContext, listing: Listing, row: Row) -> bool:
     """Whether an event or a rejected listing has newer news of this record. If so, the listing must not affect it."""
     if row.event_listing >= listing.number or (row.event_ms, row.event_listing) >= (

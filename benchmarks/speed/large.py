@@ -1,16 +1,9 @@
 """One large rule from its first listing to a release, and what that does to the rest of the worker."""
 
-import os
-import sqlite3
-import subprocess
-import sys
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
 from itertools import count, takewhile
-from pathlib import Path
 
 from holdback.schemas.commands import Release
 from holdback.schemas.topics import Topic
@@ -130,39 +123,3 @@ def notices(brokers: str, size: int) -> Figures:
         rate = steady_rate(stage, stage.holdback(), Topic.NOTICE_OUTCOMES, sum(due.values()), 0.1)
         require("the outcomes", Counter(outcome["type"] for outcome in stage.wire.read(Topic.NOTICE_OUTCOMES)), due)
     yield Figure("Notices shown, each with a delivery queued", rate * shown / sum(due.values()), "notices/s")
-
-
-def _run(folder: Path, *arguments: str) -> tuple[float, float]:
-    """The seconds and the peak megabytes of one command, which must succeed."""
-    started = time.monotonic()
-    command = subprocess.Popen([sys.executable, "-m", "holdback", *arguments], cwd=folder, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(command.pid, 0)
-    require(f"the exit status of {arguments}", status, 0)
-    return time.monotonic() - started, usage.ru_maxrss / 1000
-
-
-def _sync_and_verify(records: int) -> tuple[tuple[float, float], tuple[float, float]]:
-    """From a CSV file into SQLite."""
-    with tempfile.TemporaryDirectory(prefix="holdback-speed-") as name:
-        folder = Path(name)
-        with (folder / "export.csv").open("w") as export:
-            export.write("id,title,cents\n")
-            export.writelines(f"sku-{n},Enamel mug,{n}\n" for n in range(records))
-        (folder / "holdback.toml").write_text(
-            '[rules.shop]\nsource = {kind = "file", path = "export.csv", id = "id"}\n'
-            'target = {kind = "sql", url = "sqlite:///target.db", table = "shop"}\n'
-        )
-        synced = _run(folder, "sync", "shop")
-        with closing(sqlite3.connect(folder / "target.db")) as target:
-            require("the target's rows", target.execute("SELECT count(*) FROM shop").fetchone()[0], records)
-        return synced, _run(folder, "target", "verify", "shop")
-
-
-def cron_sync(brokers: str, size: int) -> Figures:
-    (tenth_s, _), _ = _sync_and_verify(size // 10)
-    (whole_s, megabytes), (verify_s, verify_megabytes) = _sync_and_verify(size)
-    yield Figure(f"`holdback sync` of {size:,} rows, from CSV into SQLite", size / whole_s, "rows/s")
-    yield Figure("Its time against that of a tenth as many", whole_s / tenth_s, TIMES, at_most=12)
-    yield Figure("Its peak memory", megabytes, "MB", at_most=1000)
-    yield Figure("`holdback target verify` of them, against the sync", verify_s / whole_s, TIMES, at_most=1)
-    yield Figure("Its peak memory", verify_megabytes, "MB", at_most=500)

@@ -6,10 +6,12 @@ buffer is full is left behind, and a second reader serves those that are behind 
 
 import threading
 import time
+from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Callable
 from contextlib import closing
-from itertools import islice
+from itertools import accumulate, islice
+from operator import attrgetter
 from typing import Final
 
 from ...schemas.topics import Topic
@@ -25,6 +27,7 @@ _POLL_MESSAGES = 5000
 _POLL_S = 0.05
 _CATCH_UP_TURN_S = 1
 _REST_FACTOR = 4
+_offset_of = attrgetter("offset")
 
 
 class Subscription:
@@ -62,8 +65,8 @@ class Subscription:
 
     def acknowledge(self, before_offset: int) -> None:
         with self._feed.changed:
-            while self.buffer and self.buffer[0].offset < before_offset:
-                self._feed.resize(self, -_size(self.buffer.popleft()))
+            done = [self.buffer.popleft() for _ in range(bisect_left(self.buffer, before_offset, key=_offset_of))]
+            self._feed.resize(self, -sum(_sizes(done)))
 
     def close(self) -> None:
         """`position` stays as it is."""
@@ -189,16 +192,16 @@ class Feed:
         return taken
 
     def _fill(self, subscriber: Subscription, messages: list[Message], end: int) -> int:
-        had = len(subscriber.buffer)
-        for message in messages:
-            if message.offset >= subscriber.next_offset:
-                if subscriber.size_bytes >= self._capacity():
-                    end = message.offset
-                    break
-                subscriber.buffer.append(message)
-                self.resize(subscriber, _size(message))
+        """A message is taken if there is any room left before it."""
+        taken = 0
+        if wanted := messages and messages[bisect_left(messages, subscriber.next_offset, key=_offset_of) :]:
+            bytes_before = list(accumulate(_sizes(wanted), initial=0))
+            taken = min(len(wanted), bisect_left(bytes_before, self._capacity() - subscriber.size_bytes))
+            subscriber.buffer.extend(wanted[:taken])
+            self.resize(subscriber, bytes_before[taken])
+            end = wanted[taken].offset if taken < len(wanted) else end
         subscriber.next_offset, subscriber.served_s = end, time.monotonic()
-        return len(subscriber.buffer) - had
+        return taken
 
     def _capacity(self) -> int:
         if self.size_bytes < TOPIC_BYTES:
@@ -227,5 +230,5 @@ class Feed:
             subscriber.wake()
 
 
-def _size(message: Message) -> int:
-    return len(message.value) + _OVERHEAD_BYTES
+def _sizes(messages: list[Message]) -> list[int]:
+    return [len(message.value) + _OVERHEAD_BYTES for message in messages]

@@ -82,7 +82,7 @@ def is_total(cells: Iterable[str]) -> bool:
 
 class Header:
     def __init__(self, cells: Sequence[str], number: int, shape: Shape) -> None:
-        self._cells = list(cells)
+        self.cells = list(cells)
         self._names = [field_name(cell) for cell in cells]
         while not self._names[-1]:
             self._names.pop()
@@ -106,14 +106,14 @@ class Header:
 
     def is_filler(self, cells: list[str]) -> bool:
         """A blank row, or the header again, as where two exports were joined."""
-        return is_blank(cells) or (cells == self._cells and self.width > 1)
+        return is_blank(cells) or (cells == self.cells and self.width > 1)
 
     def row(self, cells: list[str]) -> Row | SourceError:
         if len(cells) < self.width:
             cells = cells + [""] * (self.width - len(cells))
         elif len(cells) > self.width and not is_blank(cells[self.width :]):
             return SourceError(f"it has {len(cells)} values, but the header has {self.width} columns")
-        row = dict(zip(self._names, cells, strict=False))
+        row = dict(zip(self._names, cells))  # noqa: B905  The keyword costs as much as three cells.
         if self._unnamed:
             del row[""]
             row |= {f"column_{index + 1}": cells[index] for index in self._unnamed if cells[index].strip()}

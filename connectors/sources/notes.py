@@ -19,6 +19,9 @@ def table_body(
     after_blank = False
     for number, cells in rows:
         if not isinstance(cells, SourceError):
+            if not (held or after_blank) and table.is_like_the_others(cells):
+                yield number, cells
+                continue
             if header.is_filler(cells):
                 after_blank = after_blank or is_blank(cells)
                 continue
@@ -50,6 +53,17 @@ class _Table:
         self._most_words = 0
         self._ids_without_digits = self._bare_ids = False
         self._double_spaced = True
+
+    def is_like_the_others(self, cells: list[str]) -> bool:
+        """A shortcut for a row right below a record: it is a record too, and there is nothing to `learn` from it."""
+        text = self._header.id_cell(cells)
+        return (
+            0 < len(text.split()) <= self._most_words
+            and (self._ids_without_digits or text[-1].isdigit() or any(map(str.isdigit, text)))
+            and (self._bare_ids or cells.count("") < len(cells) - 1)
+            and not self._double_spaced
+            and cells != self._header.cells
+        )
 
     def learn(self, cells: list[str], after_blank: bool) -> None:
         text = self._header.id_cell(cells)

@@ -139,24 +139,24 @@ class Reading:
         """Mostly none, since an entry waits for its page to fill."""
         shape, summary = export.shape, self.summary
         record_id = shape.id(row)
-        entry: dict[str, Any] = {"id": record_id}
         listed, deleted = self._belongs_in_listing(export, record_id), shape.is_deleted(row)
         # A listing leaves out a row that counts as deleted. Sent as a deletion, it would count against the limit even
         # if the target never held the record, and again after every purge.
         is_deletion = not listed if deleted else bool(export.is_deletion and export.is_deletion(row))
-        if (version := shape.version(row, gone=deleted or is_deletion)) is not None:
-            entry["version"] = version
+        version = shape.version(row, gone=deleted or is_deletion)
+        entry: dict[str, Any] = {"id": record_id} if version is None else {"id": record_id, "version": version}
         if is_deletion:
             summary.deleted += 1
             self._seen[record_id] = 0
             return [*self._flush(), self._event("deletion", **entry, batch=summary.listing)]
         data = {} if deleted else shape.data(row)
-        entry["data"] = text = _encoded(data, may_nest=not export.is_grid)
+        text = _encoded(data, may_nest=not export.is_grid)
+        entry["data"] = msgspec.Raw(text)
         if not listed:
             summary.count += not export.is_listing and record_id not in self._seen
             self._seen[record_id] = 0
             return [*self._flush(), self._event("change", **entry)]
-        digest = hash((deleted, bytes(text) if export.is_grid else dumps_sorted(data)))
+        digest = hash((deleted, text if export.is_grid else dumps_sorted(data)))
         if (first := self._seen.get(record_id)) is not None:
             if first >> _ROW_BITS != digest:
                 earlier = f"{export.unit} {first % (1 << _ROW_BITS)}"
@@ -196,7 +196,7 @@ class Reading:
         return {"type": kind, "rule": self._rule, **fields}
 
 
-def _encoded(data: Mapping[str, Any], *, may_nest: bool) -> msgspec.Raw:
+def _encoded(data: Mapping[str, Any], *, may_nest: bool) -> bytes:
     try:
         text = dumps(data)
     except RecursionError:
@@ -205,4 +205,4 @@ def _encoded(data: Mapping[str, Any], *, may_nest: bool) -> msgspec.Raw:
         raise SourceError(f"its data is {len(text)} bytes; the limit is {MAX_DATA_BYTES}")
     if may_nest and deeper_than(text, DATA_DEPTH):
         raise SourceError(f"its data nests deeper than {DATA_DEPTH}")
-    return msgspec.Raw(text)
+    return text

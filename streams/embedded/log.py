@@ -90,7 +90,10 @@ class Log:
                 chunk = layout.unpack_chunk(row)
                 offset = max(offset, chunk.first)
                 wanted = chunk.messages[offset - chunk.first :][: limit - len(found)]
-                found += [Message(topic, partition, at, chunk.time_ms, *pair) for at, pair in enumerate(wanted, offset)]
+                found += [
+                    tuple.__new__(Message, (topic, partition, at, chunk.time_ms, key, value))  # Twice as fast.
+                    for at, (key, value) in enumerate(wanted, offset)
+                ]
                 offset += len(wanted)
                 max_bytes -= len(row)
                 if len(found) == limit or max_bytes <= 0:

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from ....connectors import registry
-from ....connectors.alerts.alerter import Alerter
+from ....connectors.runtime.sink import Sink
 from ....connectors.sources.config import SourceConfig
 from ....connectors.sources.listing import open_source
 from ....connectors.targets.config import SqlTargetConfig, TargetConfig
@@ -78,7 +78,11 @@ def sync(rule: str, config: Path | None, data: Path | None, dry_run: bool, as_js
         _connectors(loaded, path, rule, None)  # A mistake that the file alone shows must not create the folder.
     report = Report(rule, dry_run, lambda field: _is_stored(target_config, field))
 
-    def alerters(partition: int) -> dict[str, Alerter]:
+    def alerters(partition: int) -> dict[str, Sink]:
+        if not loaded.alerts:
+            return {}
+        from ....connectors.alerts.alerter import Alerter  # Its HTTP client takes long to import.
+
         panel_url = loaded.server.public_url or f"http://127.0.0.1:{loaded.server.port}"
         return {name: Alerter(name, each, partition, panel_url, once=True) for name, each in loaded.alerts.items()}
 

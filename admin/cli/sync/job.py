@@ -21,6 +21,7 @@ from ....connectors.runtime.offsets import group_name
 from ....connectors.runtime.sink import Sink
 from ....connectors.sources.errors import SourceError
 from ....connectors.sources.listing import Source
+from ....connectors.sources.reading import Event
 from ....connectors.sources.tasks import report_read
 from ....connectors.targets.outcomes import read_outcome
 from ....connectors.targets.target import Target, rebuild_command
@@ -110,8 +111,8 @@ class Sync:
         reading = self._source.read()
         summary = reading.summary
         self._show("Reading the source")
-        for event in reading:
-            self._client.send(event)
+        for events in _gathered(reading):
+            self._client.send_all(events)
             self._show(f"Reading the source: {summary.count:,} records", summary.fraction)
         try:
             if not self._report.dry_run:
@@ -129,8 +130,8 @@ class Sync:
         if self._stored().policy.checks and not self._source.can_check:
             self._report.problems.append("the rule has checks, but its source cannot answer them: no mark can execute")
         with unread(self._context, Topic.RECORD_OUTCOMES, self._rule, group_name("source", self._rule)) as messages:
-            outcomes = map(read_outcome, messages)
-            requests = (each for each in outcomes if each.type == "check.requested" and self._source.can_check)
+            outcomes = map(read_outcome, messages if self._source.can_check else ())
+            requests = (each for each in outcomes if each.type == "check.requested")
             # A request is repeated for as long as it is open, and the latest answers for all.
             while latest := {request.id: loads(request.value) for request in islice(requests, _CHECKS_AT_ONCE)}:
                 self._show(f"Checking {len(latest):,} records")
@@ -251,6 +252,17 @@ class Sync:
 
     def _query(self, read: Callable[[Store], T]) -> T:
         return self._runtime.query(Side.RECORDS, partition_for(self._rule, self._client.bus.partitions), read)
+
+
+def _gathered(events: Iterable[Event]) -> Iterator[list[Event]]:
+    """Those that come quickly go together, since each append syncs the disk. A listing's start goes at once."""
+    gathered, until_s = list[Event](), 0.0
+    for event in events:
+        gathered.append(event)
+        if time.monotonic() >= until_s:
+            yield gathered
+            gathered, until_s = [], time.monotonic() + _REDRAW_S
+    yield gathered
 
 
 def _next_withdrawal_ms(rule: Rule) -> int | None:

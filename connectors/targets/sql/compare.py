@@ -26,7 +26,7 @@ def compare(
     faults: dict[str, Fault] = {}
     written = (layout.data,) if layout.data else tuple(column for column in layout.fields if column.name in filled)
     complete = bool(layout.data) or len(written) == len(layout.fields)
-    by_columns: dict[tuple[Column, ...], list[_Expected]] = defaultdict(list)
+    groups: dict[tuple[tuple[Column, ...], bool], list[_Expected]] = defaultdict(list)
     for record_id, data, live in records:
         try:
             cells = layout.key.cells(record_id)
@@ -42,8 +42,8 @@ def compare(
                 cells += convert_values(layout, columns, found)
             except Unfit:
                 faults[record_id], columns = "differing", ()
-        by_columns[columns].append((record_id, live, cells))
-    for columns, expected in by_columns.items():
+        groups[columns, live].append((record_id, live, cells))
+    for (columns, _), expected in groups.items():
         _check(connection, layout, columns, expected, faults)
     return faults
 
@@ -89,9 +89,9 @@ def _faults(
         " OR ".join(condition for place, condition in differs.items() if place not in texts) or "false",
         *(f"{differs[place]}, CAST(t.{places[place].quoted} AS text)" for place in texts),
     ]
-    rest = f"LEFT JOIN {layout.table} AS t ON {key.same}"
-    if columns:  # Every record is live, so only the rows at fault need come back.
-        rest += " WHERE " + " OR ".join([f"t.{key.ids[0].quoted} IS NULL", f"NOT ({layout.live})", *differs.values()])
+    # The records are all live or all withdrawn, and only the rows at fault need come back.
+    at_fault = " OR ".join([f"t.{key.ids[0].quoted} IS NULL", f"({layout.live}) IS NOT TRUE", *differs.values()])
+    rest = f"LEFT JOIN {layout.table} AS t ON {key.same} WHERE {at_fault if expected[0][1] else layout.live}"
     rows = dialect.select(connection, ", ".join(what), rest, [*key.columns, *columns], [row for *_, row in expected])
     faults: dict[str, Fault] = {}
     for index, exists, is_live, changed, *stored in rows:

@@ -3,9 +3,10 @@
 import re
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from itertools import chain
+from functools import cache
+from itertools import chain, starmap
 from typing import Any, Literal, Protocol
 
 import msgspec
@@ -22,6 +23,7 @@ Values = Sequence[Raw]
 
 _INTEGER = re.compile(rb"-?\d{1,19}")
 _read_text = msgspec.json.Decoder(str).decode
+_read_texts = msgspec.json.Decoder(list[str | None]).decode
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,12 @@ def quoted_table(connection: sa.Connection, schema: str | None, name: str) -> st
     return ".".join(connection.dialect.identifier_preparer.quote_identifier(part) for part in (schema, name) if part)
 
 
+@cache
+def _row_type(width: int) -> type[msgspec.Struct]:
+    """It is encoded as an object, and built much faster than a dict."""
+    return msgspec.defstruct("Row", [f"c{index}" for index in range(width)], gc=False)
+
+
 class Postgres:
     """A whole batch is one JSON parameter, which the server casts to the columns' own types."""
 
@@ -107,8 +115,7 @@ class Postgres:
         return f"json_to_recordset(CAST(%s AS json)) AS r({self._declarations(columns)})"
 
     def parameters(self, columns: Sequence[Column], rows: Sequence[Values]) -> list[tuple[Any, ...]]:
-        names = [f"c{index}" for index in range(len(columns))]
-        return [(dumps([dict(zip(names, row, strict=True)) for row in rows]).decode(),)]
+        return [(dumps(list(starmap(_row_type(len(columns)), rows))).decode(),)]
 
     def select(
         self, connection: sa.Connection, what: str, rest: str, columns: Sequence[Column], rows: Sequence[Values]
@@ -173,8 +180,8 @@ class Sqlite:
         return f"(SELECT {', '.join(f'? AS c{index}' for index in range(len(columns)))}) AS r"
 
     def parameters(self, columns: Sequence[Column], rows: Sequence[Values]) -> list[tuple[Any, ...]]:
-        kinds = [column.kind for column in columns]
-        return [tuple(map(_sqlite_value, kinds, row)) for row in rows]
+        by_column = zip(columns, zip(*rows, strict=True), strict=False)
+        return list(zip(*(_sqlite_values(column.kind, values) for column, values in by_column), strict=True))
 
     def select(
         self, connection: sa.Connection, what: str, rest: str, columns: Sequence[Column], rows: Sequence[Values]
@@ -221,6 +228,14 @@ class Sqlite:
         if name.endswith(("UNIQUE", "PRIMARYKEY")):
             return Refusal(str(error), "unique")
         return Refusal(str(error), "other" if name.endswith("TRIGGER") else "value")
+
+
+def _sqlite_values(kind: Kind, values: Sequence[Raw]) -> Sequence[str | int | float | None]:
+    """A column that has only text and nulls is read in one call."""
+    if kind != "json":
+        with suppress(msgspec.ValidationError):
+            return _read_texts(dumps(values))
+    return [_sqlite_value(kind, value) for value in values]
 
 
 def _sqlite_value(kind: Kind, value: Raw) -> str | int | float | None:

@@ -44,6 +44,8 @@ class Statements:
             self._execute(
                 f"DELETE FROM {layout.table} AS t WHERE ({stored}) IN ({doomed} AND NOT ({layout.live}))", (), rows
             )
+        elif self._are_all_new(changes):
+            self.insert(changes, are_new=True)
         else:
             # Not ON CONFLICT, which refuses to update a row if it could not also have inserted it.
             columns = changes[0].columns
@@ -61,15 +63,16 @@ class Statements:
         )
         return self._execute(statement, columns, rows)
 
-    def insert(self, changes: Sequence[Change]) -> None:
+    def insert(self, changes: Sequence[Change], *, are_new: bool = False) -> None:
         """The rows that are not there yet. Raises `Unfit` if a record is left without a row of its own."""
         key, table, columns = self._key, self.layout.table, changes[0].columns
         places = {**dict(enumerate(key.stored)), **dict(enumerate(columns, len(key.columns)))}
         statement = (
             f"{self._dialect.insert} INTO {table} ({', '.join(column.quoted for column in places.values())}) "
-            f"SELECT {', '.join(f'r.c{place}' for place in places)} FROM {self._relation(columns)} "
-            f"WHERE NOT EXISTS (SELECT 1 FROM {table} AS t WHERE {key.occupied})"
+            f"SELECT {', '.join(f'r.c{place}' for place in places)} FROM {self._relation(columns)}"
         )
+        if key.inexact or not are_new:
+            statement += f" WHERE NOT EXISTS (SELECT 1 FROM {table} AS t WHERE {key.occupied})"
         self._execute(statement, columns, [change.cells for change in changes])
         if key.inexact:
             self._check_spelling(changes)
@@ -83,6 +86,12 @@ class Statements:
         """As `select`, with only the key in `r`."""
         rows = [change.cells[: len(self._key.columns)] for change in changes]
         return self._dialect.select(self.connection, ", ".join(["r.n", *what]), rest, self._key.columns, rows)
+
+    def _are_all_new(self, changes: Sequence[Change]) -> bool:
+        """Whether none has a row yet, as in a first load. Asking by the keys alone costs far less than an update."""
+        if any(change.outcome.type != "created" for change in changes):
+            return False
+        return not self.select_by_key([], f"JOIN {self.layout.table} AS t ON {self._key.occupied}", changes)
 
     def _check_spelling(self, changes: Sequence[Change]) -> None:
         key, table = self._key, self.layout.table
