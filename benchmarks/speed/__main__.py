@@ -11,9 +11,10 @@ import click
 
 from holdback.admin.cli.broker.local_kafka import LocalKafka
 
+from .cron import beside_dlt, cron_sync
 from .figures import Figures
 from .hold_page import hold_page
-from .large import cron_sync, large_rule, notices
+from .large import large_rule, notices
 from .latency import failover, latency
 from .load import WrongOutput
 from .rebalance import rebalance
@@ -24,6 +25,7 @@ from .throughput import growth, throughput
 MEASURES: dict[str, Callable[[str, int], Figures]] = {
     # A child's peak memory starts from its parent's, so this one comes before any load is built.
     "sync": cron_sync,
+    "dlt": beside_dlt,
     "throughput": throughput,
     "latency": latency,
     "growth": growth,
@@ -43,9 +45,10 @@ MEASURES: dict[str, Callable[[str, int], Figures]] = {
 @click.option("--size", default=1_000_000, show_default=True, help="The events, or records, in the largest loads.")
 @click.option("--brokers", help="A Kafka to use, in place of one that is started on loopback.")
 @click.option("--peers/--no-peers", default=True, help="Whether throughput is measured on the other engines too.")
-def main(chosen: tuple[str, ...], size: int, brokers: str | None, peers: bool) -> None:
+@click.option("--against", metavar="PYTHON", help="Another installation of Holdback, to compare `sync` with.")
+def main(chosen: tuple[str, ...], size: int, brokers: str | None, peers: bool, against: str | None) -> None:
     """Measure Holdback, check its output and its peers', and print Markdown tables."""
-    measures = MEASURES | {"throughput": partial(throughput, peers=peers)}
+    measures = MEASURES | {"throughput": partial(throughput, peers=peers), "sync": partial(cron_sync, against=against)}
     # A collection in this process would count as the engine's latency.
     gc.disable()
     with ExitStack() as stack:
