@@ -328,7 +328,7 @@ class Task:
     def _decode(self, message: Message) -> Any:
         """None if it was rejected."""
         try:
-            return decode(message.value, message.topic, max(message.time_ms, self._context.now))
+            return decode(message.value, message.topic, max(message.time_ms, self._context.now), fast=True)
         except InputError as error:
             self._reject(message, error)
             return None

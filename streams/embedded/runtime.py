@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ...agents.configured import Configured
+from ...agents.context import Budget
 from ...schemas.settings import SettingsPatch
 from ...schemas.times import to_ms
 from ...schemas.topics import Side, Topic
@@ -40,13 +41,14 @@ class EmbeddedRuntime(Runtime):
         outbox_wait_ms: int | None = None,
         observer: Observer | None = None,
         retention: timedelta | None = None,
+        budget: Budget = Budget(),  # noqa: B008
     ) -> None:
         """Takes the folder until `close`. `partitions` and `retention` default to what the folder has."""
         self._log = log = Log(Path(data), partitions=partitions, retention_ms=to_ms(retention) if retention else None)
         try:
             self._tasks = {
                 (side, partition): TaskThread(
-                    log, side, partition, Configured.of(configured), observer or Observer(), outbox_wait_ms
+                    log, side, partition, Configured.of(configured), observer or Observer(), outbox_wait_ms, budget
                 )
                 for side in Side
                 for partition in range(log.partitions)

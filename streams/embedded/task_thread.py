@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping
 
+from ...agents.context import Budget
 from ...schemas.settings import SettingsPatch
 from ...schemas.topics import Side, Topic
 from ...tables.errors import StateError
@@ -31,6 +32,7 @@ class TaskThread:
         configured: Mapping[str, SettingsPatch],
         observer: Observer,
         outbox_wait_ms: int | None = None,
+        budget: Budget = Budget(),  # noqa: B008
     ) -> None:
         self.side, self.partition = side, partition
         self.store = TaskStore(log.store, side, partition)
@@ -40,7 +42,7 @@ class TaskThread:
         self.failures = Failures(side, partition)
         self.committed = self._stored_positions()
         self._log, self._configured, self._observer = log, configured, observer
-        self._outbox_wait_ms = outbox_wait_ms
+        self._outbox_wait_ms, self._budget = outbox_wait_ms, budget
         self._polled = dict(self.committed)
         self._progressed_at = time.monotonic()
         self._idle_at: tuple[dict[Topic, int], int | None] | None = None
@@ -106,6 +108,7 @@ class TaskThread:
             partitions=self._log.partitions,
             configured=self._configured,
             outbox_wait_ms=self._outbox_wait_ms,
+            budget=self._budget,
         )
         loop = TaskLoop(task, self, self._observer, self.failures)
         self.running = True

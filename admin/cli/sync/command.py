@@ -9,6 +9,7 @@ from pathlib import Path
 
 import click
 
+from ....agents.context import IN_ORDER
 from ....connectors import registry
 from ....connectors.runtime.sink import Sink
 from ....connectors.sources.config import SourceConfig
@@ -99,6 +100,7 @@ def sync(rule: str, config: Path | None, data: Path | None, dry_run: bool, as_js
                     partitions=loaded.server.partitions,
                     retention=loaded.server.retention,
                     configured=loaded.configured,
+                    budget=IN_ORDER,
                 )
                 runtime = stack.enter_context(opening)
                 source_config, target_config = _connectors(loaded, path, rule, runtime)
