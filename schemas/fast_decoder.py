@@ -3,7 +3,9 @@
 It accepts less than the models do: for anything else it returns None, and `codec.decode` decides.
 """
 
-from typing import Annotated, ClassVar
+from contextlib import suppress
+from itertools import takewhile
+from typing import Annotated, ClassVar, cast
 
 import msgspec
 from msgspec import Raw
@@ -66,7 +68,8 @@ class _ReceiptWithMore(FastReceipt, forbid_unknown_fields=False):
 
 _read = msgspec.json.Decoder(FastEvent).decode
 _read_with_more = msgspec.json.Decoder(_ChangeWithMore | _DeletionWithMore | _ReceiptWithMore).decode
-_IGNORED_BYTES = bytes(set(range(128)) - set(b"{[\r\n"))
+_SEPARATOR = b"\0"
+_IGNORED_BYTES = bytes(set(range(128)) - set(b"{[\r\n" + _SEPARATOR))
 _OPEN_BRACE = ord("{")
 
 
@@ -74,7 +77,7 @@ def fast_decode(value: bytes) -> FastEvent | None:
     if len(value) > MAX_DATA_BYTES:
         return None
     notable = value.translate(None, _IGNORED_BYTES)
-    if notable != b"{{" and not _is_plain(value, notable):
+    if notable != b"{{" and not (_is_shallow_line(notable) and _is_utf8(value)):
         return None
     try:
         try:
@@ -85,16 +88,36 @@ def fast_decode(value: bytes) -> FastEvent | None:
             event = _read_with_more(value)
     except msgspec.DecodeError:
         return None
-    if isinstance(event, FastChange) and memoryview(event.data)[0] != _OPEN_BRACE and event.data != NULL:
-        return None
-    return event
+    return event if _has_valid_data(event) else None
 
 
-def _is_plain(value: bytes, notable: bytes) -> bool:
-    """On one line, UTF-8, and with too few brackets to nest too deeply."""
-    if notable.count(b"{") + notable.count(b"[") > MAX_DEPTH or 10 in notable or 13 in notable:
-        return False
+def fast_decode_leading(values: list[bytes]) -> list[FastEvent]:
+    """What `fast_decode` gives for each value, up to the first None. Those that decode are checked as one text."""
+    events: list[FastEvent] = []
+    with suppress(ValueError, RecursionError):
+        for value in values:
+            if len(value) > MAX_DATA_BYTES or not _has_valid_data(event := _read(value)):
+                break
+            events.append(event)
+    # JSON holds no zero byte, so the text splits where it was joined.
+    text = _SEPARATOR.join(values[: len(events)])
+    notables = set(text.translate(None, _IGNORED_BYTES).split(_SEPARATOR))
+    if not (_is_utf8(text) and all(map(_is_shallow_line, notables))):
+        events = []
+    return events + cast(list[FastEvent], list(takewhile(bool, map(fast_decode, values[len(events) :]))))
+
+
+def _has_valid_data(event: FastEvent) -> bool:
+    return not isinstance(event, FastChange) or memoryview(event.data)[0] == _OPEN_BRACE or event.data == NULL
+
+
+def _is_shallow_line(notable: bytes) -> bool:
+    """On one line, and with too few brackets to nest too deeply."""
+    return notable.count(b"{") + notable.count(b"[") <= MAX_DEPTH and 10 not in notable and 13 not in notable
+
+
+def _is_utf8(text: bytes) -> bool:
     try:
-        return notable.isascii() or bool(value.decode())
+        return text.isascii() or bool(text.decode())
     except UnicodeDecodeError:
         return False

@@ -5,7 +5,8 @@ import logging
 import sys
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Protocol
 
@@ -23,6 +24,10 @@ _IDLE_WAIT_S = 0.2
 _TICK_AGAIN_S = 0.05
 _SKIP_ALONE_S = 1
 _WARN_AGAIN_S = 60
+_BACKLOG_EVENTS = 1000
+_WAIT_FOR_OTHERS_S = 2
+
+_deciding_backlog = threading.Lock()
 
 
 @cache
@@ -33,6 +38,20 @@ def tune_interpreter() -> None:
     # A batch makes many objects and no cycles, so collecting often would walk them to no purpose.
     gc.freeze()
     gc.set_threshold(100_000, 10, 10)
+
+
+@contextmanager
+def _one_at_a_time() -> Iterator[None]:
+    """Tasks that swap the GIL each millisecond also empty each other's processor cache, so those with a backlog queue.
+
+    The wait is bounded, since one that hangs must not stop the others.
+    """
+    is_held = _deciding_backlog.acquire(timeout=_WAIT_FOR_OTHERS_S)
+    try:
+        yield
+    finally:
+        if is_held:
+            _deciding_backlog.release()
 
 
 class TaskLog(Protocol):
@@ -67,15 +86,18 @@ class TaskLoop:
 
     def run_once(self) -> None:
         task = self.task
+        commands = Topic.COMMANDS
         for message in self._log.poll(0 if task.busy else self._wait_s(), events=not task.events):
-            (task.commands if message.topic is Topic.COMMANDS else task.events).append(message)
+            (task.commands if message.topic is commands else task.events).append(message)
         has_work = task.busy
-        task.decide()
-        # A transactional producer's marker follows each of its batches, and is not worth a commit of its own.
-        if has_work or time.monotonic() - self._committed_at >= _SKIP_ALONE_S:
-            for topic, offset in self._log.positions().items():
-                task.skip_to(topic, offset)
-        if batch := task.take_batch():
+        with _one_at_a_time() if len(task.events) >= _BACKLOG_EVENTS else nullcontext():
+            task.decide()
+            # A transactional producer's marker follows each of its batches, and is not worth a commit of its own.
+            if has_work or time.monotonic() - self._committed_at >= _SKIP_ALONE_S:
+                for topic, offset in self._log.positions().items():
+                    task.skip_to(topic, offset)
+            batch = task.take_batch()
+        if batch:
             self._log.commit(batch)
             self._committed_at = time.monotonic()
             self._observer.committed(task.side, task.partition, batch)
@@ -84,7 +106,7 @@ class TaskLoop:
         self.progressed_at = now = time.monotonic()
         self._failures.note_progress(committed=bool(batch), idle_for_s=0 if has_work else now - self.started_at)
         unanswered = task.waits_for_outbox and task.outbox is not None and task.outbox.asked_ms is not None
-        may_tick = not task.busy and now - self._ticked_at >= (ASK_AGAIN_S if unanswered else _TICK_AGAIN_S)
+        may_tick = not task.has_backlog and now - self._ticked_at >= (ASK_AGAIN_S if unanswered else _TICK_AGAIN_S)
         if may_tick and (tick := task.wanted_tick(wall_ms(), real_time=True)):
             self._ticked_at = now
             self._log.append_tick(tick)

@@ -11,6 +11,7 @@ import msgspec
 import prometheus_client
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
 
+from ...agents.context import Published
 from ...connectors.runtime.rule_states import RuleFields, RuleStateTable
 from ...schemas.record_events import Difference
 from ...schemas.topics import Side, Topic, partition_for
@@ -112,6 +113,20 @@ class _Kind(msgspec.Struct, frozen=True, gc=False):
 
 
 _read_kind = msgspec.json.Decoder(_Kind).decode
+_UPSERTS = {b'{"type":"%b"' % kind.encode(): _Kind(kind) for kind in ("created", "updated")}
+"""Most outcomes are these, which have no reason, and so are told by how they begin."""
+_UPSERT_BYTES = len(next(iter(_UPSERTS)))
+
+
+def _count_kinds(outputs: list[Published]) -> Counter[tuple[Topic, _Kind]]:
+    records, states = Topic.RECORD_OUTCOMES, Topic.RULE_STATES
+    upserts, others = [], []
+    for topic, _, value in outputs:
+        if topic is records and (start := value[:_UPSERT_BYTES]) in _UPSERTS:
+            upserts.append(start)
+        elif topic is not states:
+            others.append((topic, _read_kind(value)))
+    return Counter(others) + Counter({(records, _UPSERTS[start]): n for start, n in Counter(upserts).items()})
 
 
 class Metrics:
@@ -128,12 +143,11 @@ class Metrics:
             self._rejected.labels(reason)
 
     def count(self, side: Side, batch: Batch) -> None:
-        kinds = Counter((topic, _read_kind(value)) for topic, _, value in batch.outputs if value)
-        for (topic, outcome), times in kinds.items():
+        for (topic, outcome), times in _count_kinds(batch.outputs).items():
             reason = outcome.reason or outcome.cause or outcome.kind or ""
             if topic is Topic.REJECTED:
                 self._rejected.labels(reason).inc(times)
-            elif topic is not Topic.RULE_STATES:
+            else:
                 self._outcomes.labels(topic, outcome.type, reason).inc(times)
             if topic is Topic.RECORD_OUTCOMES and outcome.type in _BY_RULE:
                 self._by_rule[outcome.type].labels(outcome.rule).inc(times)

@@ -63,7 +63,8 @@ class Reconciler:
                 self._supervisor.stop(owner)
 
     def on_committed(self, partition: int, batch: Batch) -> None:
-        answers = (output for output in batch.outputs if output[0] is Topic.RULE_OUTCOMES)
+        wanted = Topic.RULE_OUTCOMES
+        answers = [output for output in batch.outputs if output[0] is wanted]
         if names := {key.decode() for _, key, value in answers if key and b'"action":"rule.' in value}:
             with self._changed:
                 self._heads[partition] = {topic: feed.head(partition) for topic, feed in self._context.feeds.items()}

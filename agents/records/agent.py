@@ -1,13 +1,12 @@
 """The records side: routes each event, command, timer and job to the part that decides it."""
 
 from collections.abc import Callable, Iterable
-from itertools import takewhile
-from typing import Any, Union, cast
+from typing import Any, Union
 
 from ...schemas import record_events as events
 from ...schemas.codec import AnyCommand
 from ...schemas.commands import ResetClock, Resume, RulePut, Stop
-from ...schemas.fast_decoder import FastEvent, fast_decode
+from ...schemas.fast_decoder import FastEvent, fast_decode_leading
 from ...schemas.rejections import InputError
 from ...schemas.settings import SettingsPatch
 from ...schemas.topics import Topic
@@ -153,7 +152,7 @@ class RecordsAgent(Agent):
         self._ctx = RuleContext(context)
 
     def read_ahead(self, values: Iterable[bytes]) -> list[FastEvent]:
-        coming = cast(list[FastEvent], list(takewhile(bool, map(fast_decode, values))))
+        coming = fast_decode_leading(list(values))
         self._ctx.rows.prefetch([(event.rule, event.id) for event in coming])
         return coming
 

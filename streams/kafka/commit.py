@@ -38,6 +38,8 @@ class Committer:
                 "message.timeout.ms": _TRANSACTION_MS,
                 # The task's budget bounds a batch, which has to fit whole.
                 "queue.buffering.max.messages": 10_000_000,
+                # Committing flushes at once. Whatever left before that would go in small, costly requests.
+                "linger.ms": 1000,
             }
         )
         self._names = {topic: topic.named(cluster.prefix) for topic in Topic}

@@ -96,15 +96,15 @@ class KafkaReader:
         topic, positions, new = self._topic, self._positions, tuple.__new__
         # An input can hold events from before its timestamp type was put right. A producer's clock must not count.
         trusted, now_ms = topic not in INPUTS, wall_ms()
-        messages = []
+        messages, last_offsets = [], {}
         for one in fetched:
             if one.error() is None:
                 kind, time_ms = one.timestamp()
                 time_ms = time_ms if kind == TIMESTAMP_LOG_APPEND_TIME or trusted else now_ms
-                messages.append(
-                    new(Message, (topic, one.partition(), one.offset(), time_ms, one.key(), one.value() or b""))
-                )
-        ends = {message[1]: message[2] + 1 for message in messages}
+                partition = one.partition()
+                last_offsets[partition] = offset = one.offset()
+                messages.append(new(Message, (topic, partition, offset, time_ms, one.key(), one.value() or b"")))
+        ends = {partition: offset + 1 for partition, offset in last_offsets.items()}
         if len(messages) < len(fetched):
             for one in fetched:
                 if (error := one.error()) is None or error.code() in _TRANSIENT:
