@@ -16,8 +16,10 @@ import click
 from pydantic import ValidationError
 
 from ...schemas.fields import explain
+from ...streams.process_urls import split_process_url
 from ..config import DEFAULT_PORT, Config, load_config
 from ..worker.logs import start_logging
+from ..worker.processes import ChildProcesses, exit_with_parent
 from .main import EXIT_UNUSABLE
 from .options import FOLDER, config_option
 
@@ -35,9 +37,11 @@ _KAFKA_FLAGS = ("brokers", "prefix")
 @click.option("--advertise-url", metavar="URL", help="Where other workers reach this one.")
 @click.option("--prefix", metavar="P", help="The topics' prefix on Kafka.  [default: holdback]")
 @click.option("--partitions", type=int, metavar="N", help="Fixed when the topics are created.  [default: 4]")
+@click.option("--processes", type=int, metavar="N", help="On Kafka, run N workers behind the one port.  [default: 1]")
+@click.option("--parent-pipe", type=int, hidden=True)
 @click.option("--log-format", type=click.Choice(["text", "json"]), help="Of the log on stderr.  [default: text]")
 @config_option
-def serve(config: Path | None, **flags: Any) -> None:
+def serve(config: Path | None, parent_pipe: int | None, **flags: Any) -> None:
     """Run a worker with its HTTP API and the connectors in --config, until SIGTERM or Ctrl-C.
 
     An option overrides the same key in the file. SIGHUP reloads the file.
@@ -47,22 +51,33 @@ def serve(config: Path | None, **flags: Any) -> None:
         return _with_flags(load_config(config), {name: value for name, value in flags.items() if value is not None})
 
     loaded = read()
-    start_logging(loaded.server.log_format)
-    with _without_teardown(), _stoppable_while_starting() as hangups:
+    if parent_pipe is not None:
+        exit_with_parent(parent_pipe)
+    is_one_of_several = parent_pipe is not None or loaded.server.processes > 1
+    _, number = split_process_url(loaded.server.advertise_url or "")
+    start_logging(loaded.server.log_format, number if is_one_of_several else None)
+    children = ChildProcesses(loaded, config)
+    with _without_teardown(children), _stoppable_while_starting() as hangups:
         from ..worker.worker import Worker
 
-        with closing(Worker(loaded, read if config else None)) as worker, _bounded_exit(worker.stopping):
-            click.echo(f"Holdback is listening on {worker.url}")
-            if link := worker.access.sign_in_link(worker.url):
-                click.echo(f"Sign in at {link}")
+        with (
+            closing(Worker(loaded, read if config else None, children)) as worker,
+            _bounded_exit(worker.stopping, children),
+        ):
+            if parent_pipe is None:
+                click.echo(f"Holdback is listening on {worker.url}")
+                if link := worker.access.sign_in_link(worker.url):
+                    click.echo(f"Sign in at {link}")
             signal.signal(signal.SIGHUP, lambda *_: worker.reload())
             if hangups:
                 worker.reload()
             worker.run()
+    if children.exit_code:
+        sys.exit(children.exit_code)
 
 
 @contextmanager
-def _without_teardown() -> Iterator[None]:
+def _without_teardown(children: ChildProcesses) -> Iterator[None]:
     """After a clean stop, skip the interpreter's teardown. Exit handlers registered inside the block still run.
 
     A thread that is still inside RocksDB or librdkafka would abort the process during the teardown.
@@ -71,7 +86,7 @@ def _without_teardown() -> Iterator[None]:
 
     def exit_now() -> None:
         if stopped:
-            os._exit(0)
+            os._exit(children.exit_code)
 
     atexit.register(exit_now)
     yield
@@ -95,7 +110,7 @@ def _stoppable_while_starting() -> Iterator[list[int]]:
 
 
 @contextmanager
-def _bounded_exit(stopping: threading.Event) -> Iterator[None]:
+def _bounded_exit(stopping: threading.Event, children: ChildProcesses) -> Iterator[None]:
     """Force the exit `_STOP_S` after `stopping`: Python joins its threads at exit, and a connector's may hang."""
     exit_code = 0
 
@@ -103,7 +118,7 @@ def _bounded_exit(stopping: threading.Event) -> Iterator[None]:
         stopping.wait()
         time.sleep(_STOP_S)
         logger.warning("Exiting without waiting further. Nothing that was acknowledged or committed is lost.")
-        os._exit(exit_code)
+        os._exit(exit_code or children.exit_code)
 
     threading.Thread(target=enforce, name="exit", daemon=True).start()
     try:

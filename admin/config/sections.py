@@ -23,6 +23,7 @@ from .tokens import TokenConfig, check_tokens
 
 DEFAULT_PORT: Final = 8470
 MAX_PARTITIONS: Final = 256
+MAX_PROCESSES: Final = 64
 
 
 def _base_url(url: str) -> str:
@@ -44,6 +45,8 @@ class ServerConfig(Section):
     """The folder for this worker's state."""
     partitions: int | None = Field(default=None, ge=1, le=MAX_PARTITIONS, strict=True)
     """Fixed when the topics are created."""
+    processes: int = Field(default=1, ge=1, le=MAX_PROCESSES, strict=True)
+    """How many workers to run behind the one port. More than 1 needs Kafka."""
     advertise_url: _Url | None = None
     """Where other workers reach this one."""
     public_url: _Url | None = None

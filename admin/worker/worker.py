@@ -13,15 +13,18 @@ from ...connectors.runtime.supervisor import Supervisor
 from ...schemas.times import to_ms
 from ...schemas.topics import Side
 from ...streams.messages import Batch
+from ...streams.process_urls import split_process_url
 from ...streams.runtime import Observer, Runtime
 from ..config import Config
 from ..errors import ConfigError
 from ..web.access import Access
 from ..web.app import create_app
 from ..web.server import HttpServer
+from ..web.siblings import Siblings
 from . import wiring
 from .endpoint_file import endpoint_file
 from .metrics import Metrics
+from .processes import ChildProcesses
 from .reconciler import Reconciler
 from .reloading import reloadable
 
@@ -31,14 +34,17 @@ _CONNECTORS_STOP_S = 4
 
 
 class Worker(Observer):
-    def __init__(self, config: Config, read_again: Callable[[], Config] | None = None) -> None:
+    def __init__(
+        self, config: Config, read_again: Callable[[], Config] | None = None, children: ChildProcesses | None = None
+    ) -> None:
         """Takes the port and the data folder until `close`. Raises `SetupError` or `StateError` if it cannot.
 
-        `read_again` reads the file that `config` came from, for `reload`.
+        `read_again` reads the file that `config` came from, for `reload`. `children` run for as long as it does.
         """
         wiring.refuse_gates_without_kafka(config)
         self.config, self._read_again, self._configured = config, read_again, config.configured
         self._channels = set(config.senders)
+        self._children = children or ChildProcesses(config, None)
         self.metrics = Metrics()
         self.stopping = threading.Event()
         # Of all the ways to wake a thread, only this queue's `put` is safe in a signal handler.
@@ -52,8 +58,10 @@ class Worker(Observer):
             self.access = Access.open(config.tokens, config.server.data)
             context = held.enter_context(open_context(self.runtime.bus, query=self.runtime.query))
             self.client, self.states, self.supervisor = context.client, context.states, Supervisor(context)
-            self._reconciler = Reconciler(config, context, self.supervisor, config.server.public_url or self.url)
+            panel_url = config.server.public_url or split_process_url(self.url)[0]
+            self._reconciler = Reconciler(config, context, self.supervisor, panel_url)
             held.callback(self._reconciler.close)
+            held.callback(self._children.close)
             self._held = held.pop_all()
 
     def run(self) -> None:
@@ -61,6 +69,7 @@ class Worker(Observer):
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(number, lambda *_: self.stop())
+        self._children.start(self.url, on_error=self.stop)
         app = create_app(
             self.runtime,
             self.access,
@@ -70,6 +79,7 @@ class Worker(Observer):
             self.config.outbox,
             self._channels,
             lambda: self.config,
+            Siblings(self.url, self._children.numbers, self._children.url_of),
         )
         self._http.start(app)
         lifecycle = threading.Thread(target=self._start_and_stop, name="lifecycle", daemon=True)
@@ -145,6 +155,7 @@ class Worker(Observer):
                 self._reconciler.start_senders()
         logger.info("Stopping.")
         self.stopping.set()
+        self._children.stop()
         self._http.stop()
         self.supervisor.close(_CONNECTORS_STOP_S)
         self._http.wait()
@@ -167,6 +178,7 @@ class Worker(Observer):
         self._channels ^= self._channels ^ set(config.senders)  # In place, since the web application has it.
         self._reconciler.reload(config)
         self.config = config
+        self._children.reload()
         logger.info("Reloaded the configuration.")
 
     def _next_request(self, timeout_s: float | None) -> str | None:

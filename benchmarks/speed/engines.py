@@ -1,5 +1,6 @@
 """Starting each engine on a `Wire`."""
 
+import os
 import re
 import subprocess
 import sys
@@ -11,10 +12,11 @@ from pathlib import Path
 import httpx
 
 from holdback.admin.cli.broker.local_kafka import KAFKA_ARTIFACTS, KAFKA_VERSION
-from holdback.admin.cli.broker.maven import cache_folder, fetch_artifacts, java
+from holdback.admin.cli.broker.maven import fetch_artifacts, java
 from holdback.admin.web.access import read_local_token
 
 from ..postgres import free_port
+from .peers.environment import own_environment
 from .wire import PARTITIONS, Wire, wait_for
 
 QUIX = "quixstreams==3.28.1"
@@ -51,7 +53,20 @@ class Engine:
         return text
 
     def peak_megabytes(self) -> float:
-        return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[0]) / 1000
+        """The sum over its processes."""
+        return sum(int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) for status in self._read_proc("status")) / 1000
+
+    def cpu_seconds(self) -> float:
+        """So far, in all its processes and in the kernel on their behalf."""
+        fields = [stat.rpartition(")")[2].split() for stat in self._read_proc("stat")]
+        return sum(int(each[11]) + int(each[12]) for each in fields) / os.sysconf("SC_CLK_TCK")
+
+    def _read_proc(self, name: str) -> list[str]:
+        pids = [str(self.process.pid)]
+        for children in Path(f"/proc/{self.process.pid}/task").glob("*/children"):
+            with suppress(FileNotFoundError, ProcessLookupError):  # The thread has ended.
+                pids += children.read_text().split()
+        return [Path("/proc", pid, name).read_text() for pid in pids]
 
     def wait_ready(self) -> None:
         def ready() -> bool:
@@ -79,9 +94,10 @@ class Stage:
         self.wire, self.folder = wire, folder
         self.engines: list[Engine] = []
 
-    def holdback(self, unlimited_rules: Iterable[str] = ()) -> Engine:
+    def holdback(self, unlimited_rules: Iterable[str] = (), processes: int = 1) -> Engine:
         """The whole product, as `holdback serve` runs it. These rules withdraw at once, as the peers' job does."""
-        return self.serve("[rules]\n" + "".join(f"{rule} = {{{NO_LIMIT}}}\n" for rule in unlimited_rules))
+        rules = "".join(f"{rule} = {{{NO_LIMIT}}}\n" for rule in unlimited_rules)
+        return self.serve(f"server.processes = {processes}\n[rules]\n{rules}")
 
     def serve(self, toml: str, *, on_kafka: bool = True) -> Engine:
         folder, port = self._folder(), free_port()
@@ -96,13 +112,7 @@ class Stage:
         return self._peer([sys.executable, _PEERS / "on_faust.py"], free_port())
 
     def quix(self) -> Engine:
-        """It has an environment of its own, since it pins an older confluent-kafka."""
-        home = cache_folder() / QUIX.replace("==", "-")
-        if not (home / "installed").exists():
-            subprocess.run([sys.executable, "-m", "venv", home], check=True)
-            subprocess.run([home / "bin" / "pip", "install", "--quiet", QUIX], check=True)
-            (home / "installed").touch()
-        return self._peer([home / "bin" / "python", _PEERS / "on_quix.py"])
+        return self._peer([own_environment(QUIX.replace("==", "-"), QUIX), _PEERS / "on_quix.py"])
 
     def streams(self, *settings: str) -> Engine:
         jars = fetch_artifacts("streams", [f"org.apache.kafka:kafka-streams:{KAFKA_VERSION}", KAFKA_ARTIFACTS[1]])

@@ -120,6 +120,6 @@ def notices(brokers: str, size: int) -> Figures:
         )
         shown = requests * recipients
         due = {"accepted": requests, "notice.shown": shown, "delivery.queued": shown}
-        rate = steady_rate(stage, stage.holdback(), Topic.NOTICE_OUTCOMES, sum(due.values()), 0.1)
+        rate = steady_rate(stage, stage.holdback(), Topic.NOTICE_OUTCOMES, sum(due.values()), 0.1).rate
         require("the outcomes", Counter(outcome["type"] for outcome in stage.wire.read(Topic.NOTICE_OUTCOMES)), due)
     yield Figure("Notices shown, each with a delivery queued", rate * shown / sum(due.values()), "notices/s")

@@ -15,7 +15,7 @@ from mode.utils.queues import FlowControlEvent, ThrowableQueue
 
 from ...schemas.topics import Side
 from .assigned_task import AssignedTask, Setup
-from .private import FETCHED, ChangelogConsumer, ChangelogTransport, Tables
+from .private import FETCHED, Assignor, ChangelogConsumer, ChangelogTransport, Tables
 from .task_manager import TaskId, TaskManager
 from .topics import ClusterTopics
 
@@ -154,6 +154,7 @@ class App(faust.App):
             key_serializer="raw",
             value_serializer="raw",
             web_enabled=False,
+            PartitionAssignor=Assignor,
             Table=_State,
             TableManager=_Takeover,
         )

@@ -5,12 +5,14 @@ import time
 from contextlib import suppress
 from typing import Any, Final
 
+from faust.assignor import PartitionAssignor
 from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage
 from mode.threads import WorkerThread
 
 from .changelog_store import ChangelogFetch
+from .placement import Share, place
 
 FETCHED: Final = "fetched"
 """The header of a Faust message that holds a whole fetch."""
@@ -161,6 +163,19 @@ class ChangelogConsumer(driver.Consumer):
 
 class ChangelogTransport(driver.Transport):
     Consumer = ChangelogConsumer
+
+
+class Assignor(PartitionAssignor):
+    def _global_table_standby_assignments(self, assignments: Any, partitions_by_topic: Any) -> Any:
+        """Faust's last word on an assignment. There are no global tables, and both changelogs are assigned alike."""
+        for topic in partitions_by_topic:
+            shares = {
+                member: Share(sorted(given.actives.get(topic, [])), sorted(given.standbys.get(topic, [])))
+                for member, given in assignments.items()
+            }
+            for member, share in place(shares, self._member_urls).items():
+                assignments[member].actives[topic], assignments[member].standbys[topic] = share
+        return assignments
 
 
 class Tables(TableManager):

@@ -28,11 +28,12 @@ def install(
     outbox: OutboxConfig | None = None,
     senders: Collection[str] | None = None,
     config: Callable[[], Config] = Config,
+    direct_url: Callable[[str], str] = str,
 ) -> None:
     """Add the routes, and what every route of the app relies on: guards, the error shape and names in paths."""
     app.state.access = access
     states = states or RuleStateTable(client.bus)
-    app.state.queries = queries = Queries.over(runtime, client, access, states, outbox, senders)
+    app.state.queries = queries = Queries.over(runtime, client, access, states, outbox, senders, direct_url)
     app.state.commands = Commands(queries.router, states, client, Templates(config, states))
     app.state.notice_commands = NoticeCommands(queries.router, client)
     app.add_middleware(KeepEncoded)

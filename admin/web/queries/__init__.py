@@ -4,7 +4,7 @@ Every method takes the `Caller` and checks its rights, may block, and reports fa
 `DeliveryError`. Write an answer with `admin.web.wire.to_json`, which leaves record data as it came.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Self
 
@@ -41,8 +41,9 @@ class Queries:
         states: RuleStateTable | None = None,
         outbox: OutboxConfig | None = None,
         senders: Collection[str] | None = None,
+        direct_url: Callable[[str], str] = str,
     ) -> Self:
-        bus, router = client.bus, QueryRouter(runtime, access)
+        bus, router = client.bus, QueryRouter(runtime, access, direct_url)
         history = HistoryQueries(bus)
         rules = RuleQueries(router, states or RuleStateTable(bus), history)
         rejected = RejectedQueries(bus, outbox)

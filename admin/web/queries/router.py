@@ -24,14 +24,16 @@ T = TypeVar("T", bound=BaseModel)
 PEER_PATH: Final = "/v1/peer/query"
 QUERY_SIGNATURE_HEADER: Final = "Holdback-Voucher"
 ANSWER_SIGNATURE_HEADER: Final = "Holdback-Signature"
+FORWARD_S: Final = 5
 
-_TIMEOUT = httpx.Timeout(5, connect=2)
+_TIMEOUT = httpx.Timeout(FORWARD_S, connect=2)
 _EFFECT_WAIT_S = 3
 
 
 class QueryRouter:
-    def __init__(self, runtime: Runtime, access: Access) -> None:
-        self._runtime, self._access = runtime, access
+    def __init__(self, runtime: Runtime, access: Access, direct_url: Callable[[str], str] = str) -> None:
+        """`direct_url` gives the address at which to reach the worker that advertises a URL."""
+        self._runtime, self._access, self._direct_url = runtime, access, direct_url
 
     @property
     def partitions(self) -> int:
@@ -97,7 +99,7 @@ class QueryRouter:
         signature = self._access.sign_query(caller, body)
         headers = {QUERY_SIGNATURE_HEADER: signature}
         try:
-            response = self._http.post(url.rstrip("/") + PEER_PATH, content=body, headers=headers)
+            response = self._http.post(self._direct_url(url).rstrip("/") + PEER_PATH, content=body, headers=headers)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise _moving(query, f"its last owner, {url}, does not answer: {type(error).__name__}") from None
         status, answer = response.status_code, response.content

@@ -52,7 +52,7 @@ main(["serve", "--port", "0"])
 @pytest.fixture
 def refusal(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("holdback.admin.cli.serve.start_logging", lambda _: None)
+    monkeypatch.setattr("holdback.admin.cli.serve.start_logging", lambda *_: None)
     monkeypatch.setattr("holdback.admin.worker.worker.Worker.run", lambda _: pytest.fail("it started"))
 
     def refusal(*flags):
@@ -87,6 +87,13 @@ def test_a_folder_that_does_not_fit_is_refused(refusal, tmp_path):
     assert "holds an embedded log" in refusal("--data", "embedded", "--brokers", f"127.0.0.1:{free_port()}")
     (tmp_path / "other/kafka").mkdir(parents=True)
     assert "belongs to a worker on Kafka" in refusal("--data", "other")
+
+
+def test_several_processes_need_kafka_and_a_file_that_each_can_read(refusal, tmp_path):
+    assert refusal("--processes", 2).startswith("Error: --processes needs Kafka")
+    assert refusal("--processes", 0) == "Error: --processes: must be greater than or equal to 1"
+    assert refusal("--processes", 2, "--brokers", "127.0.0.1:1", "--config", "/dev/null").endswith("a plain file")
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_a_gate_needs_kafka(refusal, tmp_path):

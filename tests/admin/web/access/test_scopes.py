@@ -9,6 +9,7 @@ from holdback.admin.web import health
 from holdback.admin.web.api import events, topics
 from holdback.admin.web.queries.router import PEER_PATH, QUERY_SIGNATURE_HEADER
 from holdback.admin.web.queries.state_queries import PreviewQuery
+from holdback.admin.web.siblings import Siblings
 from holdback.admin.web.wire import to_json
 from holdback.schemas.topics import Topic
 from tests.support.api import bearer, notification
@@ -24,7 +25,7 @@ def api(tmp_path_factory):
         for router in (
             events.routes(bus),
             topics.routes(bus, never),
-            health.routes(made.runtime, never, THEIRS.encode),
+            health.routes(made.runtime, never, THEIRS.encode, Siblings()),
         ):
             made.app.include_router(router)
         furnish(made, lambda text: f"{THEIRS}-{text}")
