@@ -79,7 +79,7 @@ class Wire:
         return map(msgspec.json.decode, self.client.values(topic, follow=False))
 
     @contextmanager
-    def watch(self, topic: Topic) -> Iterator[list[tuple[Json, float]]]:
+    def watch(self, topic: Topic, containing: bytes = b"") -> Iterator[list[tuple[Json, float]]]:
         """A list that fills with what is published from now on, and when a `read_committed` consumer saw it."""
         seen: list[tuple[Json, float]] = []
         done = threading.Event()
@@ -89,7 +89,7 @@ class Wire:
         def follow() -> None:
             while not done.is_set():
                 messages, now = reader.poll(0.1), time.time()
-                seen.extend((msgspec.json.decode(message.value), now) for message in messages)
+                seen.extend((msgspec.json.decode(each.value), now) for each in messages if containing in each.value)
 
         thread = threading.Thread(target=follow, daemon=True)
         thread.start()
