@@ -36,6 +36,9 @@ _READ_AHEAD_EVENTS = 128
 _MAX_CACHED_KEYS = 20_000
 _STEPS_PER_EVENT = 32
 """Jobs that take more than this for each event, for a quarter of a turn in all, count as long."""
+_TURNS_UNTIL_LONGER = 30
+_LONGER_TURN = 3
+"""When nobody else has had an event for that many turns, each is this many times as long, to save commits."""
 _value_of = attrgetter("value")
 _AGENTS: dict[Side, Callable[[Context], Agent]] = {Side.RECORDS: RecordsAgent, Side.NOTICES: NoticesAgent}
 
@@ -84,7 +87,7 @@ class Task:
         self._lane: Lane | None = None
         """The one whose turn it is."""
         self._lanes_go_first = True
-        self._postponed_since_turn = 0
+        self._postponed_since_turn = self._turns_alone = 0
         self._turn_steps = math.inf if budget.turn_steps is None else budget.turn_steps
         context.steps_left = self._turn_steps / 4
         self._follow(configured)
@@ -207,8 +210,9 @@ class Task:
     def _run_lanes(self) -> None:
         """A turn grows with what was postponed since the last, so that a lane catches up under any load."""
         context, lanes = self._context, self._lanes
-        of_task, context.steps_left = context.steps_left, self._turn_steps + 2 * self._postponed_since_turn
-        self._postponed_since_turn = 0
+        steps = self._turn_steps * (_LONGER_TURN if self._turns_alone > _TURNS_UNTIL_LONGER else 1)
+        of_task, context.steps_left = context.steps_left, steps + 2 * self._postponed_since_turn
+        self._postponed_since_turn, self._turns_alone = 0, self._turns_alone + 1
         for lane in list(lanes.values()):
             self._lane = lanes[lane.owner] = lanes.pop(lane.owner)
             with lanes.entered(lane):
@@ -318,6 +322,7 @@ class Task:
         if moves and not self._catch_up(time_ms):
             return False
         if key not in lanes:
+            self._turns_alone = 0
             self._apply_event(message, event, may_have_unknown)
         elif lanes[key].is_full:
             return False

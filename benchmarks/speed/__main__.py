@@ -17,6 +17,7 @@ from .hold_page import hold_page
 from .large import large_rule, notices
 from .latency import failover, latency
 from .load import WrongOutput
+from .neighbour import neighbour
 from .rebalance import rebalance
 from .recalls import recalls
 from .rules import many_rules, template_rules
@@ -30,6 +31,7 @@ MEASURES: dict[str, Callable[[str, int], Figures]] = {
     "latency": latency,
     "growth": growth,
     "large": large_rule,
+    "neighbour": neighbour,
     "hold": hold_page,
     "rules": many_rules,
     "templates": template_rules,
