@@ -142,6 +142,7 @@ def test_new_settings_come_before_what_was_postponed(truncating):
 
 def test_resetting_the_clock_waits_for_every_lane(truncating):
     truncating.send("small", "change", ["1"], data={})
+    truncating.commit()
     truncating.now_ms -= 3 * 86_400_000
     truncating.command("small", "reset_clock")
     outcomes = truncating.run()
