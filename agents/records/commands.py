@@ -74,7 +74,7 @@ def validate(ctx: RuleContext, command: commands.Command, issued_ms: int) -> Act
         case commands.Retry(ids=None):
             return lambda: receipts.begin_retry(ctx)
         case commands.Retry(ids=list(ids)):
-            return lambda: ctx.start(jobs.RetryIds(ctx.name, jobs.id_stack(ids)))
+            return lambda: receipts.retry_ids(ctx, ids)
         case commands.Repair():
             if not ctx.rule.listings:
                 raise Refusal("no_listings", "this rule has never had a listing to check against: use restore")

@@ -6,10 +6,10 @@ from typing import Any
 import msgspec
 
 from ..context import Work
-from . import blocks, receipts, withdrawals
+from . import blocks, receipts, refused_erasures, withdrawals
 from .jobs import EraseTraces
 from .rule_context import RuleContext
-from .state import Row
+from .state import ErasureStep, Row
 
 _ERASED = "(erased)"
 
@@ -27,8 +27,10 @@ def erase(ctx: RuleContext, record_id: str, row: Row) -> None:
         ctx.count_effect("purged")
     ctx.rows.delete((ctx.name, record_id))
     ctx.put_aside.delete((ctx.name, record_id))
-    for seq in (row.seq, ctx.emit_record_outcome("purged", record_id, erased=True)):
-        ctx.erasures.put((ctx.name, seq), True)
+    refused_erasures.forget(ctx, record_id)
+    purged_seq = ctx.emit_record_outcome("purged", record_id, erased=True)
+    ctx.erasures.put((ctx.name, row.seq), ErasureStep(withdraws=True))
+    ctx.erasures.put((ctx.name, purged_seq), ErasureStep(withdraws=False))
 
 
 def erase_traces(ctx: RuleContext, job: EraseTraces) -> Work:

@@ -3,8 +3,8 @@
 from ...schemas.fast_decoder import FastReceipt
 from ...schemas.record_events import Receipt
 from ..context import Work
-from . import emitter, merges, withdrawals
-from .jobs import RetryAll
+from . import emitter, merges, refused_erasures, withdrawals
+from .jobs import RetryAll, RetryIds, id_stack
 from .rule_context import RuleContext
 from .state import Retries, Row
 
@@ -14,8 +14,8 @@ _LONGEST_RETRY_MS = 6 * 3_600_000
 
 
 def receipt(ctx: RuleContext, event: Receipt | FastReceipt) -> None:
-    if not event.ok and ctx.erasures.get((ctx.name, event.seq)):
-        ctx.alert("erase_refused", 1, id=event.id, error=event.error and event.error[:_MAX_ERROR_CHARACTERS])
+    error = event.error and event.error[:_MAX_ERROR_CHARACTERS]
+    if not event.ok and refused_erasures.note(ctx, event.id, event.seq, error):
         return
     row = ctx.find(event.id)
     if row is None or event.seq > row.seq:
@@ -34,7 +34,6 @@ def receipt(ctx: RuleContext, event: Receipt | FastReceipt) -> None:
         ctx.save(event.id, row)
         _note_refused(ctx, row, False)
     elif not row.failed:
-        error = event.error and event.error[:_MAX_ERROR_CHARACTERS]
         row.failed = True
         ctx.rule.failed += 1
         ctx.failures.put((ctx.name, event.id), error or "")
@@ -89,7 +88,14 @@ def _schedule_retry(ctx: RuleContext, retries: Retries) -> None:
     ctx.schedule("retry", ctx.now + min(_FIRST_RETRY_MS << min(retries.rounds, 20), _LONGEST_RETRY_MS))
 
 
+def retry_ids(ctx: RuleContext, ids: list[str]) -> None:
+    named = {key[1] for key, _ in ctx.refused_erasures.scan(ctx.name)}.intersection(ids)
+    offered = {record_id for record_id in sorted(named) if refused_erasures.offer(ctx, record_id)}
+    ctx.start(RetryIds(ctx.name, id_stack([record_id for record_id in ids if record_id not in offered])))
+
+
 def retry_all(ctx: RuleContext, job: RetryAll) -> Work:
+    yield from refused_erasures.offer_all(ctx)
     for (_, job.after), _ in ctx.failures.scan(ctx.name, after=(ctx.name, job.after)):
         publish_again(ctx, job.after, ctx.row(job.after))
         yield

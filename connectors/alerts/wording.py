@@ -191,7 +191,7 @@ def _alert(alert: Alert) -> tuple[str, str]:
             return (
                 "the target still has an erased record",
                 f"It refused to remove {records} that the ledger has forgotten: {alert.id}. "
-                f"Delete it there by hand.{error}",
+                f"It is offered again until the target takes it: remove the cause, or delete it there by hand.{error}",
             )
         case "target_shrunk":
             return (

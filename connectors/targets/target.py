@@ -193,8 +193,9 @@ class Target(Sink):
         outcomes = [outcome for outcome in outcomes if outcome.seq > self._counted_seq]
         self._counted_seq = outcomes[-1].seq if outcomes else self._counted_seq
         failed = {receipt.seq: receipt.error for receipt in receipts if not receipt.ok}
-        # The ledger has forgotten a purged record, so its receipt can fail nothing there.
-        for error in {failed[each.seq] for each in outcomes if each.type == "purged" and each.seq in failed}:
+        # The ledger has forgotten a purged record, so only an erasure's receipt can fail anything there.
+        purges = (each for each in outcomes if each.seq in failed and each.type == "purged" and not each.erased)
+        for error in {failed[each.seq] for each in purges}:
             self.warn(f"a purge was refused, and its record stays withdrawn: {error}")
         self.tally.applied.update(outcome.type for outcome in outcomes if outcome.seq not in failed)
         self.tally.failed += len(failed)

@@ -184,7 +184,7 @@ class Rig:
         assert rule.absences == sum(deletion.cause == "absence" for deletion in waiting.values())
         assert rule.respelled == sum(d.cause == "absence" and bool(rows[d.id].twin) for d in waiting.values())
         assert rule.marked == sum(row.marked for row in rows.values())
-        assert rule.failed == sum(row.failed for row in rows.values())
+        assert rule.failed == sum(row.failed for row in rows.values()) + len(list(tables.refused_erasures.scan("r")))
         assert rule.deferred == len(list(tables.deferred.scan("r")))
         for span in (rule.release, *(stop.counted for stop in rule.stops.values())):
             assert span is None or span.waiting == sum(number <= span.through for number in waiting)

@@ -12,6 +12,7 @@ from ....agents.records.counts import lets_spike_pass
 from ....agents.records.rule_context import DELAY_TIMER
 from ....agents.records.state import Rule
 from ....agents.records.views.delivery import stored_rule
+from ....agents.records.views.records import failures
 from ....agents.records.views.snapshot import RuleSnapshot
 from ....connectors.alerts.wording import clock_sentences
 from ....connectors.runtime.context import open_context
@@ -211,11 +212,7 @@ class Sync:
         raise TimeoutError(f"the log's input was still being processed after {_LONGEST_DECIDING_S} s")
 
     def _take_stock(self, store: Store) -> None:
-        report, view, tables = (
-            self._report,
-            views.rule(store, self._rule, wall_ms()),
-            RuleSnapshot(store, self._rule).tables,
-        )
+        report, view, snapshot = self._report, views.rule(store, self._rule, wall_ms()), RuleSnapshot(store, self._rule)
         report.counts, report.stops = view.counts, view.stops
         report.target, report.release = view.target, view.release
         if (ahead_ms := to_ms(view.at) - wall_ms()) > MAX_AHEAD_MS:
@@ -229,10 +226,10 @@ class Sync:
                 f"the table has {counted(unknown, 'live row')} that the ledger does not know, such as {ids}. To let "
                 f"those that the source lacks leave through the breaker, run {rebuild_command(self._rule, adopt=True)}"
             )
-        spiked = sum(mark.spike for _, mark in tables.marks.scan(self._rule))
+        spiked = sum(mark.spike for _, mark in snapshot.tables.marks.scan(self._rule))
         report.spike_stands = spiked > 0
         report.spike_passes = lets_spike_pass(stored_rule(store, self._rule), wall_ms(), spiked)
-        report.failures = {key[1]: error for key, error in islice(tables.failures.scan(self._rule), _FAILURES_SHOWN)}
+        report.failures = dict(islice(failures(snapshot), _FAILURES_SHOWN))
 
     def _note_rule_outcomes(self, messages: Iterable[Message]) -> None:
         report, read, is_answered = self._report, self._report.read, False

@@ -18,7 +18,7 @@ from ....schemas.rule_outcomes import (
     TargetStatus,
 )
 
-STANDING_ALERTS: Final = (*get_args(DeliveryAlertKind), *get_args(ListingAlertKind), "clock_ahead")
+STANDING_ALERTS: Final = (*get_args(DeliveryAlertKind), *get_args(ListingAlertKind), "clock_ahead", "erase_refused")
 """The report says how the cause of such an alert stands now, since it may have been put right."""
 
 

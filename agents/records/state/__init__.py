@@ -4,7 +4,20 @@ from .connectors import Failure, OpenRebuild, Retries, TargetReport
 from .decisions import Approval, Decision, Expectation, Forecast, HoldRecord, OpenStop, Releasing, Running
 from .limits import Buckets, Burst, Day, DeletionRange, Size, Tally
 from .listings import Listing, MissingField, OpenRepair, Sampled
-from .records import Deferred, Deletion, Mark, Observation, Pending, Row, Sent, Status, Via, Withdrawal
+from .records import (
+    Deferred,
+    Deletion,
+    ErasureStep,
+    Mark,
+    Observation,
+    Pending,
+    RefusedErasure,
+    Row,
+    Sent,
+    Status,
+    Via,
+    Withdrawal,
+)
 from .rule import Former, MadeFrom, Rule
 from .tables import RecordTables
 
@@ -17,6 +30,7 @@ __all__ = [
     "Deferred",
     "Deletion",
     "DeletionRange",
+    "ErasureStep",
     "Expectation",
     "Failure",
     "Forecast",
@@ -32,6 +46,7 @@ __all__ = [
     "OpenStop",
     "Pending",
     "RecordTables",
+    "RefusedErasure",
     "Releasing",
     "Retries",
     "Row",

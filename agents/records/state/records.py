@@ -158,6 +158,20 @@ class Withdrawal(Stored):
         return max(self.at_ms, self.retained_from_ms) + retention_ms
 
 
+class ErasureStep(Stored):
+    """One of the two outcomes that erase a record."""
+
+    withdraws: bool
+    """It is the withdrawal or merge, and not the purge."""
+    is_retry: bool = False
+
+
+class RefusedErasure(Stored):
+    error: str = ""
+    withdraws: bool = False
+    """The withdrawal was refused, so it too must be offered again."""
+
+
 class Mark(Stored):
     observation: Observation
     first_ms: int

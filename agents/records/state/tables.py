@@ -8,7 +8,7 @@ from ....tables.bitmaps import Bitmaps
 from ....tables.table import Table, Transaction
 from .decisions import Decision, HoldRecord
 from .limits import Day
-from .records import Deferred, Deletion, Mark, Row, Withdrawal
+from .records import Deferred, Deletion, ErasureStep, Mark, RefusedErasure, Row, Withdrawal
 from .rule import Rule
 
 
@@ -51,7 +51,9 @@ class RecordTables:
         """The same keys, the largest groups first, to within a factor of two."""
         self.blocks: Table[tuple[str, str], int] = Table(txn, b"B", by_id, int)
         """By the id's digest, the number of its row."""
-        self.erasures: Table[tuple[str, int], bool] = Table(txn, b"E", by_number, bool)
-        """The `seq` of each erased record's last two outcomes, which a target must neither skip nor refuse unheard."""
+        self.erasures: Table[tuple[str, int], ErasureStep | bool] = Table(txn, b"E", by_number, ErasureStep | bool)
+        """By `seq`, the outcomes that a target must neither skip nor refuse unheard. An older release stored True."""
+        self.refused_erasures: Table[tuple[str, str], RefusedErasure] = Table(txn, b"F", by_id, RefusedErasure)
+        """They count in `Rule.failed`. The id is kept only until the erasure is offered again."""
         self.answers: Table[tuple[str, str], dict[str, Any]] = Table(txn, b"c", by_id, dict[str, Any])
         """By command id."""

@@ -1,6 +1,9 @@
 """Records: one by its id, or a page of a selection."""
 
 from collections.abc import Callable, Iterator
+from heapq import merge
+from itertools import groupby
+from operator import itemgetter
 from typing import Final
 
 import msgspec
@@ -10,7 +13,7 @@ from ....schemas.limits import MAX_NAME_BYTES
 from ....schemas.times import from_ms
 from ....tables.store import Store
 from ..delivery import is_expected_in_target
-from ..state import Deletion, Mark, Row, Rule, Withdrawal
+from ..state import Deletion, Mark, RefusedErasure, Row, Rule, Withdrawal
 from ..summary import rule_state
 from .models import BlankedField, DeletionView, Delivery, MarkView, Record, RecordPage, Selection, WithdrawalView
 from .snapshot import BadCursor, Missing, RuleSnapshot, observed
@@ -25,9 +28,11 @@ _read_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 def record(store: Store, rule: str, record_id: str) -> Record:
     snapshot = RuleSnapshot(store, rule)
     row = snapshot.tables.rows.get((rule, record_id))
-    if row is None:
+    if row is not None:
+        return _describe(snapshot, record_id, row)
+    if (erased := _describe_erased(snapshot, record_id)) is None:
         raise Missing(f"the rule {rule!r} has no record {record_id!r}")
-    return _describe(snapshot, record_id, row)
+    return erased
 
 
 def records(
@@ -59,7 +64,10 @@ def records(
             break
         cursor, examined = position, examined + 1
         row = snapshot.tables.rows.get((rule.name, record_id))
-        if row is not None and record_id != search and matches(record_id, row):
+        if selection == "failed" and not (row and row.failed):
+            if search.casefold() in record_id.casefold() and (erased := _describe_erased(snapshot, record_id)):
+                found.append(erased)
+        elif row is not None and record_id != search and matches(record_id, row):
             found.append(_describe(snapshot, record_id, row))
     else:
         cursor = None
@@ -81,15 +89,33 @@ def _index(snapshot: RuleSnapshot, selection: Selection, cursor: str | None) -> 
             if selection == "held" and (number > rule.held_through or "breaker" not in rule.stops):
                 return
             yield str(number), deletion.id
+    elif selection == "failed":
+        yield from ((record_id, record_id) for record_id, _ in failures(snapshot, cursor))
     else:
-        after = None if cursor is None else (name, cursor)
-        scan = {
-            "all": tables.rows.scan,
-            "marked": tables.marks.scan,
-            "failed": tables.failures.scan,
-            "duplicate": tables.duplicates.scan,
-        }[selection]
-        yield from ((key[1], key[1]) for key, _ in scan(name, after=after))
+        scan = {"all": tables.rows.scan, "marked": tables.marks.scan, "duplicate": tables.duplicates.scan}[selection]
+        yield from ((key[1], key[1]) for key, _ in scan(name, after=None if cursor is None else (name, cursor)))
+
+
+def failures(snapshot: RuleSnapshot, after_id: str | None = None) -> Iterator[tuple[str, str]]:
+    """Each id that the target has refused, in order and with the error. Refused erasures are among them."""
+    name, tables = snapshot.rule.name, snapshot.tables
+    after = None if after_id is None else (name, after_id)
+    changes = ((key[1], error) for key, error in tables.failures.scan(name, after=after))
+    erasures = ((key[1], _erasure_error(each)) for key, each in tables.refused_erasures.scan(name, after=after))
+    return (next(same) for _, same in groupby(merge(changes, erasures), itemgetter(0)))
+
+
+def _erasure_error(refused: RefusedErasure) -> str:
+    return ": ".join(filter(None, ["it was erased, but the target still has it", refused.error]))
+
+
+def _describe_erased(snapshot: RuleSnapshot, record_id: str) -> Record | None:
+    """All that is known of a record whose erasure the target has refused."""
+    if (refused := snapshot.tables.refused_erasures.get((snapshot.rule.name, record_id))) is None:
+        return None
+    unknown = dict.fromkeys(Record.model_fields)
+    known = {"id": record_id, "status": "failed", "in_target": False, "delivery": "refused"}
+    return Record.model_validate(unknown | known | {"error": _erasure_error(refused)})
 
 
 def _is_selected(record: Record, row: Row, selection: Selection, rule: Rule) -> bool:

@@ -20,7 +20,7 @@ class Change(msgspec.Struct, eq=False, gc=False):
     """What one outcome does to its row."""
 
     outcome: Outcome
-    action: Literal["upsert", "withdraw", "purge"]
+    action: Literal["upsert", "withdraw", "purge", "erase"]
     columns: tuple[Column, ...]
     """Those that it sets, the status first."""
     cells: list[Raw]
@@ -74,7 +74,7 @@ def removals(layout: TableLayout, run: Sequence[Outcome]) -> Iterator[Change]:
         with suppress(Unfit):
             cells, status = layout.key.cells(outcome.id), flag if layout.flagged else _json(outcome.at)
             if outcome.type == "purged":
-                yield Change(outcome, "purge", (), cells)
+                yield Change(outcome, "erase" if outcome.erased else "purge", (), cells)
             elif outcome.type == "merged" and layout.merged:
                 cells += [status, _json(outcome.survivor)]
                 yield Change(outcome, "withdraw", (layout.status, layout.merged), cells)

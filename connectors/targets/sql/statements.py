@@ -39,11 +39,11 @@ class Statements:
         if action == "withdraw":
             self.update(changes[0].columns, rows, layout.live)
         elif action == "purge":
-            stored = ", ".join(f"t.{column.quoted}" for column in self._key.stored)
-            doomed = f"SELECT {stored} FROM {self._relation(())} JOIN {layout.table} AS t ON {self._key.same}"
-            self._execute(
-                f"DELETE FROM {layout.table} AS t WHERE ({stored}) IN ({doomed} AND NOT ({layout.live}))", (), rows
-            )
+            self._delete(rows, f"NOT ({layout.live})")
+        elif action == "erase":
+            self._delete(rows, "true")
+            if self.select_by_key([], f"JOIN {layout.table} AS t ON {self._key.same}", changes):
+                raise Unfit("a trigger or a policy of the table kept the row from being deleted")
         elif self._are_all_new(changes):
             self.insert(changes, are_new=True)
         else:
@@ -86,6 +86,11 @@ class Statements:
         """As `select`, with only the key in `r`."""
         rows = [change.cells[: len(self._key.columns)] for change in changes]
         return self._dialect.select(self.connection, ", ".join(["r.n", *what]), rest, self._key.columns, rows)
+
+    def _delete(self, rows: Sequence[Values], condition: str) -> None:
+        table, stored = self.layout.table, ", ".join(f"t.{column.quoted}" for column in self._key.stored)
+        doomed = f"SELECT {stored} FROM {self._relation(())} JOIN {table} AS t ON {self._key.same}"
+        self._execute(f"DELETE FROM {table} AS t WHERE ({stored}) IN ({doomed} AND {condition})", (), rows)
 
     def _are_all_new(self, changes: Sequence[Change]) -> bool:
         """Whether none has a row yet, as in a first load. Asking by the keys alone costs far less than an update."""

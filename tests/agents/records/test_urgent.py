@@ -2,6 +2,7 @@
 
 import pytest
 
+from holdback.agents.records import views
 from holdback.schemas.topics import Side
 from tests.agents.records.test_results import effect, hold
 from tests.support.records import ids
@@ -110,6 +111,34 @@ def test_an_erased_record_cannot_be_restored_and_a_refusal_is_alerted(full):
     assert full.command("withdraw", ids=["001"], erase=True, at_most={"purged": 0}).one("refused")
 
 
+def test_a_refused_erasure_fails_its_id_alone_and_is_offered_until_it_is_taken(rig):
+    rig.change("secret-id", data={"mail": "private@example.com"})
+    purged = rig.command("withdraw", ids=["secret-id"], erase=True).one("purged")
+    for _ in range(2):
+        rig.receipt(purged, ok=False, error="an order refers to it")
+    assert rig.rule().failed == 1 and b"private" not in stored(rig)
+    (shown,) = views.records(rig.log.stores[Side.RECORDS], rig.rule().name, "failed").records
+    assert (shown.id, shown.status, shown.data) == ("secret-id", "failed", None)
+
+    again = rig.wait("15s")
+    assert again.one("purged")["erased"] and not again.of("withdrawn")
+    assert not rig.receipt(again.one("purged"), ok=False).of("alert")
+    assert rig.rule().failed == 1
+    assert rig.command("retry", ids=["secret-id"]).result["effect"] == {"published": 1}
+    assert not rig.wait("1d").of("purged")
+    assert rig.rule().failed == 0 and b"secret" not in stored(rig)
+
+
+def test_an_erasure_whose_withdrawal_was_refused_is_offered_whole_once_the_rule_runs(full):
+    withdrawn = full.command("withdraw", ids=["000"], erase=True).one("withdrawn")
+    full.receipt(withdrawn, ok=False)
+    full.command("stop")
+    assert not (full.command("retry") + full.wait("1h")).of("purged") and full.rule().failed == 1
+    full.command("resume", stop_id=1)
+    again = full.command("retry")
+    assert again.one("withdrawn")["seq"] + 1 == again.one("purged")["seq"]
+
+
 def test_an_erasure_counts_the_duplicates_that_go_with_it_beforehand(rig):
     rig.put(natural_key=["mail"])
     rig.change("a", "b", "c", data={"mail": "m"})
@@ -123,6 +152,7 @@ def test_a_refused_erasure_is_alerted_though_the_id_has_been_created_again(full)
     purged = full.command("withdraw", ids=["000"], erase=True).one("purged")
     full.change("000")
     assert full.receipt(purged, ok=False).one("alert")["kind"] == "erase_refused"
+    assert not full.command("retry").of("purged", "withdrawn") and full.rule().failed == 0
 
 
 def test_erasing_the_twin_of_a_held_record_leaves_the_count_of_twins_right(listed):

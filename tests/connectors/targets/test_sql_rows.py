@@ -171,6 +171,21 @@ def test_a_refused_purge_is_a_warning(rule, postgres):
     assert ("foreign key" in warning, postgres.withdrawn()) == (True, {"a"})
 
 
+def test_an_erasure_that_a_foreign_key_refuses_is_finished_by_a_retry(rule, postgres):
+    rule.send(change("a", n=1), change("b", n=2))
+    rule.apply(postgres.target())
+    postgres.run("CREATE TABLE desks (owner text REFERENCES staff)", "INSERT INTO desks VALUES ('a')")
+    rule.command("withdraw", ids=["a", "b"], erase=True)
+    assert not rule.apply(postgres.target()).warnings
+    assert postgres.run("SELECT id FROM staff") == [("a",)]
+    postgres.run("DELETE FROM desks")
+    rule.runtime.drain()
+    rule.command("retry")
+    rule.runtime.drain()
+    rule.apply(postgres.target())
+    assert postgres.run("SELECT id FROM staff") == []
+
+
 def test_a_deferred_constraint_and_a_nul_fail_only_their_rows(rule, postgres):
     postgres.run(
         "CREATE TABLE staff (id text PRIMARY KEY, n text UNIQUE DEFERRABLE INITIALLY DEFERRED, deleted_at date)"

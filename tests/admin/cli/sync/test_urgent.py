@@ -30,12 +30,27 @@ def test_an_erased_row_leaves_a_table_that_keeps_purged_ones(cron):
     assert cron.database.run("SELECT count(*), sum(id = 'p7') FROM staff") == [(99, 0)]
 
 
-def test_a_run_says_when_the_table_refuses_an_erasure(cron):
+@pytest.mark.parametrize(("does", "error"), [("ABORT, 'under legal hold'", "legal hold"), ("IGNORE", "kept the row")])
+def test_no_run_is_clean_until_the_table_has_taken_an_erasure(cron, does, error):
     cron.day(ALL)
-    cron.database.run("CREATE TRIGGER kept BEFORE DELETE ON staff BEGIN SELECT raise(ABORT, 'under legal hold'); END")
+    cron.database.run(f"CREATE TRIGGER kept BEFORE DELETE ON staff BEGIN SELECT raise({does}); END")
     operate(cron, "record", "withdraw", "staff", "--id", "p7", "--erase", "--block")
-    result = cron.text()
-    assert (result.exit_code, "Delete it there by hand" in result.output) == (5, True)
+    for _ in range(2):
+        report = cron.day(ALL)
+        assert report["code"] == 1 and error in report["failures"]["p7"]
+    assert "erased, but the target still has it" in operate(cron, "record", "show", "staff", "p7")
+    cron.database.run("DROP TRIGGER kept")
+    assert cron.day(ALL)["code"] == 0
+    assert cron.database.run("SELECT count(*), sum(id = 'p7') FROM staff") == [(99, 0)]
+
+
+def test_an_erasure_takes_a_row_that_was_made_live_by_hand(cron):
+    cron.day(ALL)
+    operate(cron, "record", "withdraw", "staff", "--id", "p7", "--block")
+    cron.sync()
+    cron.database.run("UPDATE staff SET deleted_at = NULL")
+    operate(cron, "record", "withdraw", "staff", "--id", "p7", "--erase")
+    assert (cron.sync()["code"], cron.database.run("SELECT sum(id = 'p7') FROM staff")) == (0, [(0,)])
 
 
 def test_an_announced_clear_out_goes_through_with_no_hold(cron):
