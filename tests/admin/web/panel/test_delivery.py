@@ -65,6 +65,16 @@ def test_a_record_is_only_published_until_the_target_has_it(api, rule, page):
     assert "In the target Not confirmed: it refused" in says(1) and "Records refused" in page().text
 
 
+def test_a_refused_erasure_is_shown_as_trouble_with_its_id(api, rule, page):
+    api.command(rule, "withdraw", ids=["1"], erase=True)
+    purged = json.loads(list(api.client.values("record-outcomes", key=rule, follow=False))[-1])
+    api.send({"type": "receipt", "rule": rule, "id": "1", "seq": purged["seq"], "ok": False, "error": "in use"})
+    catch_up(api, rule)
+    assert "Records refused" in page().text and "Up to date" not in page().text
+    assert "1 Failed" in page("delivery").follow("See the refused records").text
+    assert "it was erased, but the target still has it: in use" in page("records", "1").text
+
+
 def test_only_support_sees_errors_and_ids(api, rule, page):
     catch_up(api, rule, error="secret-1", comparison=comparison(missing=["secret-2"]))
     api.send({"type": "connector.status", "connector": "source", "rule": rule, "error": "secret-3"})
