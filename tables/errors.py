@@ -25,6 +25,14 @@ class PartitionsChanged(StateError):
     def __init__(self, written_with: int, found: int) -> None:
         super().__init__(
             f"the state was written for {written_with} partitions, and the topics now have {found}. Going on would "
-            "part rules and tenants from their ledgers, holds and notices. Nothing has been changed: put back the "
-            "brokers' data from before partitions were added, or start with a new --prefix and send the records again"
+            "part rules and tenants from their ledgers, holds and notices. Nothing has been changed: stop every "
+            "worker, run `holdback backup FILE` on these topics, and then `holdback load FILE` with a new --prefix"
+        )
+
+
+class LoadUnfinished(StateError):
+    def __init__(self) -> None:
+        super().__init__(
+            "`holdback load` has not finished here, so the state is not whole. If it is still running, wait for it. "
+            "If not, delete this data folder, and on Kafka every topic of this prefix, and load again"
         )

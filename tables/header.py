@@ -4,12 +4,14 @@ from typing import Final, TypeVar
 
 import msgspec
 
-from .errors import CorruptState, NewerFormat
+from .errors import CorruptState, LoadUnfinished, NewerFormat
 from .store import Store, Write
 
 FORMAT: Final = 2
 """Format 2 only adds to format 1, whose rows are read as they are. A release that knows only 1 would misread it."""
 HEADER_KEY: Final = b"#"
+LOADING_HEADER: Final = b'{"format":1000000,"loading":true}'
+"""Stands in for the header until `holdback load` has finished. A release with no such command refuses its format."""
 
 T = TypeVar("T")
 
@@ -78,6 +80,8 @@ def read_header(store: Store) -> Header:
 
 
 def decode_header(value: bytes) -> Header:
+    if value == LOADING_HEADER:
+        raise LoadUnfinished
     return decode_versioned(value, Header, FORMAT, whole="this state", part="the state's header")
 
 

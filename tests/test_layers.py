@@ -8,7 +8,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 LAYERS = ["schemas", "tables", "agents", "streams", "client", "connectors", "admin"]
-ADMIN_PARTS = ["config", "web", "worker", "cli"]
+ADMIN_PARTS = ["config", "web", "worker", "backup", "cli"]
 # Small modules of constants and pure validators, which a `config.py` in connectors/ may import.
 CONFIG_HELPERS = ["client/outbox/__init__.py", "connectors/text.py", "connectors/transport/addresses.py"]
 PURE = {"collections", "copy", "dataclasses", "datetime", "enum", "fractions", "functools", "hashlib", "itertools"}

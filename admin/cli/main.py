@@ -29,6 +29,8 @@ COMMANDS = {
     "request": ("notices:request", "See what became of a notification."),
     "audit": ("audit:audit", "List who issued which command."),
     "rejected": ("audit:rejected", "List input that could not be used."),
+    "backup": ("backup:backup", "Write a stopped deployment to a file."),
+    "load": ("backup:load", "Put a backup into a new deployment, with any number of partitions."),
     "schema": ("schema:schema", "Print the JSON Schema of an event or outcome."),
     "outbox": ("outbox:outbox", "Create a producer's outbox table, or list the rows that were set aside."),
     "config": ("config:config", "Check a configuration file."),

@@ -95,7 +95,8 @@ def _one_count(counts: Mapping[str, int], asked: int | None) -> int:
         listed = ", ".join(f"{name} has {count}" for name, count in counts.items())
         raise WrongTopics(
             f"the topics must all have the same number of partitions, but {listed}. Adding partitions moves rules "
-            "away from their state: delete the odd topics if they hold nothing that you need, or use a new --prefix"
+            "away from their state: delete the odd topics if they hold nothing that you need, or move to a new "
+            "--prefix with `holdback backup` and `holdback load`"
         )
     for name, count in counts.items():
         if asked not in (None, count):

@@ -1,7 +1,8 @@
-"""The how-tos for an integration, a dashboard, notifications and many customers, followed as they are written."""
+"""The how-tos, and the manual's restore, followed as they are written."""
 
 import ast
 import re
+import shutil
 
 import pytest
 
@@ -10,6 +11,7 @@ from holdback import events, outcomes
 from tests.support.deploy import ROOT
 from tests.support.local import eventually, free_port
 from tests.support.pages import Reader, blocks, shows, transcript
+from tests.support.targets import Database
 
 EXAMPLES = ("integration", "dashboard", "notifications")
 PUBLIC = {"holdback": holdback.__all__, "holdback.events": events.__all__, "holdback.outcomes": outcomes.__all__}
@@ -105,6 +107,33 @@ def test_many_customers(tmp_path):
         eventually(lambda: "Processing on" in worker(), 180)
         for step in transcript(page):
             reader.type(*step)
+
+
+def test_a_move_to_kafka(tmp_path, brokers, prefix):
+    page = "how-to/move-to-kafka.md"
+    local = {"--brokers 127.0.0.1:9092": f"--brokers {brokers} --prefix {prefix}"}
+    *before, show, verify = [(command, shown.replace("127.0.0.1:9092", brokers)) for command, shown in transcript(page)]
+    with Reader(tmp_path, ["cron-sync"], local, HOLDBACK_CONFIG="holdback.toml") as reader:
+        for step in before:
+            reader.type(*step)
+        worker = reader.start(f"{blocks(page, 'sh')[1].strip()} --port 0")
+        eventually(lambda: "Processing on" in worker(), 180)
+        reader.type(*show)
+        reader.type(*verify)
+    assert len(Database(f"sqlite:///{tmp_path}/directory.db").live()) == 20
+
+
+def test_the_manuals_restore(tmp_path):
+    table = Database(f"sqlite:///{tmp_path}/directory.db")
+    with Reader(tmp_path, ["cron-sync"], {}, HOLDBACK_CONFIG="holdback.toml") as reader:
+        reader.type("holdback sync staff && holdback backup state.backup", "")
+        reader.type("sed -i 's/,Employee 1,/,Renamed,/; $a 0021,Newcomer,Sales' staff.csv && holdback sync staff", "")
+        synced = table.run("SELECT id, name, team, deleted_at FROM staff ORDER BY id")
+        shutil.rmtree(tmp_path / "holdback-data")
+        for step in transcript("operations.md"):
+            reader.type(*step)
+    assert table.run("SELECT id, name, team, deleted_at FROM staff ORDER BY id") == synced
+    assert (synced[0][1], len(synced)) == ("Renamed", 21)
 
 
 def test_the_acl_script_prints_what_its_page_shows(tmp_path):

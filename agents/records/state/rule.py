@@ -143,6 +143,8 @@ class Rule(msgspec.Struct, omit_defaults=True):
     verifies: int = 0
     rebuilds: int = 0
     rebuild: OpenRebuild | None = None
+    loaded_seq: int | None = None
+    """If it came from a backup, its `record_seq` then. The outcomes up to that one had other offsets in the old log."""
 
     @property
     def is_deleted(self) -> bool:

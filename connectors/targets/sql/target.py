@@ -63,9 +63,11 @@ class SqlTarget(Target):
             self._start_at_rebuild(rule.rebuild)
         self._comparing: TableComparison | None = None
         self._compare_at_seq: int | None = None
-        self._has_gap = False
-        self._awaits_last_outcome = bool(self._position.digest)
-        return self._position.log_offset
+        loaded_seq = None if rule is None else rule.loaded_seq
+        # After a load, the last outcome is found by its `seq`, and retention may have taken it before the backup.
+        self._was_loaded = self._has_gap = loaded_seq is not None and self._position.seq <= loaded_seq
+        self._awaits_last_outcome = bool(self._position.digest) and not self._was_loaded
+        return 0 if self._was_loaded else self._position.log_offset
 
     def on_position_lost(self, offset: int, first: int) -> None:
         """Retention is a fault only if it took outcomes that were never applied, and their `seq` will show that."""
@@ -100,8 +102,8 @@ class SqlTarget(Target):
 
     def deliver(self, batch: Batch) -> None:
         outcomes = self.outcomes(batch)
-        if not self._position.digest:  # The position was set, and its outcome is still to be found.
-            outcomes = [outcome for outcome in outcomes if outcome.seq > self._position.seq]
+        if self._was_loaded or not self._position.digest:  # The position's outcome is still to be found.
+            outcomes = self._after_position(outcomes)
         if outcomes:
             self._check_order(outcomes)
             if not self.drop_undone(outcomes):
@@ -168,6 +170,8 @@ class SqlTarget(Target):
     def _is_adopted(self, rule: Rule | None) -> bool:
         if rule is not None and rule.former is not None and self._position.seq <= self.former_seq:
             return rule.accepted is not None  # What the position says, it may say of the deleted rule.
+        if self._was_loaded:
+            return self._position.adopted
         return is_adopted(self.context, self.rule, self._position)
 
     def _is_comparison_due(self, rule: Rule, known: TargetReport) -> bool:
@@ -188,6 +192,12 @@ class SqlTarget(Target):
         with self._database.transaction(read_only=True) as connection:
             check_may_adopt(connection, self.rule, self._config)
             yield from live_entries(connection, layout, self.warn)
+
+    def _after_position(self, outcomes: list[Outcome]) -> list[Outcome]:
+        position = self._position
+        if position.digest and any(o.seq == position.seq and digest_of(o.value) != position.digest for o in outcomes):
+            raise self._positions.broken(position, None)
+        return [outcome for outcome in outcomes if outcome.seq > position.seq]
 
     def _check_order(self, outcomes: list[Outcome]) -> None:
         """A rule's `seq` has no gaps, so one here means that outcomes would be skipped or repeated."""
