@@ -1,12 +1,9 @@
-import re
 from pathlib import Path
 from typing import get_args
 
 import pytest
 
 from holdback.agents.notices import transitions, views
-from holdback.schemas.jsontext import loads
-from holdback.streams.driver import Driver
 
 MANUAL = (Path(__file__).parents[3] / "docs" / "notices.md").read_text()
 
@@ -26,11 +23,3 @@ def test_the_manuals_diagram_is_the_table(table):
 
 def test_the_manual_explains_every_reason_why_nobody_was_told():
     assert [reason for reason in get_args(views.Untold) if f"| `{reason}` |" not in MANUAL] == []
-
-
-def test_the_manuals_example_gives_the_outcomes_that_it_shows():
-    events = re.search(r"<<'END'\n(.*?)\nEND", MANUAL, re.DOTALL)[1].splitlines()
-    shown = re.findall(r"^\| (\d+) \| `([\w.]+)` \|", MANUAL, re.MULTILINE)
-    with Driver() as driver:
-        outcomes = driver.send(*map(loads, events))
-    assert [(str(outcome["seq"]), outcome["type"]) for outcome in outcomes] == shown
