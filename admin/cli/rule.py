@@ -124,7 +124,9 @@ def listings(api: Api, rule: str, **query: Any) -> Answer:
 def _show_history(page: Answer) -> None:
     def details(entry: Answer) -> str:
         shown = {name: value for name, value in entry.items() if name not in ("at", "seq", "rule", "type", "finding")}
-        text = " ".join(f"{name}={value}" for name, value in shown.items() if value not in (None, []))
+        text = " ".join(
+            f"{name}={value}" for name, value in shown.items() if value not in (None, []) and value is not False
+        )
         if entry.get("kind") == "would_hold":
             text += f" {finding_sentence(Finding.model_validate(entry['finding'], strict=False))}"
         return text

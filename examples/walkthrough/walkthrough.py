@@ -90,7 +90,5 @@ class Tenant:
 
     def _show(self, outcomes):
         for each in outcomes:
-            subject = (
-                next(filter(None, map(each.get, ("delivery_id", "notice_id", "request_id", "supersede_key"))))
-            )
+            subject = next(filter(None, map(each.get, ("delivery_id", "notice_id", "request_id", "supersede_key"))))
             print(f"{each['type']} {subject}{details(each, NOTICE_FIELDS)}")
