@@ -9,7 +9,7 @@ import pytest
 from tests.support.deploy import ROOT
 from tests.support.pages import FENCED
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def prose(page):
@@ -43,3 +43,11 @@ def test_a_missing_file_or_heading_is_caught(tmp_path):
     (tmp_path / "b.md").write_text("# A file: `run`\n\n```sh\n# comment\n```\n")
     (page := tmp_path / "a.md").write_text("[1](b.md#a-file-run) [2](b.md#comment) ![3](c.png) [4](#none) `[5](code)`")
     assert broken_links(page) == ["b.md#comment", "c.png", "#none"]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_the_source_files_and_tests_that_a_page_names_exist(page):
+    layers = "schemas|tables|agents|streams|client|connectors|admin|package|tests|benchmarks"
+    for path, test in re.findall(rf"`((?:{layers})/[\w/.-]+?\.py)(?:::(\w+))?`", prose(page)):
+        assert not test or f"def {test}(" in (ROOT / path).read_text()
+        assert (ROOT / path).exists()
