@@ -22,12 +22,20 @@ STEPS: Final = ("begin", "send_outputs", "send_rows", "end", "store")
 _LONGEST_HANG_S = 300
 
 
+class Sprung(Exception):
+    pass
+
+
 class Trap:
-    """The file names a `point`, an `action` (a signal, or `hang`), and for a commit a `side` and perhaps a `job`."""
+    """The file names a `point`, an `action` (a signal, `hang` or `raise`), and for a commit a `side` and maybe a `job`.
+
+    After `raise`, that task goes on failing at that point until the trap is reset.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._commit = threading.local()
+        self._failing: tuple[str, str] | None = None
 
     def install(self) -> None:
         _wrap(Committer, "commit", before=self._remember)
@@ -41,6 +49,8 @@ class Trap:
 
     def _after_step(self, step: str, committer: Committer) -> None:
         batch = self._commit.batch
+        if self._failing == (step, committer._id) and (self._folder / "sprung").exists():
+            raise Sprung(step)
         if not (trap := self._read_trap(step)) or not batch.outputs or trap["side"] not in batch.positions:
             return
         jobs = [job["job"] for job in json.loads(batch.writes[-1][1])["jobs"]]
@@ -48,7 +58,7 @@ class Trap:
             if step.startswith("send"):
                 # Otherwise the messages would die in the client's buffer, and the brokers would have nothing to undo.
                 committer._producer.flush(10)
-            self._trigger(trap, f"{trap['side']} {step}" + (f" in {jobs[0]}" if trap["job"] else ""))
+            self._trigger(trap, f"{trap['side']} {step}" + (f" in {jobs[0]}" if trap["job"] else ""), committer)
 
     def _after_fetch(self, task: AssignedTask, _: ChangelogFetch) -> None:
         if task.restoring and task.state.next_offset and (trap := self._read_trap("restore")):
@@ -67,12 +77,16 @@ class Trap:
             return trap if trap["point"] == point else None
         return None
 
-    def _trigger(self, trap: dict[str, Any], where: str) -> None:
+    def _trigger(self, trap: dict[str, Any], where: str, committer: Committer | None = None) -> None:
         sprung = self._folder / "sprung"
         try:
             (self._folder / "trap").unlink()
         except FileNotFoundError:
             return  # Another task got there first.
+        if trap["action"] == "raise" and committer is not None:
+            self._failing = trap["point"], committer._id
+            write_whole(sprung, f"{trap['side']}-{committer._partition}")
+            raise Sprung(trap["point"])
         write_whole(sprung, where)
         if trap["action"] != "hang":
             os.kill(os.getpid(), signal.Signals[trap["action"]])

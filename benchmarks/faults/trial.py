@@ -183,7 +183,7 @@ class Trial:
         for worker in self.workers:
             if worker.meant_to_run:
                 self.terminate(worker)
-            if "Traceback" in worker.log:
+            if worker.log.count("Traceback") > worker.log.count("trap.Sprung: "):
                 result.problems.append(f"{worker.folder / 'log'} has a traceback")
         outputs = self.read(*OUTPUTS)
         verdict = checker.check(outputs)

@@ -1,6 +1,7 @@
-"""Workers that freeze, hang, come and go."""
+"""Workers that freeze, hang, come and go, and tasks that fail."""
 
 import signal
+import time
 
 from confluent_kafka import ConsumerGroupState
 
@@ -46,6 +47,32 @@ def hang(trial: Trial) -> None:
     trial.await_progress()
     trial.until(lambda: worker.get("/healthz").status_code == 200, "/healthz to recover")
     trial.note("/healthz went 200, 503, 200")
+
+
+def fail_task(trial: Trial) -> None:
+    """One task raises three times in a row: with its transaction open, and with it committed but not on disk."""
+    worker, other = trial.begin(2)
+    rebalances = len(worker.takeovers) + len(other.takeovers)
+    for side, step in (("records", "send_rows"), ("notices", "end"), ("records", "end")):
+        _fail_thrice(trial, worker, side, step)
+    if len(worker.takeovers) + len(other.takeovers) != rebalances:
+        raise Failed("a task's failure caused a rebalance")
+    trial.note("the others went on, with no rebalance")
+
+
+def _fail_thrice(trial: Trial, worker: Worker, side: str, step: str) -> None:
+    logged = len(worker.log)
+    worker.set_trap(step, "raise", side=side)
+    task = trial.until(lambda: worker.sprung, "the trap to spring")
+    trial.until(lambda: worker.log[logged:].count(f"Task {task} failed") >= 3, "three failures")
+    trial.until(lambda: f"{task} (it fails with Sprung)" in worker.get("/readyz").text, "/readyz to name the task")
+    now, newest = time.time(), trial.traffic.newest_s
+    others = newest.keys() - {(f"{side[:-1]}-outcomes", int(task.rpartition("-")[2]))}
+    trial.until(lambda: all(newest[each] > now for each in others), "the other tasks to go on")
+    worker.reset_trap()
+    trial.await_sharing()
+    trial.await_progress()
+    trial.note(f"{task} after {step}")
 
 
 def scale(trial: Trial) -> None:
@@ -100,6 +127,7 @@ def rebalance_in_restore(trial: Trial) -> None:
 ROWS = (
     Row("freeze", freeze),
     Row("hang", hang),
+    Row("failing-task", fail_task),
     Row("scale", scale, partitions=3),
     Row("surplus-workers", surplus, partitions=1),
     Row("rebalance-in-restore", rebalance_in_restore),
