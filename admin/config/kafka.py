@@ -22,6 +22,7 @@ _GUARANTEED = {
     "each rule and tenant stays on its partition": "partitioner allow.auto.create.topics",
 }
 _OTHER_NAMES = {"bootstrap.servers": "brokers", "metadata.broker.list": "brokers", "sasl.mechanisms": "sasl_mechanism"}
+_KEYS_OF = {"OAUTHBEARER": ("sasl_oauthbearer_",), "AWS_MSK_IAM": ("sasl_aws_",)}
 _OAUTH_NEEDS = ("sasl_oauthbearer_token_endpoint_url", "sasl_oauthbearer_client_id", "sasl_oauthbearer_client_secret")
 
 
@@ -47,12 +48,12 @@ class KafkaConfig(Section):
     """The topics are `PREFIX.records` and so on."""
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
     """A `sasl_` or `ssl_` key that this would not use is an error."""
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = "PLAIN"
-    """How the worker logs in."""
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"] = "PLAIN"
+    """How the worker logs in. AWS_MSK_IAM needs the `msk` extra."""
     sasl_username: Secret | None = None
-    """Needed for SASL, unless the mechanism is OAUTHBEARER."""
+    """Needed for PLAIN and SCRAM."""
     sasl_password: Secret | None = None
-    """Needed for SASL, unless the mechanism is OAUTHBEARER."""
+    """Needed for PLAIN and SCRAM."""
     sasl_oauthbearer_token_endpoint_url: Secret | None = None
     """For OAUTHBEARER: where OIDC client credentials are exchanged for a token."""
     sasl_oauthbearer_client_id: Secret | None = None
@@ -63,6 +64,8 @@ class KafkaConfig(Section):
     """The scope to ask for."""
     sasl_oauthbearer_extensions: Name | None = None
     """`NAME=VALUE` pairs for the broker, with commas between."""
+    sasl_aws_region: Annotated[str, Field(pattern=r"^[a-z0-9-]{1,64}$")] | None = None
+    """Needed for AWS_MSK_IAM: the cluster's region, such as `eu-west-1`."""
     ssl_ca_location: _File | None = None
     """A PEM file of certificates to trust in place of the system's."""
     ssl_certificate_location: _File | None = None
@@ -97,13 +100,16 @@ class KafkaConfig(Section):
             # Left unused, these would mean a connection without the protection that the file seems to ask for.
             if (layer := name.partition("_")[0].upper()) in ("SASL", "SSL") and layer not in protocol:
                 raise ValueError(f"{name}: has no effect unless security_protocol includes {layer}")
-        is_oauth = self.sasl_mechanism == "OAUTHBEARER"
+        mechanism = self.sasl_mechanism
+        own_keys = _KEYS_OF.get(mechanism, ("sasl_username", "sasl_password"))
         for name in sorted(self.model_fields_set - {"sasl_mechanism"}):
-            if name.startswith("sasl_") and name.startswith("sasl_oauthbearer_") != is_oauth:
-                raise ValueError(f"{name}: has no effect with the sasl_mechanism {self.sasl_mechanism}")
-        if is_oauth and (missing := [name for name in _OAUTH_NEEDS if not getattr(self, name)]):
+            if name.startswith("sasl_") and not name.startswith(own_keys):
+                raise ValueError(f"{name}: has no effect with the sasl_mechanism {mechanism}")
+        if mechanism == "OAUTHBEARER" and (missing := [name for name in _OAUTH_NEEDS if not getattr(self, name)]):
             raise ValueError(f"sasl_mechanism: OAUTHBEARER needs {', '.join(missing)}")
-        if "SASL" in protocol and not is_oauth and not (self.sasl_username and self.sasl_password):
+        if mechanism == "AWS_MSK_IAM" and not (self.sasl_aws_region and protocol == "SASL_SSL"):
+            raise ValueError("sasl_mechanism: AWS_MSK_IAM needs sasl_aws_region, and the security_protocol SASL_SSL")
+        if "SASL" in protocol and mechanism not in _KEYS_OF and not (self.sasl_username and self.sasl_password):
             raise ValueError(f"security_protocol: {protocol} needs sasl_username and sasl_password")
         if self.ssl_key_location and not self.ssl_certificate_location:
             raise ValueError("ssl_key_location: needs ssl_certificate_location")

@@ -13,6 +13,8 @@ from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-d
 
 from ...schemas.limits import MAX_MESSAGE_BYTES
 from ..bus import DeliveryError
+from .errors import Refused as Refused
+from .msk import for_librdkafka
 
 logger = logging.getLogger(__name__)
 
@@ -33,10 +35,6 @@ _LEADER_MOVING = (
     KafkaError.UNKNOWN_TOPIC_OR_PART,
     KafkaError._TRANSPORT,
 )
-
-
-class Refused(DeliveryError):
-    """The brokers or librdkafka turned down the settings, so trying again will not help."""
 
 
 def reason(error: KafkaException) -> str:
@@ -181,6 +179,6 @@ class Cluster:
         }
         fixed = {"bootstrap.servers": self.brokers, "allow.auto.create.topics": False}
         try:
-            return kind({**common, **defaults, **self.options, **fixed, **required})
+            return kind({**common, **defaults, **for_librdkafka(self.options), **fixed, **required})
         except KafkaException as error:
             raise Refused(f"the Kafka options are not valid: {reason(error)}") from None

@@ -136,7 +136,9 @@ class ChangelogConsumer(driver.Consumer):
         thread = self._thread
         if (consumer := thread._consumer) is not None:
             await asyncio.wait([asyncio.ensure_future(consumer.stop())], timeout=_LEAVE_S)
-            await consumer._client.close()
+            # It raises whatever ended its background task, and the thread must end all the same.
+            with suppress(Exception):
+                await consumer._client.close()
         thread._stopped.set()
         if thread._method_queue is not None:
             thread._method_queue._stopped.set()

@@ -1,6 +1,7 @@
 """librdkafka's SASL and TLS options, translated for the aiokafka consumer that Faust runs."""
 
 import asyncio
+import logging
 import socket
 import ssl
 import tempfile
@@ -13,18 +14,37 @@ from urllib.parse import urlsplit
 import faust
 import httpx
 from aiokafka.abc import AbstractTokenProvider  # type: ignore[import-untyped]
+from aiokafka.errors import KafkaConnectionError  # type: ignore[import-untyped]
 from faust.types.auth import CredentialsT
 
 from ..bus import DeliveryError
 from .cluster import REQUEST_S, Refused
+from .msk import MECHANISM, iam_region, iam_token
 
-_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")
+logger = logging.getLogger(__name__)
+
+_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", MECHANISM)
 _HANDSHAKE_S = 3
 _KEY_STORES = ("ssl.keystore.location", "ssl.engine.location")
 
 
-class _OidcTokens(AbstractTokenProvider):  # type: ignore[misc]
-    """A token for each new connection, by the client credentials grant. librdkafka fetches its own."""
+class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
+    """A token for each of aiokafka's new connections. librdkafka fetches its own."""
+
+    async def token(self) -> str:
+        try:
+            return await asyncio.to_thread(self._fetch)
+        except DeliveryError as error:
+            logger.warning("A connection to Kafka has no token: %s", error)
+            # aiokafka tries again after this error. Any other would end its background tasks.
+            raise KafkaConnectionError(str(error)) from None
+
+    def _fetch(self) -> str:
+        raise NotImplementedError
+
+
+class _OidcTokens(_Tokens):
+    """By the client credentials grant."""
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         self._options = {name.removeprefix("sasl.oauthbearer."): str(value) for name, value in options.items()}
@@ -35,9 +55,6 @@ class _OidcTokens(AbstractTokenProvider):  # type: ignore[misc]
         ]:
             raise Refused(f"OAUTHBEARER needs the Kafka option sasl.oauthbearer.{missing[0]}")
         self._login = str(options["sasl.oauthbearer.client.id"]), str(options["sasl.oauthbearer.client.secret"])
-
-    async def token(self) -> str:
-        return await asyncio.to_thread(self._fetch)
 
     def extensions(self) -> dict[str, str]:
         pairs = (pair.partition("=") for pair in self._options.get("extensions", "").split(",") if pair)
@@ -56,9 +73,20 @@ class _OidcTokens(AbstractTokenProvider):  # type: ignore[misc]
             if answer.is_success:
                 return str(answer.json()["access_token"])
             cause = f"it answered {answer.status_code}"
+        except httpx.ConnectError as error:
+            # It names a certificate's fault, and never the URL.
+            cause = str(error)
         except (httpx.HTTPError, ValueError, KeyError, TypeError) as error:
             cause = type(error).__name__
         raise DeliveryError(f"the OIDC token endpoint gave no token: {cause}")
+
+
+class _IamTokens(_Tokens):
+    def __init__(self, region: str) -> None:
+        self._region = region
+
+    def _fetch(self) -> str:
+        return iam_token(self._region)[0]
 
 
 def check_certificate(brokers: str, login: CredentialsT | None) -> None:
@@ -85,6 +113,8 @@ def credentials(options: Mapping[str, Any]) -> CredentialsT | None:
     mechanism = str(options.get("sasl.mechanism") or options.get("sasl.mechanisms"))
     if mechanism not in _MECHANISMS:
         raise Refused(f"with {protocol}, a worker needs the Kafka option sasl.mechanism: {', '.join(_MECHANISMS)}")
+    if region := iam_region(options):
+        return faust.OAuthCredentials(oauth_cb=_IamTokens(region), ssl_context=context)
     if mechanism == "OAUTHBEARER":
         return faust.OAuthCredentials(oauth_cb=_OidcTokens(options), ssl_context=context)
     if not (options.get("sasl.username") and options.get("sasl.password")):

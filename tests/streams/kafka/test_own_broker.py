@@ -1,16 +1,21 @@
 """On a broker of these tests' own, which asks for SASL and a client certificate, compacts eagerly and gets killed."""
 
+import asyncio
 import base64
 import json
+import os
 import re
 import shutil
 import ssl
 import subprocess
+import sys
 import time
 from contextlib import closing
 from urllib.parse import parse_qs
 
 import pytest
+from aiokafka.errors import KafkaConnectionError
+from aws_msk_iam_sasl_signer import MSKAuthTokenProvider
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import (
     AlterConfigOpType,
@@ -23,6 +28,7 @@ from confluent_kafka.admin import (
 
 from holdback.admin.config import KafkaConfig
 from holdback.client.client import Client
+from holdback.streams.kafka import msk
 from holdback.streams.kafka.cluster import Cluster, Refused
 from holdback.streams.kafka.security import credentials
 from tests.support.events import awaited, change
@@ -128,6 +134,12 @@ def test_options_that_faust_cannot_use_are_named(login, mistake, says):
     assert "-secret" not in str(raised.value)
 
 
+def unsigned_token(scope, lasts_s):
+    now = int(time.time())
+    parts = {"alg": "none"}, {"sub": "app", "iat": now - 5, "exp": now + lasts_s, "scope": scope}
+    return "".join(base64.urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=") + "." for part in parts)
+
+
 @pytest.fixture
 def oauth(login):
     """The broker takes unsigned tokens that have its scope, which the endpoint gives only for the right secret."""
@@ -136,13 +148,9 @@ def oauth(login):
         as_json = {"Content-Type": "application/json"}
         if request.headers["authorization"] != f"Basic {base64.b64encode(b'app:oauth-secret').decode()}":
             return Reply(401, {"error": "invalid_client"}, as_json)
-        now, form = int(time.time()), parse_qs(request.body.decode())
+        form = parse_qs(request.body.decode())
         assert form["grant_type"] == ["client_credentials"]
-        parts = {"alg": "none"}, {"sub": "app", "iat": now - 5, "exp": now + 600, "scope": form["scope"]}
-        token = "".join(
-            base64.urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=") + "." for part in parts
-        )
-        return Reply(200, {"access_token": token}, as_json)
+        return Reply(200, {"access_token": unsigned_token(form["scope"], 600)}, as_json)
 
     with HttpServer(answer) as endpoint:
         keys = {name.replace(".", "_"): value for name, value in login.items() if name.startswith("ssl.")}
@@ -168,6 +176,69 @@ def test_a_wrong_client_secret_stops_the_worker_and_is_not_shown(kafka, oauth, t
         error = start(options=oauth | {"sasl.oauthbearer.client.secret": "wrong-secret"}, wait=False).refusal()
     assert isinstance(error, Refused)
     assert ("invalid_client" in str(error), "-secret" in str(error) + caplog.text) == (True, False)
+
+
+@pytest.fixture
+def iam(login, monkeypatch, tmp_path):
+    """Made-up credentials, and no other place to look for any."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
+        monkeypatch.setenv(name, str(tmp_path / "none"))
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "made-up")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "aws-secret")
+    msk._sign.cache_clear()
+    keys = {name.replace(".", "_"): value for name, value in login.items() if name.startswith("ssl.")}
+    config = KafkaConfig(
+        security_protocol="SASL_SSL", sasl_mechanism="AWS_MSK_IAM", sasl_aws_region="eu-west-1", **keys
+    )
+    return config.options()
+
+
+def test_a_worker_and_a_client_log_in_with_iam(kafka, iam, tmp_path, prefix, monkeypatch):
+    def exchanged(region, sign=MSKAuthTokenProvider.generate_auth_token):
+        """Only MSK can check the signer's token, so one that names the right key and region is swapped for a JWT."""
+        token, expires_ms = sign(region)
+        (signed_by,) = parse_qs(base64.urlsafe_b64decode(token + "==").decode())["X-Amz-Credential"]
+        is_right = re.fullmatch(r"made-up/\d{8}/eu-west-1/kafka-cluster/aws4_request", signed_by)
+        return unsigned_token("kafka" if is_right else "other", 900), expires_ms
+
+    monkeypatch.setattr(MSKAuthTokenProvider, "generate_auth_token", exchanged)
+    with (
+        running(tmp_path, kafka.brokers, prefix) as start,
+        Client.kafka(kafka.brokers, prefix=prefix, options=iam) as client,
+    ):
+        start(partitions=1, options=iam)
+        client.send(change("rule", 1))
+        assert awaited(client, "record-outcomes", "rule")[0]["type"] == "created"
+    assert 800 < msk.iam_token("eu-west-1")[1] - time.time() <= 900
+
+
+@pytest.mark.parametrize("has_credentials", [True, False])
+def test_iam_that_fails_stops_the_worker_with_the_cause(kafka, iam, tmp_path, prefix, monkeypatch, has_credentials):
+    if not has_credentials:
+        monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    with running(tmp_path, kafka.brokers, prefix) as start:
+        error = start(options=iam, wait=False).refusal()
+    assert isinstance(error, Refused)
+    assert ("invalid_token" if has_credentials else "needs AWS credentials") in str(error)
+    assert "-secret" not in str(error)
+
+
+def test_a_missing_token_is_an_error_that_aiokafka_retries(iam, monkeypatch, caplog):
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    with pytest.raises(KafkaConnectionError):
+        asyncio.run(credentials(iam).oauth_cb.token())
+    assert "needs AWS credentials" in caplog.text
+
+
+def test_iam_names_its_extra_and_is_never_sent_in_the_clear(iam, monkeypatch):
+    with pytest.raises(Refused, match="SASL_SSL"):
+        Cluster("127.0.0.1:1", "test", iam | {"security.protocol": "SASL_PLAINTEXT"}).contact()
+    monkeypatch.setitem(sys.modules, "aws_msk_iam_sasl_signer", None)
+    with pytest.raises(Refused, match=r"holdback\[msk\]"):
+        Cluster("127.0.0.1:1", "test", iam).contact()
 
 
 def test_a_certificate_that_only_python_refuses_is_named(kafka, login, tmp_path, prefix, monkeypatch):
