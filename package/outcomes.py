@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from .schemas.audit import TaskAction as TaskAction
 from .schemas.audit import TenantAction as TenantAction
 from .schemas.notice_outcomes import Accepted as Accepted
 from .schemas.notice_outcomes import Cancelled as Cancelled

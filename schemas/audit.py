@@ -1,4 +1,4 @@
-"""What an operator did to a tenant's notices. It shares `rule-outcomes`, and so the audit trail, with commands."""
+"""What an operator did to a tenant's notices, or to a task. It is in the audit trail, on `rule-outcomes`."""
 
 from typing import Any, Literal
 
@@ -17,3 +17,17 @@ class TenantAction(Model):
     note: str | None = None
     details: dict[str, Any] = {}
     """What it named, such as `request_id` or `notice_id`."""
+
+
+class TaskAction(Model):
+    """An operator set aside an event that made its task fail. Its key is `task:` and the task, such as `records-2`."""
+
+    type: Literal["task.action"]
+    at: Time
+    rule: str | None = None
+    tenant: str | None = None
+    action: str
+    actor: str
+    note: str | None = None
+    details: dict[str, Any] = {}
+    """The event's `topic`, `partition` and `offset`, and the `error` that it caused."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Final, Literal, get_args
 
-from .audit import TenantAction
+from .audit import TaskAction, TenantAction
 from .commands import COMMANDS, Command
 from .fields import Count, Duration, Model, Time
 from .notice_events import NOTICE_EVENTS, NoticeEvent
@@ -44,7 +44,7 @@ MODELS: Final[Mapping[Topic, Mapping[str, type[Model]]]] = {
     Topic.COMMANDS: _by_type(*COMMANDS),
     Topic.NOTICES: _by_type(*NOTICE_EVENTS, Tick),
     Topic.RECORD_OUTCOMES: _by_type(*RECORD_OUTCOMES),
-    Topic.RULE_OUTCOMES: _by_type(*RULE_OUTCOMES, TenantAction),
+    Topic.RULE_OUTCOMES: _by_type(*RULE_OUTCOMES, TenantAction, TaskAction),
     Topic.RULE_STATES: _by_type(RuleState),
     Topic.NOTICE_OUTCOMES: _by_type(*NOTICE_OUTCOMES),
     Topic.REJECTED: _by_type(Rejected),

@@ -4,7 +4,8 @@ import base64
 from typing import Any, Literal
 
 from .fields import Model, Time
-from .limits import MAX_EVENT_BYTES
+from .jsontext import dumps
+from .limits import MAX_EVENT_BYTES, MAX_MESSAGE_BYTES
 from .times import format_time
 
 Reason = Literal["invalid", "too_large", "forbidden"]
@@ -35,12 +36,25 @@ class Rejected(Model):
     """Stands in for topic, partition and offset when the input came from a file."""
     input: str
     input_base64: str | None = None
-    """The exact bytes, when they are not UTF-8."""
+    """The exact bytes, when they are not UTF-8, or when an event that was set aside is too large to escape."""
     truncated: bool
+    set_aside_by: str | None = None
+    """Who had it put here, since it made its task fail. Such an event is here whole."""
 
 
 def rejection(error: InputError, value: bytes, at_ms: int, **origin: str | int) -> dict[str, Any]:
-    quoted = value[:_QUOTED_BYTES]
+    return _quoting(value[:_QUOTED_BYTES], error, value, at_ms, origin)
+
+
+def whole_rejection(error: InputError, value: bytes, at_ms: int, **origin: str | int) -> dict[str, Any]:
+    """It holds all of any event that is within the limit: as text, or else in base64."""
+    if len(dumps(value.decode(errors="replace"))) <= MAX_MESSAGE_BYTES // 2:
+        return _quoting(value, error, value, at_ms, origin)
+    exact = {"input_base64": base64.b64encode(value).decode()} if len(value) <= MAX_MESSAGE_BYTES // 2 else {}
+    return rejection(error, value, at_ms, **origin) | exact
+
+
+def _quoting(quoted: bytes, error: InputError, value: bytes, at_ms: int, origin: dict[str, Any]) -> dict[str, Any]:
     outcome = {
         "type": "rejected",
         "at": format_time(at_ms),

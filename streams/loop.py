@@ -100,11 +100,13 @@ class TaskLoop:
         if batch:
             self._log.commit(batch)
             self._committed_at = time.monotonic()
+            self._failures.note_commit(task)
             self._observer.committed(task.side, task.partition, batch)
             self._warn_of_forwards(batch)
             self._warn_if_wait_ran_out()
         self.progressed_at = now = time.monotonic()
-        self._failures.note_progress(committed=bool(batch), idle_for_s=0 if has_work else now - self.started_at)
+        if not has_work:
+            self._failures.note_idle(task, now - self.started_at)
         unanswered = task.waits_for_outbox and task.outbox is not None and task.outbox.asked_ms is not None
         may_tick = not task.has_backlog and now - self._ticked_at >= (ASK_AGAIN_S if unanswered else _TICK_AGAIN_S)
         if may_tick and (tick := task.wanted_tick(wall_ms(), real_time=True)):

@@ -8,6 +8,7 @@ from ..schemas.topics import Side
 from ..tables.store import Store
 from .bus import DirectBus
 from .messages import Batch
+from .steps import Step
 
 T = TypeVar("T")
 
@@ -17,6 +18,10 @@ STALLED_S: Final = 60
 
 class Unavailable(Exception):
     """The partition is moving or being restored. Ask again shortly."""
+
+
+class Blocked(Unavailable):
+    """A task fails at the same step every time."""
 
 
 class OwnedElsewhere(Exception):
@@ -34,6 +39,21 @@ class TaskFailure:
     message: str
     count: int
     """How many tries in a row have failed."""
+    step: Step | None = None
+    """The cause, once the task has found it."""
+
+    def explain(self, side: Side, partition: int) -> str:
+        failed = f"{self.error}: {self.message}"
+        if (step := self.step) is None:
+            return failed
+        whose = f", for the {'rule' if side is Side.RECORDS else 'tenant'} {step.owner!r}" if step.owner else ""
+        remedy = (
+            f"To move it to the rejected topic, run `holdback task set-aside {step.topic} {partition} {step.offset}`"
+            if step.topic
+            else "That cannot be set aside, since it carries on from what is already committed. Nothing is lost: "
+            "the partition waits until a release or a configuration that does not fail there is running"
+        )
+        return f"{failed}. The cause is {step.what}{whose}. {remedy}"
 
 
 @dataclass(frozen=True)

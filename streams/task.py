@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 from itertools import islice
 from operator import attrgetter
 from typing import Any
@@ -26,12 +27,12 @@ from ..tables.header import OutboxWait, write_header
 from ..tables.store import Store
 from . import outbox_wait
 from .command_queue import CommandQueue, Queued
-from .lanes import Lane, Lanes, peek_owner
+from .lanes import Lane, LaneRow, Lanes, peek_owner
 from .messages import Batch, Message
+from .steps import MAX_KEY_BYTES, Step, Steps, as_set_aside
 from .unknown_fields import UnknownFieldCounts
 
 _LATE_MS = 2000
-_MAX_KEY_BYTES = 4096
 _READ_AHEAD_EVENTS = 128
 _MAX_CACHED_KEYS = 20_000
 _STEPS_PER_EVENT = 32
@@ -68,6 +69,8 @@ class Task:
         self.events: deque[Message] = deque()
         self.commands: deque[Message] = deque()
         self._context = context = Context(store, budget)
+        self.budget = budget
+        self._steps: Steps | None = None
         self._queue = CommandQueue(context)
         self._unknown = UnknownFieldCounts(context.txn)
         self._forwards: list[tuple[int, Message]] = []
@@ -149,6 +152,11 @@ class Task:
         if not (self.commands if topic is Topic.COMMANDS else self.events) and offset > positions.get(topic.value, 0):
             positions[topic.value] = offset
 
+    def take_steps(self, steps: Steps | None) -> None:
+        """From now on, until it is called with None."""
+        self._steps = steps
+        self._context.budget = replace(self.budget, rows=steps.rows) if steps else self.budget
+
     def decide(self) -> None:
         """Work in memory until the commit is full, or nothing is left but what the lanes' turn did not reach."""
         context = self._context
@@ -164,6 +172,8 @@ class Task:
         first()
         if context.is_full():
             self._lanes_go_first = not self._lanes_go_first
+            if self._steps:
+                return
         second()
 
     def take_batch(self) -> Batch | None:
@@ -185,6 +195,20 @@ class Task:
         self._unconfigured = deque(sorted(pair for pair in unconfigured.items() if pair[0] not in self._lanes))
         self._unconfigured_lanes = {name: unconfigured[name] for name in self._lanes if name in unconfigured}
 
+    def _begin(self, what: str, owner: str | None) -> None:
+        if self._steps:
+            self._steps.current = Step(what, owner)
+            self._context.txn.touched += 1
+
+    def _sets_aside(self, message: Message) -> bool:
+        """Call before anything is done with a message. If it is true, the message has been dealt with."""
+        if not self._steps:
+            return False
+        self._context.txn.touched += 1
+        instead = self._steps.begin(message, self._context.now)
+        self._context.published += instead
+        return bool(instead)
+
     def _is_due(self, time_ms: int) -> bool:
         first = self._context.timers.first
         return first is not None and first[0] <= time_ms
@@ -197,8 +221,12 @@ class Task:
         context, events = self._context, self.events
         positions, topic = context.header.positions, self.side.inputs[0].value
         while self._catch_up(context.now) and events:
+            if self._sets_aside(events[0]):
+                positions[topic] = events.popleft().offset + 1
+                return
+            ahead = 1 if self._steps else _READ_AHEAD_EVENTS
             # None stands for an event with no fast path, which `_consume` decodes.
-            coming = self._agent.read_ahead(map(_value_of, islice(events, _READ_AHEAD_EVENTS))) or (None,)
+            coming = self._agent.read_ahead(map(_value_of, islice(events, ahead))) or (None,)
             context.steps_left = min(context.steps_left, self._turn_steps / 4) + _STEPS_PER_EVENT * len(coming)
             for event in coming:
                 if not self._consume(events[0], event):
@@ -230,31 +258,35 @@ class Task:
         while self._catch_up(0):
             postponed, value = lane.peek()
             if (settings := self._unconfigured_lanes.pop(lane.owner, None)) is not None:
-                self._agent.configure(lane.owner, settings, postponed.clock_ms)
+                self._configure(lane.owner, settings, postponed.clock_ms)
                 continue
             context.header.resumed_ms, context.header.outbox = postponed.resumed_ms, postponed.outbox
             if not self._catch_up(postponed.clock_ms):
                 break
             if row.first == row.end:
                 return True
-            if postponed.topic is Topic.COMMANDS:
-                command = _read_command(value)
-                overtaken = row.first < row.overtaken_before and self._agent.overtakes(
-                    _read_command(row.overtaker.encode()), command
-                )
-                self._apply_command(command, postponed.time_ms, overtaken or postponed.overtaken)
-            elif postponed.topic is not None:
+            if postponed.topic is not None:
                 message = Message(
                     postponed.topic, self.partition, postponed.offset, postponed.time_ms, postponed.key, value
                 )
-                event = next(iter(self._agent.read_ahead([value])), None)
-                if decoded := event or self._decode(message):
-                    self._apply_event(message, decoded, event is None or event.has_unknown_fields)
+                if not self._sets_aside(message):
+                    self._apply_postponed(message, row, postponed.overtaken)
             lane.pop()
             context.steps_left -= 1
             if not self._may_go_on():
                 break
         return False
+
+    def _apply_postponed(self, message: Message, row: LaneRow, overtaken: bool) -> None:
+        if message.topic is Topic.COMMANDS:
+            command = _read_command(message.value)
+            if not overtaken and row.first < row.overtaken_before:
+                overtaken = self._agent.overtakes(_read_command(row.overtaker.encode()), command)
+            self._apply_command(command, message.time_ms, overtaken)
+            return
+        event = next(iter(self._agent.read_ahead([message.value])), None)
+        if decoded := event or self._decode(message):
+            self._apply_event(message, decoded, event is None or event.has_unknown_fields)
 
     def _may_go_on(self) -> bool:
         context = self._context
@@ -266,6 +298,9 @@ class Task:
         jobs, timers = context.jobs, context.timers
         while True:
             if jobs:
+                if self._steps:
+                    owner = getattr(jobs[0], self._agent.key_field, None)
+                    self._begin(f"the job `{jobs[0].__struct_config__.tag}`", owner)
                 if self._agent.work(jobs[0]):
                     jobs.popleft()
                 elif self._lane is None:
@@ -277,7 +312,10 @@ class Task:
                 elif self._lanes and timers.peek().owner in self._lanes:
                     timers.skip()
                     continue
-                self._agent.fire(timers.pop())
+                timer = timers.pop()
+                if self._steps:
+                    self._begin(f"the timer `{timer.kind}`", timer.owner)
+                self._agent.fire(timer)
             else:
                 context.move_clock(time_ms)
                 return True
@@ -367,6 +405,10 @@ class Task:
         if self._agent.command(command, issued_ms, overtaken=overtaken) and type(command) is RuleDelete:
             self._unknown.forget(command.rule)
 
+    def _configure(self, name: str, settings: SettingsPatch, time_ms: int) -> None:
+        self._begin("the settings in the configuration file", name)
+        self._agent.configure(name, settings, time_ms)
+
     def _postpone(self, owner: str, message: Message, *, overtaken: bool = False) -> None:
         self._lanes[owner].postpone(message, overtaken=overtaken)
         self._context.published_bytes += len(message.value)
@@ -382,7 +424,7 @@ class Task:
             if name in self._lanes:
                 self._unconfigured_lanes[name] = settings
             else:
-                self._agent.configure(name, settings, time_ms)
+                self._configure(name, settings, time_ms)
             if not self._catch_up(0) or self._context.is_full():
                 return False
         while (first := self._queue.first) and (first[0] < before_offset or first[1].time_ms < time_ms):
@@ -393,8 +435,10 @@ class Task:
             if self._lanes and isinstance(command, self._agent.partition_wide):
                 return False
             self._queue.pop()
+            message = Message(Topic.COMMANDS, self.partition, offset, queued.time_ms, None, value)
+            if self._sets_aside(message):
+                return False
             if command.rule in self._lanes:
-                message = Message(Topic.COMMANDS, self.partition, offset, queued.time_ms, None, value)
                 self._postpone(command.rule, message, overtaken=queued.overtaken)
             else:
                 self._apply_command(command, queued.time_ms, queued.overtaken)
@@ -405,6 +449,9 @@ class Task:
     def _admit(self, message: Message) -> None:
         """Queue a command, or apply it at once if the agent says that it jumps the queue."""
         self._context.header.positions[message.topic.value] = message.offset + 1
+        # A task that fails looks for a `SetAside` itself.
+        if as_set_aside(message.value) or self._sets_aside(message):
+            return
         try:
             command = _read_command(message.value)
         except InputError as error:
@@ -447,7 +494,7 @@ class Task:
         context = self._context
         origin: dict[str, str | int] = {"topic": message.topic, "partition": self.partition, "offset": message.offset}
         value = dumps(rejection(error, message.value, max(message.time_ms, context.now), **origin))
-        context.published.append((Topic.REJECTED, message.key and message.key[:_MAX_KEY_BYTES], value))
+        context.published.append((Topic.REJECTED, message.key and message.key[:MAX_KEY_BYTES], value))
         context.published_bytes += len(value)
 
 

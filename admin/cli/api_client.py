@@ -36,6 +36,10 @@ class Api:
     def post(self, *parts: str | int, **fields: Any) -> Answer:
         return self._read(self._request("POST", parts, {}, dumps(fields) if fields else None))
 
+    def post_and_wait(self, *parts: str | int, **fields: Any) -> Answer:
+        """To a route that waits for a task's answer."""
+        return self._read(self._request("POST", parts, {"wait": self.timeout_s}, dumps(fields)))
+
     def pages(self, field: str, *parts: str | int, limit: int, cursor: str | int | None, **params: Any) -> Answer:
         """One answer with up to `limit` of `field`, however many requests a search takes to find them."""
         whole = self.get(*parts, **params, cursor=cursor, limit=min(limit, _MAX_PAGE))
@@ -50,8 +54,7 @@ class Api:
     def command(self, rule: str, action: str, **fields: Any) -> Answer:
         # The id is chosen here, so that a command that is retried after a 503 is applied once.
         body = {"command_id": uuid.uuid4().hex} | {name: value for name, value in fields.items() if value is not None}
-        parts = ("rules", rule, "commands", action)
-        return self._read(self._request("POST", parts, {"wait": self.timeout_s}, dumps(body)))
+        return self.post_and_wait("rules", rule, "commands", action, **body)
 
     def download(self, *parts: str | int, **params: Any) -> Iterator[bytes]:
         response = self._request("GET", parts, params)

@@ -27,6 +27,7 @@ COMMANDS = {
     "target": ("target:target", "Compare a rule's target with the ledger, or put it right."),
     "inbox": ("notices:inbox", "See a recipient's notices, and mark them read."),
     "request": ("notices:request", "See what became of a notification."),
+    "task": ("task:task", "See which tasks fail, and set aside an event that is the cause."),
     "audit": ("audit:audit", "List who issued which command."),
     "rejected": ("audit:rejected", "List input that could not be used."),
     "backup": ("backup:backup", "Write a stopped deployment to a file."),

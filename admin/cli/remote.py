@@ -3,7 +3,7 @@
 import functools
 import secrets
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import click
@@ -11,6 +11,7 @@ import httpx
 from pydantic import SecretStr
 
 from ...client.connection import worker_client
+from ...streams.runtime import Blocked
 from ..config.tokens import TokenConfig
 from ..web.access import Access
 from ..web.access.credentials import LOCAL_ACTOR
@@ -59,9 +60,12 @@ def _endpoint(connection: Connection) -> Iterator[tuple[str, str | None]]:
         api.install(app, runtime, client, access, config=lambda: connection.config)
         server.start(app)
         try:
-            runtime.drain()
+            # A blocked task has said so in the log, and this may be the command that frees it.
+            with suppress(Blocked):
+                runtime.drain()
             yield server.url, token
-            runtime.drain()
+            with suppress(Blocked):
+                runtime.drain()
         finally:
             server.stop()
             server.wait()

@@ -3,9 +3,9 @@
 import asyncio
 import threading
 from collections.abc import Callable
-from typing import Literal
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from prometheus_client import CONTENT_TYPE_LATEST
 
@@ -17,6 +17,10 @@ from .problems import Problem, unavailable
 from .queries.router import QUERY_SIGNATURE_HEADER
 from .siblings import METRICS_QUERY, PEER_METRICS_PATH, Siblings, merge_metrics
 
+IgnoreBlocked = Annotated[
+    bool, Query(description="Leave out the tasks that fail at a known event or job, which no restart would mend.")
+]
+
 
 class Probe(Model):
     status: Literal["ok"] = "ok"
@@ -24,7 +28,13 @@ class Probe(Model):
 
 def _describe(task: TaskStatus) -> str:
     name = f"{task.side}-{task.partition}"
-    return f"{name} (it fails with {task.failure.error})" if task.failure else name
+    if (failure := task.failure) is None:
+        return name
+    return f"{name} (it fails with {failure.error}{f' at {failure.step.what}' if failure.step else ''})"
+
+
+def _is_blocked(task: TaskStatus) -> bool:
+    return task.failure is not None and task.failure.step is not None
 
 
 def routes(
@@ -34,24 +44,27 @@ def routes(
 
     # The probes are coroutines, so that they never queue for a thread behind slow requests.
     @router.get("/readyz", responses=failures(503))
-    async def ready() -> Probe:
+    async def ready(ignore_blocked: IgnoreBlocked = False) -> Probe:
         """200 once every task that this worker should run is processing."""
         if stopping.is_set():
             raise unavailable("the worker is stopping")
-        if not runtime.ready:
-            if failing := [_describe(task) for task in runtime.statuses() if task.failure and task.phase != "standby"]:
+        tasks = [task for task in runtime.statuses() if task.phase != "standby"]
+        idle = [task for task in tasks if task.failure or task.phase != "running"]
+        if not (runtime.ready or (ignore_blocked and idle and all(map(_is_blocked, idle)))):
+            if failing := [_describe(task) for task in idle if task.failure]:
                 raise unavailable(f"these tasks are starting again: {', '.join(failing)}")
             raise unavailable("the worker is joining its group or restoring its tables")
-        if faults := await siblings.faults("/readyz", may_be_starting=False):
+        if faults := await siblings.faults(f"/readyz?ignore_blocked={ignore_blocked}", may_be_starting=False):
             raise unavailable(faults)
         return Probe()
 
     @router.get("/healthz", responses=failures(503))
-    async def healthy() -> Probe:
+    async def healthy(ignore_blocked: IgnoreBlocked = False) -> Probe:
         """200 unless a task has work and has stopped making progress."""
-        if stalled := [_describe(task) for task in runtime.statuses() if task.stalled]:
+        tasks = [task for task in runtime.statuses() if not (ignore_blocked and _is_blocked(task))]
+        if stalled := [_describe(task) for task in tasks if task.stalled]:
             raise Problem(503, "stalled", f"these tasks make no progress: {', '.join(stalled)}")
-        if faults := await siblings.faults("/healthz", may_be_starting=True):
+        if faults := await siblings.faults(f"/healthz?ignore_blocked={ignore_blocked}", may_be_starting=True):
             raise Problem(503, "stalled", faults)
         return Probe()
 

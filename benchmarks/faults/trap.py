@@ -53,12 +53,13 @@ class Trap:
             raise Sprung(step)
         if not (trap := self._read_trap(step)) or not batch.outputs or trap["side"] not in batch.positions:
             return
-        jobs = [job["job"] for job in json.loads(batch.writes[-1][1])["jobs"]]
-        if trap["job"] is None or trap["job"] in jobs[:1]:
+        lanes = [json.loads(value)[0] for key, value in batch.writes if key.startswith(b"%") and value]
+        headers = [json.loads(batch.writes[-1][1]), *lanes]
+        if trap["job"] is None or trap["job"] in [job["job"] for each in headers for job in each.get("jobs", [])[:1]]:
             if step.startswith("send"):
                 # Otherwise the messages would die in the client's buffer, and the brokers would have nothing to undo.
                 committer._producer.flush(10)
-            self._trigger(trap, f"{trap['side']} {step}" + (f" in {jobs[0]}" if trap["job"] else ""), committer)
+            self._trigger(trap, f"{trap['side']} {step}" + (f" in {trap['job']}" if trap["job"] else ""), committer)
 
     def _after_fetch(self, task: AssignedTask, _: ChangelogFetch) -> None:
         if task.restoring and task.state.next_offset and (trap := self._read_trap("restore")):

@@ -58,14 +58,15 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
             failureThreshold: 60
+          # A task that fails at one event needs an operator. Its worker's other tasks should go on meanwhile.
           livenessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: "/healthz?ignore_blocked=true", port: http}
             periodSeconds: 20
             timeoutSeconds: 10
             failureThreshold: 6
           # A worker is unready for a moment when it gains a task, which should not empty the Service.
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            httpGet: {path: "/readyz?ignore_blocked=true", port: http}
             periodSeconds: 5
             timeoutSeconds: 5
             failureThreshold: 4

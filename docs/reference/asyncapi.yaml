@@ -804,6 +804,18 @@ channels:
           - required: [type]
             properties:
               type: {const: tenant.action}
+      task.action:
+        name: task.action
+        summary: An operator set aside an event that made its task fail. Its key is `task:` and the task, such as `records-2`.
+        bindings:
+          kafka:
+            key: {type: string, description: The rule.}
+        payload:
+          allOf:
+          - {$ref: '#/components/schemas/TaskAction'}
+          - required: [type]
+            properties:
+              type: {const: task.action}
   rule-states:
     address: '{prefix}.rule-states'
     description: Each rule's latest state. Compacted.
@@ -2722,8 +2734,14 @@ components:
           - {type: string}
           - {type: 'null'}
           default: null
-          description: The exact bytes, when they are not UTF-8.
+          description: The exact bytes, when they are not UTF-8, or when an event that was set aside is too large to escape.
         truncated: {type: boolean}
+        set_aside_by:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          description: Who had it put here, since it made its task fail. Such an event is here whole.
       required: [type, at, reason, message, input, truncated]
       title: Rejected
       type: object
@@ -3564,6 +3582,36 @@ components:
           - {type: 'null'}
       required: [kind, behind, behind_since, error, failing_since, rebuild, verifying, comparison, compared_at]
       title: TargetStatus
+      type: object
+    TaskAction:
+      description: An operator set aside an event that made its task fail. Its key is `task:` and the task, such as `records-2`.
+      properties:
+        type: {const: task.action, type: string}
+        at: {format: date-time, type: string}
+        rule:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        tenant:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        action: {type: string}
+        actor: {type: string}
+        note:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+        details:
+          additionalProperties: true
+          default: {}
+          description: The event's `topic`, `partition` and `offset`, and the `error` that it caused.
+          type: object
+      required: [type, at, action, actor]
+      title: TaskAction
       type: object
     TemplateUse:
       description: The template from which a rule was made.

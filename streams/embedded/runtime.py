@@ -18,7 +18,7 @@ from ...tables.errors import StateError
 from ...tables.store import Store
 from ..clock import wall_ms
 from ..loop import tune_interpreter
-from ..runtime import Observer, Runtime, T, TaskStatus, Unavailable
+from ..runtime import Blocked, Observer, Runtime, T, TaskStatus, Unavailable
 from .bus import EmbeddedBus
 from .log import Log
 from .task_thread import TaskThread
@@ -94,19 +94,25 @@ class EmbeddedRuntime(Runtime):
         self._log.close()
 
     def drain(self, timeout_s: float = 3600) -> None:
-        """Wait until all input so far has been processed, and all timers due by now have fired."""
+        """Wait until all input so far has been processed, and all timers due by now have fired.
+
+        Raises `Blocked` if a task cannot get past a failure, once the others have finished.
+        """
         deadline = time.monotonic() + timeout_s
         # The second round is for what the first forwarded, or made due at once.
         for _ in range(2):
             ends = {tp: span.end for tp, span in self._log.spans.items()}
             now_ms = wall_ms()
-            while not all(task.has_passed(ends, now_ms) for task in self._tasks.values()):
+            while not all(task.failures.is_blocked or task.has_passed(ends, now_ms) for task in self._tasks.values()):
                 self._raise_failure()
                 if self._stop_asked:
                     raise Unavailable("the tasks were stopped with input left to process")
                 if time.monotonic() > deadline:
                     raise TimeoutError(f"input was still being processed after {timeout_s:g} s")
                 time.sleep(_DRAIN_POLL_S)
+        for (side, partition), task in self._tasks.items():
+            if (failure := task.failures.last) and task.failures.is_blocked:
+                raise Blocked(f"task {side}-{partition} fails with {failure.explain(side, partition)}")
 
     def query(self, side: Side, partition: int, read: Callable[[Store], T]) -> T:
         task = self._tasks[side, partition]

@@ -15,6 +15,7 @@ from ..loop import TaskLoop
 from ..messages import Batch, Message
 from ..runtime import STALLED_S, Observer, TaskStatus
 from ..task import Task
+from .bus import EmbeddedBus
 from .layout import TaskStore, TopicPartition
 from .log import POLL_BYTES, Log
 
@@ -39,12 +40,12 @@ class TaskThread:
         self.woken = threading.Event()
         self.running = False
         self.fatal: StateError | None = None
-        self.failures = Failures(side, partition)
+        self.failures = Failures(side, partition, EmbeddedBus(log))
         self.committed = self._stored_positions()
         self._log, self._configured, self._observer = log, configured, observer
         self._outbox_wait_ms, self._budget = outbox_wait_ms, budget
         self._polled = dict(self.committed)
-        self._progressed_at = time.monotonic()
+        self._progressed_at, self._postponed = time.monotonic(), 0
         self._idle_at: tuple[dict[Topic, int], int | None] | None = None
         """Its positions and its next timer, if it is idle. A timer that waits for the outbox does not count."""
 
@@ -61,6 +62,7 @@ class TaskThread:
 
     def status(self) -> TaskStatus:
         lag = sum(self._log.spans[topic, self.partition].end - offset for topic, offset in self.committed.items())
+        lag += self._postponed
         stalled = time.monotonic() - self._progressed_at > STALLED_S or self.failures.have_lasted
         return TaskStatus(
             self.side, self.partition, "running" if self.running else "restoring", lag, stalled, self.failures.last
@@ -110,6 +112,7 @@ class TaskThread:
             outbox_wait_ms=self._outbox_wait_ms,
             budget=self._budget,
         )
+        self.failures.prepare(task)
         loop = TaskLoop(task, self, self._observer, self.failures)
         self.running = True
         self._observer.task_started(self.side, self.partition)
@@ -119,7 +122,7 @@ class TaskThread:
                 idle = not task.busy and (waits or task.wanted_tick(0) is None)
                 self._idle_at = (self.committed, None if waits else task.next_due_ms) if idle else None
                 loop.run_once()
-                self._progressed_at = loop.progressed_at
+                self._progressed_at, self._postponed = loop.progressed_at, task.postponed
         finally:
             self.running = False
             self._observer.task_stopped(self.side, self.partition)

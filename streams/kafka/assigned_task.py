@@ -12,6 +12,7 @@ from ...schemas.topics import Side, Topic
 from ...tables.errors import CorruptState
 from ...tables.header import read_header
 from ...tables.store import Store
+from ..bus import Bus
 from ..failures import Failures
 from ..loop import TaskLoop
 from ..runtime import STALLED_S, Observer, T, TaskStatus, Unavailable
@@ -37,6 +38,7 @@ class Setup:
     configured: Mapping[str, SettingsPatch]
     outbox_wait_ms: int | None
     observer: Observer
+    bus: Bus
 
 
 class AssignedTask:
@@ -104,6 +106,7 @@ class AssignedTask:
             configured=setup.configured,
             outbox_wait_ms=setup.outbox_wait_ms,
         )
+        self.failures.prepare(task)
         commands_end = inputs[Topic.COMMANDS].end if Topic.COMMANDS in inputs else 0
         log = KafkaTaskLog(setup.cluster, self._committer, producer, task, commands_end)
         loop, finished = TaskLoop(task, log, setup.observer, self.failures), False

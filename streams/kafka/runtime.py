@@ -90,7 +90,14 @@ class KafkaRuntime(Runtime):
             StateDirectory(Path(data), prefix),
         )
         self._setup = Setup(
-            cluster, folder, partitions, url, Configured.of(configured), outbox_wait_ms, observer or Observer()
+            cluster,
+            folder,
+            partitions,
+            url,
+            Configured.of(configured),
+            outbox_wait_ms,
+            observer or Observer(),
+            self.bus,
         )
         self._membership: Membership | None = None
         self._last_statuses: list[TaskStatus] = []

@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 _MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", MECHANISM)
 _HANDSHAKE_S = 3
+_TOKEN_AGAIN_S = 1
 _KEY_STORES = ("ssl.keystore.location", "ssl.engine.location")
 
 
@@ -33,13 +34,14 @@ class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
 
     async def token(self) -> str:
         try:
-            return await asyncio.to_thread(self._fetch)
+            return await asyncio.to_thread(self.fetch)
         except DeliveryError as error:
             logger.warning("A connection to Kafka has no token: %s", error)
-            # aiokafka tries again after this error. Any other would end its background tasks.
+            # aiokafka tries again at once after this error. Any other would end its background tasks.
+            await asyncio.sleep(_TOKEN_AGAIN_S)
             raise KafkaConnectionError(str(error)) from None
 
-    def _fetch(self) -> str:
+    def fetch(self) -> str:
         raise NotImplementedError
 
 
@@ -60,7 +62,7 @@ class _OidcTokens(_Tokens):
         pairs = (pair.partition("=") for pair in self._options.get("extensions", "").split(",") if pair)
         return {name.strip(): value.strip() for name, _, value in pairs}
 
-    def _fetch(self) -> str:
+    def fetch(self) -> str:
         options = self._options
         form = {"grant_type": "client_credentials"} | ({"scope": options["scope"]} if "scope" in options else {})
         trusted = ssl.create_default_context(
@@ -76,6 +78,10 @@ class _OidcTokens(_Tokens):
         except httpx.ConnectError as error:
             # It names a certificate's fault, and never the URL.
             cause = str(error)
+            if "CERTIFICATE_VERIFY_FAILED" in cause:
+                raise Refused(
+                    f"Python does not accept the certificate of the OIDC token endpoint, or its authority's: {cause}"
+                ) from None
         except (httpx.HTTPError, ValueError, KeyError, TypeError) as error:
             cause = type(error).__name__
         raise DeliveryError(f"the OIDC token endpoint gave no token: {cause}")
@@ -85,12 +91,14 @@ class _IamTokens(_Tokens):
     def __init__(self, region: str) -> None:
         self._region = region
 
-    def _fetch(self) -> str:
+    def fetch(self) -> str:
         return iam_token(self._region)[0]
 
 
 def check_certificate(brokers: str, login: CredentialsT | None) -> None:
     """From 3.13, Python refuses certificates that librdkafka accepts, and aiokafka says only that it cannot connect."""
+    if isinstance(tokens := getattr(login, "oauth_cb", None), _Tokens):
+        tokens.fetch()
     context = getattr(login, "ssl_context", None) or getattr(login, "context", None)
     for address in brokers.split(",") if context else ():
         parts = urlsplit(f"//{address.strip().rpartition('://')[2]}")

@@ -34,7 +34,7 @@ class KafkaTaskLog:
         topic, partition, positions = task.side.inputs[0], task.partition, task.positions
         self._committer, self._producer, self._prefix = committer, producer, cluster.prefix
         self._topic, self._name, self._partition = topic, topic.named(cluster.prefix), partition
-        self._commands_end = commands_end
+        self._commands_end, self._task = commands_end, task
         self._committed = dict(positions)
         self._reported: dict[Topic, int] = {}
         self._reported_at = self._began_at = float("-inf")
@@ -101,6 +101,7 @@ class KafkaTaskLog:
         _, end = self._events.consumer.get_watermark_offsets(at, cached=True)
         lag = max(0, end - self._committed[self._topic])
         self.lag = lag + (max(0, self._commands.end - self._committed[Topic.COMMANDS]) if self._commands else 0)
+        self.lag += self._task.postponed
         now = time.monotonic()
         if not self.lag:
             self.moved_at = now

@@ -118,7 +118,7 @@ class TaskManager:
             self._fail_task(task, error)
             return None
         if not (task.active or task.failed):
-            task.failures.note_progress(committed=True, idle_for_s=0)
+            task.failures.clear()
         return task if is_restored else None
 
     async def run(self, task: AssignedTask) -> None:
@@ -198,7 +198,8 @@ class TaskManager:
         if was_stopping and isinstance(error, CommitFailed):
             logger.debug("Task %s-%d lost its last commit to the next owner: %s", *task_id, error)
         else:
-            task.failures.add(error, expected=isinstance(error, EXPECTED_ERRORS))
+            # Of Kafka's errors, only a message that is too large comes from the input.
+            task.failures.add(error, expected=isinstance(error, EXPECTED_ERRORS) and "too large" not in str(error))
 
     def _open(
         self, task_ids: list[TaskId], actives: Collection[TaskId], kept: Collection[TaskId]
@@ -226,7 +227,7 @@ class TaskManager:
             first, end = offsets[side][partition]
             self._states[task_id].reconcile(topics.changelogs[side], first, end, cluster.prefix)
             same_role = task_id in before and before[task_id].active == (task_id in actives)
-            failures = before[task_id].failures if same_role else Failures(*task_id)
+            failures = before[task_id].failures if same_role else Failures(*task_id, setup.bus)
             started[task_id] = task = AssignedTask(setup, side, partition, self._states[task_id], end, failures)
             if task_id in actives:
                 task.active, task.inputs = True, {topic: inputs[topic, partition] for topic in side.inputs}

@@ -15,7 +15,8 @@ from ..notice_commands import NoticeCommands
 from ..paths import KeepEncoded
 from ..queries import Queries
 from ..rule_templates import Templates
-from . import audit, commands, notices, peers, records, rules, templates, unknown_fields
+from ..task_commands import TaskCommands
+from . import audit, commands, notices, peers, records, rules, tasks, templates, unknown_fields
 from .errors import handle_errors
 
 
@@ -36,8 +37,9 @@ def install(
     app.state.queries = queries = Queries.over(runtime, client, access, states, outbox, senders, direct_url)
     app.state.commands = Commands(queries.router, states, client, Templates(config, states))
     app.state.notice_commands = NoticeCommands(queries.router, client)
+    app.state.task_commands = TaskCommands(queries.router, client.bus)
     app.add_middleware(KeepEncoded)
     handle_errors(app)
-    for module in (rules, records, commands, audit, notices, templates, unknown_fields):
+    for module in (rules, records, commands, audit, notices, tasks, templates, unknown_fields):
         app.include_router(module.router, prefix="/v1", generate_unique_id_function=lambda route: route.name)
     app.include_router(peers.router)

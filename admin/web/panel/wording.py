@@ -8,7 +8,7 @@ from ....agents.records.views.models import DeletionView, Evidence, Settlement
 from ....agents.records.views.preview import Preview
 from ....connectors.alerts.wording import word_outcome
 from ....connectors.text import counted
-from ....schemas.audit import TenantAction
+from ....schemas.audit import TaskAction, TenantAction
 from ....schemas.rule_outcomes import Answer, RepairFinished, RepairWaiting, State, StopKind, StopReason
 from ..effects import chosen
 from ..queries.models import QUOTED_ITEMS, HistoryEntry
@@ -68,6 +68,7 @@ ACTIONS: Final = {
     "withdraw": "Withdraw now",
     "take_back": "Take back",
     "mark_read": "Mark as read",
+    "set_aside": "Set an event aside",
 }
 APPROVALS: Final = {"expect": ", in an announced clear-out", "withdraw": ", who withdrew it by its id"}
 _CONFIRMATIONS = {
@@ -143,7 +144,7 @@ def confirming(action: str, preview: Preview) -> str:
     return _CONFIRMATIONS[action]
 
 
-def asked(answer: Answer | CommandView | TenantAction) -> str:
+def asked(answer: Answer | CommandView | TenantAction | TaskAction) -> str:
     """What a command asked for, whether or not it was applied."""
     given = answer.details
     stop_id, ids = given.get("stop_id"), given.get("ids")
@@ -186,6 +187,8 @@ def asked(answer: Answer | CommandView | TenantAction) -> str:
         case "withdraw" if given:
             what = _some(ids, "chosen record") if ids else counted(given.get("count", 0), "record")
             return f"{'Erase' if given.get('erase') else 'Withdraw'}{' and block' if given.get('block') else ''} {what}"
+        case "set_aside" if given:
+            return f"Set aside offset {given['offset']} of partition {given['partition']} of {given['topic']}"
         case "verify":
             return "Verify the target"
         case "rebuild":

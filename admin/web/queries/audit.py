@@ -19,10 +19,15 @@ from ....streams.bus import Bus
 from ....streams.messages import Message
 from ..access import Caller
 from ..problems import invalid, not_found
-from .models import AppliedEntry, AuditDetail, AuditEntry, AuditPage, RefusedEntry, TenantEntry
+from .models import AppliedEntry, AuditDetail, AuditEntry, AuditPage, RefusedEntry, TaskEntry, TenantEntry
 from .topics import Period, read_backwards, read_between, read_one, reference
 
-_ENTRIES: dict[str, type[AuditEntry]] = {"applied": AppliedEntry, "refused": RefusedEntry, "tenant.action": TenantEntry}
+_ENTRIES: dict[str, type[AuditEntry]] = {
+    "applied": AppliedEntry,
+    "refused": RefusedEntry,
+    "tenant.action": TenantEntry,
+    "task.action": TaskEntry,
+}
 _EXACT_FILTERS = ("rule", "tenant", "actor", "action", "command_id")
 _RESULT_WITHIN = 200
 
@@ -99,7 +104,7 @@ class AuditQueries:
         if (head := _head(message)) is None or not caller.covers(head.rule, head.tenant):
             raise not_found(f"the audit trail has no entry {ref!r}")
         (entry,) = self._with_results([message], {})
-        if isinstance(entry, TenantEntry) or not entry.has_cut_list:
+        if isinstance(entry, TenantEntry | TaskEntry) or not entry.has_cut_list:
             return AuditDetail(entry=entry, whole=True)
         lists = self._lists_of(entry)
         entry.details |= lists or {}

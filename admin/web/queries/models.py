@@ -2,7 +2,7 @@
 
 from typing import Final, Generic, TypeVar
 
-from ....schemas.audit import TenantAction
+from ....schemas.audit import TaskAction, TenantAction
 from ....schemas.fields import Model, Time
 from ....schemas.rejections import Rejected
 from ....schemas.rule_outcomes import (
@@ -103,7 +103,11 @@ class TenantEntry(TenantAction, _Logged):
     pass
 
 
-AuditEntry = AppliedEntry | RefusedEntry | TenantEntry
+class TaskEntry(TaskAction, _Logged):
+    pass
+
+
+AuditEntry = AppliedEntry | RefusedEntry | TenantEntry | TaskEntry
 
 
 class AuditPage(Backwards[AuditEntry]):

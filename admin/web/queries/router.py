@@ -86,7 +86,7 @@ class QueryRouter:
     def _ask_here(self, caller: Caller, query: StateQuery[T]) -> T:
         query.authorize(caller)
         try:
-            return self._runtime.query(*query.task(self.partitions), lambda store: query.read(store, caller))
+            return query.answer(self._runtime, caller)
         except Missing as missing:
             raise not_found(str(missing)) from None
         except BadCursor as bad:

@@ -29,6 +29,7 @@ from ....schemas.fields import ClosedModel, Model, Time
 from ....schemas.times import from_ms
 from ....schemas.topics import Side, Topic, partition_for
 from ....streams.clock import wall_ms
+from ....streams.runtime import Runtime, TaskFailure
 from ....streams.unknown_fields import OTHER, recently_seen
 from ....tables.store import Store
 from ..access import Caller
@@ -56,6 +57,9 @@ class StateQuery(ClosedModel, Generic[T]):
 
     def authorize(self, caller: Caller) -> None:
         caller.require_support(self.key)
+
+    def answer(self, runtime: Runtime, caller: Caller) -> T:
+        return runtime.query(*self.task(runtime.bus.partitions), lambda store: self.read(store, caller))
 
     @abstractmethod
     def read(self, store: Store, caller: Caller) -> T:
@@ -278,6 +282,43 @@ class UnknownFieldsQuery(StateQuery[UnknownFields]):
         return UnknownFields(fields=fields)
 
 
+class TaskHealth(Model):
+    failure: TaskFailure | None = None
+
+
+class TaskQuery(StateQuery[TaskHealth]):
+    """Unlike the others, it is answered while the task is failing."""
+
+    ask: Literal["task"] = "task"
+    key: str = ""
+    of: Side
+    partition: int
+
+    @property
+    def subject(self) -> str:
+        return f"task {self.of}-{self.partition}"
+
+    def task(self, partitions: int) -> tuple[Side, int]:
+        if not 0 <= self.partition < partitions:
+            raise not_found(f"there is no partition {self.partition}: they are 0 to {partitions - 1}")
+        return self.of, self.partition
+
+    def authorize(self, caller: Caller) -> None:
+        caller.require_role("support")
+        # An exception's text could quote anything on the partition.
+        caller.require_everything()
+
+    def answer(self, runtime: Runtime, caller: Caller) -> TaskHealth:
+        for status in runtime.statuses():
+            is_it = (status.side, status.partition) == (self.of, self.partition) and status.phase != "standby"
+            if is_it and status.failure:
+                return TaskHealth(failure=status.failure)
+        return super().answer(runtime, caller)
+
+    def read(self, store: Store, caller: Caller) -> TaskHealth:
+        return TaskHealth()
+
+
 _AnyQuery = Annotated[
     RuleQuery
     | StopQuery
@@ -292,7 +333,8 @@ _AnyQuery = Annotated[
     | RequestRecipientsQuery
     | TakeBackQuery
     | DeliveryTotalsQuery
-    | UnknownFieldsQuery,
+    | UnknownFieldsQuery
+    | TaskQuery,
     Field(discriminator="ask"),
 ]
 read_query = TypeAdapter[StateQuery[Any]](_AnyQuery).validate_json

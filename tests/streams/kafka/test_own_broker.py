@@ -30,7 +30,7 @@ from holdback.admin.config import KafkaConfig
 from holdback.client.client import Client
 from holdback.streams.kafka import msk
 from holdback.streams.kafka.cluster import Cluster, Refused
-from holdback.streams.kafka.security import credentials
+from holdback.streams.kafka.security import check_certificate, credentials
 from tests.support.events import awaited, change
 from tests.support.kafka import own_kafka
 from tests.support.ledger_load import NOTHING_AMISS, Load
@@ -246,6 +246,13 @@ def test_a_certificate_that_only_python_refuses_is_named(kafka, login, tmp_path,
     with running(tmp_path, kafka.brokers, prefix) as start:
         error = start(options=login, wait=False).refusal()
     assert re.search(r"Python does not accept the certificate.*self.signed", str(error))
+
+
+def test_a_token_endpoint_whose_certificate_python_refuses_is_named(kafka, oauth):
+    # Any server with a certificate that is not trusted will do, since no request is made to it.
+    login = credentials(oauth | {"sasl.oauthbearer.token.endpoint.url": f"https://{kafka.brokers}"})
+    with pytest.raises(Refused, match=r"certificate of the OIDC token endpoint.*self.signed"):
+        check_certificate(kafka.brokers, login)
 
 
 def test_a_compacted_changelog_that_ends_in_an_aborted_batch_restores(kafka, tmp_path, prefix):
