@@ -21,6 +21,7 @@ from ...streams.command_queue import CommandQueue
 from ...streams.lanes import peek_owner
 from ...streams.messages import Message
 from ...streams.task import Task
+from ...tables.errors import StateError
 from ...tables.header import read_header, write_header
 from ...tables.store import Store
 from ..config import Config
@@ -104,8 +105,19 @@ class Backlog:
         for partition, (task, store) in enumerate(zip(self._tasks, self._stores, strict=True)):
             busy = True
             while busy:
-                task.decide()
+                self._decide(task, partition)
                 if batch := task.take_batch():
                     store.write(batch.writes)
                     self._publish(partition, batch.outputs)
                 busy = task.busy
+
+    def _decide(self, task: Task, partition: int) -> None:
+        try:
+            task.decide()
+        except StateError:
+            raise
+        except Exception as error:
+            raise SetupError(
+                f"task {self._side}-{partition} fails on the work that waits for it ({type(error).__name__}: {error}). "
+                "Start a worker, whose log names the cause and says how to set it aside, and then back up again"
+            ) from error

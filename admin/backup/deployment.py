@@ -35,6 +35,9 @@ class Source(Protocol):
 
     def groups(self) -> tuple[list[Group], list[Gate]]: ...
 
+    def appended(self, topic: Topic) -> Windows:
+        """`Bus.watermark_offsets`, but also past an open transaction and whatever that holds up."""
+
     def check_unchanged(self) -> None:
         """Raises `SetupError` if a worker has run since it was opened."""
 

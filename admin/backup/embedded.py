@@ -14,7 +14,7 @@ from ...tables.keys import range_end
 from ...tables.rocks import RocksStore
 from ...tables.store import Store, Write
 from ..errors import SetupError
-from .deployment import NewMessage, scan
+from .deployment import NewMessage, Windows, scan
 from .groups import Gate, Group
 
 
@@ -44,6 +44,9 @@ class EmbeddedSource:
                 for key, offset in page:
                     offsets[key[len(start) :].decode(), topic][partition] = int.from_bytes(offset)
         return [Group(name, topic, found) for (name, topic), found in offsets.items()], []
+
+    def appended(self, topic: Topic) -> Windows:
+        return self.bus.watermark_offsets(topic)
 
     def check_unchanged(self) -> None:
         pass

@@ -84,6 +84,10 @@ class KafkaSource:
             raise SetupError(f"--group {min(idle)}: it has no position on a topic of outcomes of {cluster.prefix}")
         return groups, gates
 
+    def appended(self, topic: Topic) -> Windows:
+        name = topic.named(self._cluster.prefix)
+        return self._cluster.watermark_offsets(name, range(self._counts[name]), committed=False)
+
     def check_unchanged(self) -> None:
         if _ends(self._offsets(committed=False)) != _ends(self._written):
             raise SetupError("a worker ran during the backup, so none was written: stop every worker, and try again")

@@ -36,7 +36,7 @@ class Saved:
     backlog: int = 0
     """Messages of input that no worker had processed."""
     arrived: int = 0
-    """Offsets of input that were appended meanwhile, and so are not in the backup."""
+    """Offsets of input that were appended meanwhile or lie behind an open transaction, and so are not in the backup."""
     lost_groups: list[str] = field(default_factory=list)
 
 
@@ -88,7 +88,7 @@ class _Backup:
 
     def count_arrivals(self) -> None:
         for topic in INPUTS:
-            now, then = self._source.bus.watermark_offsets(topic), self._windows[topic]
+            now, then = self._source.appended(topic), self._windows[topic]
             self.saved.arrived += sum(now[partition][1] - end for partition, (_, end) in then.items())
 
     def close(self) -> None:

@@ -58,7 +58,8 @@ def _deployment_options(command: Command) -> Command:
     @functools.wraps(command)
     def chosen(**arguments: Any) -> None:
         # An exception, so that the working folder is removed.
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        click.get_current_context().call_on_close(lambda: signal.signal(signal.SIGTERM, before))
         command(deployment=_Deployment(*map(arguments.pop, ("config", "brokers", "prefix", "data"))), **arguments)
 
     return chosen
@@ -95,7 +96,10 @@ def backup(deployment: _Deployment, file: Path, groups: tuple[str, ...], keep: K
     if saved.backlog:
         say(f"It includes the effect of {counted(saved.backlog, 'message')} that no worker had processed.")
     if saved.arrived:
-        _warn("input arrived meanwhile, and is not in the backup. For a move, stop the producers and back up again")
+        _warn(
+            "input arrived meanwhile, or waits behind a producer's open transaction, and is not in the backup. "
+            "For a move, stop the producers and back up again"
+        )
     for name in saved.lost_groups:
         _warn(f"retention had removed outcomes that the group {name} had not read, so the backup lacks them")
 

@@ -108,7 +108,7 @@ class Stepped:
         return [loads(message.text()) for message in messages]
 
     def published(self):
-        """By topic and key, with only the last of each rule's states."""
+        """By topic and key. The log keeps only the last of each rule's states."""
         found = defaultdict(list)
         for topic in set(Topic) - set(INPUTS):
             for message in self.messages(topic):

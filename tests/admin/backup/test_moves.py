@@ -12,7 +12,6 @@ from holdback.admin.backup.kafka import KafkaDestination, KafkaSource
 from holdback.admin.cli.main import main
 from holdback.client.client import Client
 from holdback.schemas.topics import Topic, partition_for
-from holdback.streams.kafka.bus import KafkaBus
 from holdback.streams.kafka.cluster import Cluster
 from holdback.tables.errors import LoadUnfinished
 from tests.support import runtimes
@@ -20,7 +19,7 @@ from tests.support.events import awaited, change, deletion, notification, publis
 from tests.support.local import eventually
 from tests.support.providers import SECRET, HttpServer, Reply
 from tests.support.targets import Database
-from tests.support.workers import holdback, serving
+from tests.support.workers import serving
 
 TABLE, HOOK, TENANT = "c", "f", "d"
 
@@ -106,12 +105,13 @@ def test_from_the_embedded_log_to_kafka_to_more_partitions_and_back(tmp_path, br
             (opened,) = awaited(client, "rule-outcomes", TABLE, "stop.opened")
         eventually(lambda: world.at("/alerts"))
         leave_the_target_behind_and_stop(worker)
-        assert holdback("backup", file, "--data", worker.data).stdout.startswith("Backed up 2 rules and 1 tenant")
-        assert holdback("load", file, *first, "--partitions", 3).stdout.endswith("with 3 partitions.\n")
+        assert succeeds("backup", file, "--data", worker.data).startswith("Backed up 2 rules and 1 tenant")
+        assert succeeds("load", file, *first, "--partitions", 3).endswith("with 3 partitions.\n")
 
         worker = start(*first, config=world.config, partitions=None)
-        for command in (("backup", file, *first), ("load", file, *first)):
-            assert run(*command)[0] == 2
+        for command, cause in (("backup", f"{prefix}.workers has members"), ("load", "is not empty")):
+            code, printed = run(command, file, *first)
+            assert (code, cause in printed) == (2, True)
         leave_the_target_behind_and_stop(worker)
         cluster = Cluster(brokers, prefix, {})
         for grown in cluster.admin.create_partitions(
@@ -171,7 +171,7 @@ def position(brokers, group, topic, offset=None):
         return consumer.committed([TopicPartition(topic, 0)], 30)[0].offset
 
 
-def test_a_gates_position_and_a_named_consumers_are_carried(file, tmp_path, brokers, prefix, other_prefix, monkeypatch):
+def test_a_gates_position_and_a_named_consumers_are_carried(file, tmp_path, brokers, prefix, other_prefix):
     first, second = (("--brokers", brokers, "--prefix", name) for name in (prefix, other_prefix))
     succeeds("load", file, *first, "--partitions", 1)
     raw, own = f"{prefix}.raw", f"search-{prefix}"
@@ -190,16 +190,20 @@ def test_a_gates_position_and_a_named_consumers_are_carried(file, tmp_path, brok
     assert position(brokers, f"{other_prefix}.gate-in.a", raw) == 7
     assert position(brokers, own, f"{other_prefix}.record-outcomes") == 4
 
-    def meanwhile(topic):
-        def groups(source):
-            with closing(KafkaBus(brokers, prefix=prefix)) as bus:
-                bus.append(topic, [(b"a", json.dumps(change("a", "late")).encode())])
-            return [], []
 
-        monkeypatch.setattr(KafkaSource, "groups", groups)
-        return run("backup", tmp_path / "another", *first)
+def test_what_is_written_during_a_backup_does_not_go_unnoticed(tmp_path, brokers, prefix, kafka_bus, monkeypatch):
+    backup = ("backup", tmp_path / "backup", "--brokers", brokers, "--prefix", prefix)
+    with monkeypatch.context() as meanwhile:
+        meanwhile.setattr(
+            KafkaSource, "groups", lambda _: kafka_bus.append(Topic.REJECTED, [(b"a", b"{}")]) or ([], [])
+        )
+        code, printed = run(*backup)
+    assert (code, "a worker ran during the backup" in printed, list(tmp_path.iterdir())) == (2, True, [])
 
-    code, printed = meanwhile(Topic.REJECTED)
-    assert (code, "a worker ran during the backup" in printed, (tmp_path / "another").exists()) == (2, True, False)
-    code, printed = meanwhile(Topic.RECORDS)
-    assert (code, "Warning: input arrived meanwhile" in printed) == (0, True)
+    producer = kafka_bus.cluster.producer({"transactional.id": f"{prefix}.producer"})
+    producer.init_transactions(30)
+    producer.begin_transaction()
+    producer.produce(Topic.RECORDS.named(prefix), json.dumps(change("a", "late")), "a")
+    assert producer.flush(30) == 0
+    assert "is not in the backup" in succeeds(*backup)
+    producer.abort_transaction(30)

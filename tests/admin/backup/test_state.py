@@ -10,6 +10,7 @@ from holdback.admin.config import load_config
 from holdback.admin.errors import SetupError
 from holdback.agents.notices import state as notice_state
 from holdback.agents.records import state as record_state
+from holdback.agents.records.agent import RecordsAgent
 from holdback.client.client import Client
 from holdback.schemas.jsontext import dumps
 from holdback.schemas.times import format_time, parse_time, to_ms
@@ -163,6 +164,13 @@ def test_a_rule_that_has_yet_to_be_added_needs_its_template(deployment, tmp_path
     deployment.move(1, config=load_config(file))
     state = deployment.outcomes(Topic.RULE_STATES, "a")[-1]
     assert (state["template"]["name"], state["settings"]["max_count"]) == ("shop", 7)
+
+
+def test_input_that_makes_its_task_fail_is_not_passed_over(deployment, monkeypatch):
+    deployment.append(change("d", 1))
+    monkeypatch.setattr(RecordsAgent, "handle", lambda *_: 1 / 0)
+    with pytest.raises(SetupError, match=r"task records-1 fails .*ZeroDivisionError"):
+        deployment.move(1)
 
 
 def test_unknown_fields_are_counted_on(deployment):
