@@ -10,13 +10,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Final, TypeVar
 
+from ....agents.records.views.explanation import Explanation, explain
 from ....connectors.sources.config import FileConfig
 from ....connectors.sources.listing import open_source
 from ....schemas.codec import decode_outcome
 from ....schemas.commands import RulePut
 from ....schemas.rule_outcomes import Applied, Counts
 from ....schemas.settings import SettingsPatch
-from ....schemas.topics import Topic
+from ....schemas.topics import Side, Topic
 from ....streams.embedded.runtime import EmbeddedRuntime
 from ...config import Config
 from ...errors import SetupError
@@ -75,6 +76,9 @@ class Environment:
 
     def counts(self) -> Counts:
         return self._queries.rules.rule(_VIEWER, RULE).counts
+
+    def explanation(self, stop_id: int) -> Explanation:
+        return self.worker.runtime.query(Side.RECORDS, 0, lambda store: explain(store, RULE, stop_id))
 
     def wait_until_hold_is_listed(self) -> None:
         """The panel's first page is read from `rule-states`, which can lag by a second."""

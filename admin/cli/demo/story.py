@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from ....connectors.alerts.explanation import in_brief
 from ....connectors.alerts.wording import stop_cause, word_outcome
 from ....connectors.text import counted
 from ....schemas.notice_outcomes import Cancelled
@@ -92,6 +93,7 @@ class Story:
         opened = env.outcome(Topic.RULE_OUTCOMES, StopOpened)
         _say(f"The next export is cut short too. {stop_cause(opened)}")
         _say(f"So hold {opened.stop_id} opens. {self._stock()}")
+        _say(f"{in_brief(env.explanation(opened.stop_id))} That is what a file looks like when its end is cut off.")
 
     def _update(self) -> None:
         _heading("3. Updates go on")

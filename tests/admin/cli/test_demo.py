@@ -24,6 +24,7 @@ def test_it_tells_its_story_and_exits_though_its_port_is_taken_and_a_proxy_is_se
         "The 1,200 that are missing are only marked.",
         "1,200 of 1,940 records were about to be withdrawn",
         "So hold 1 opens. The storefront has 1,940 on sale",
+        "the id is at least SKU-1801 in 1,200 of 1,200, and in 0 of the other 740.",
         "25 new prices reach the storefront, 40 missing products come back, and 1,160 stay held.",
         "nobody saw it, and the webhook got nothing.",
         "the webhook gets a recall of order-2/customer-7/webhook.",
