@@ -26,6 +26,10 @@ RECALL_FOR = timedelta(days=1)
 
 _IDLE_POLL_S = 0.2
 _BUSY_POLL_S = 0.01
+# Grants and answers mostly follow a report at once. A slow provider's are not worth polling for so often.
+_BRISK_POLL_S = 0.002
+_BRISK_FOR_S = 0.1
+_PREPARING_S = 0.01
 _FINISH_WITHIN_S = 2
 _LAST_ANSWER_S = 0.4
 _LONGEST_PAUSE_S = 3600
@@ -61,15 +65,18 @@ class Sender(Connector):
         self._backlog = self._held.enter_context(closing(Backlog(context.bus, self._channel)))
         self._threads = futures.ThreadPoolExecutor(self._config.concurrency + 1, f"sender-{self._channel}")
         self._held.callback(self._finish)
-        self._behind = False
+        self._behind, self._reported_s = False, 0.0
 
     def poll(self) -> float:
         """Each step may wait for the log, so recalls are looked for between any two."""
         idle = not self._claims.open and not self._attempts
         self._start_recalls(_IDLE_POLL_S if idle and not self._behind else 0)
-        self._claims.read(0 if idle or self._behind else _BUSY_POLL_S)
+        is_brisk = time.monotonic() < self._reported_s + _BRISK_FOR_S
+        self._claims.read(0 if idle or self._behind else _BRISK_POLL_S if is_brisk else _BUSY_POLL_S)
         self._start_recalls(0)
-        self._start_sends()
+        while self._start_send():
+            self._claims.read(0)
+            self._start_recalls(0)
         self._report_and_claim()
         self._backlog.commit()
         return 0
@@ -84,7 +91,8 @@ class Sender(Connector):
             while self._stopping.is_set() and (self._claims.open or self._attempts) and time.monotonic() < until_s:
                 self._claims.read(_BUSY_POLL_S)
                 self._collect()
-                self._start_sends()
+                while self._start_send():
+                    self._claims.read(0)
                 self._report()
         finally:
             self._end_attempts()
@@ -117,10 +125,14 @@ class Sender(Connector):
                 return
             self._start(*due, self._provider.recall, self._config.timeout_s)
 
-    def _start_sends(self) -> None:
+    def _start_send(self) -> bool:
+        """Use grants until one send has started. False if none could."""
         for key, claim in list(self._claims.open.items()):
             if claim.grant is not None and claim.deadline is None:
                 self._use_grant(key, claim, claim.grant)
+                if claim.deadline is not None:
+                    return True
+        return False
 
     def _report_and_claim(self) -> None:
         """Only as much is claimed as can be sent at once. What waits unclaimed can still be cancelled."""
@@ -156,7 +168,10 @@ class Sender(Connector):
         timeout_s: float,
     ) -> Deadline:
         deadline = Deadline(timeout_s)
-        self._attempts[key] = _Attempt(outcome, deadline, self._threads.submit(call, outcome, deadline))
+        self._attempts[key] = attempt = _Attempt(outcome, deadline, self._threads.submit(call, outcome, deadline))
+        attempt.future.add_done_callback(lambda _: deadline.is_prepared.set())
+        # One is prepared at a time. Many would queue for the interpreter, and a recall would wait behind them all.
+        deadline.is_prepared.wait(_PREPARING_S)
         return deadline
 
     def _collect(self) -> None:
@@ -221,6 +236,7 @@ class Sender(Connector):
         if self._results or claims:
             self._client.send(*self._results, *claims)
             self._results.clear()
+            self._reported_s = time.monotonic()
 
     def _pause_left_s(self) -> float:
         return self._paused_until_s - time.monotonic()

@@ -27,6 +27,8 @@ class Deadline:
         self._called_off: str | None = None
         self.has_left = False
         """Whether the request has begun to leave."""
+        self.is_prepared = threading.Event()
+        """Set once the request first needs the network."""
 
     @property
     def passed(self) -> bool:
@@ -49,6 +51,7 @@ class Deadline:
         """For a transport to call as the last thing before the request leaves."""
         self._raise_if_over()
         self.has_left = True
+        self.is_prepared.set()
 
     def timed_out(self) -> SendError:
         cause = self._called_off or f"no complete answer within {self._timeout_s:.3g} s"
@@ -77,6 +80,7 @@ class Deadline:
 
     def connect(self, host: str, port: int) -> socket.socket:
         """Like `socket.create_connection`, but the socket is watched while it connects."""
+        self.is_prepared.set()
         for family, kind, protocol, _, address in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM):
             try:
                 with socket.socket(family, kind, protocol) as sock:

@@ -2,6 +2,7 @@
 
 import ssl
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 import httpx
@@ -21,6 +22,7 @@ _GATEWAY_STATUSES = frozenset({502, 504})
 _HEADERS = {"content-type": "application/json; charset=utf-8", "accept-encoding": "identity", "user-agent": "holdback"}
 
 _pool = Pool(ssl.create_default_context, all_proxy=False)
+_parse_url = lru_cache(256)(httpx.URL)
 
 
 class Answer(NamedTuple):
@@ -31,7 +33,7 @@ class Answer(NamedTuple):
 
 def post(url: str, body: bytes, headers: Mapping[str, str], deadline: Deadline) -> Answer:
     """Raises `SendError` for anything but a 2xx."""
-    target, response, answer = httpx.URL(url), None, bytearray()
+    target, response, answer = _parse_url(url), None, bytearray()
     request = httpx.Request("POST", target, content=body, headers={**_HEADERS, **basic_login(target), **headers})
     try:
         with _pool.request(request, deadline) as response:

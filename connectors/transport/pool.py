@@ -87,7 +87,8 @@ class Pool:
         with self._lock:
             if connection := next((each for each in reversed(self._idle) if each.origin == wanted), None):
                 self._idle.remove(connection)
-        connection = connection or _Connection(request.url, self._tls(), self._proxy(request.url))
+            tls = self._tls()  # Or each of the first requests would load the certificates for itself.
+        connection = connection or _Connection(request.url, tls, self._proxy(request.url))
         try:
             with deadline.watching(), closing(connection.send(request, deadline)) as response:
                 yield response

@@ -60,8 +60,8 @@ class KafkaReader:
     def fetch(self, timeout_s: float, limit: int) -> list[Message]:
         """`poll`, except that it also returns when only the position has moved."""
         try:
-            # `consume` would wait out its time-out for a full batch.
-            fetched = self.consumer.consume(1, timeout_s) if timeout_s else []
+            # `consume` would wait out its time-out for a full batch. It counts whole milliseconds, so less would spin.
+            fetched = self.consumer.consume(1, max(timeout_s, 0.001)) if timeout_s else []
             if len(fetched) < limit and (fetched or not timeout_s):
                 fetched += self.consumer.consume(limit - len(fetched), 0)
         except KafkaException as error:
