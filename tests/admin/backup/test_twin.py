@@ -5,7 +5,7 @@ import random
 from collections import Counter
 from contextlib import closing
 
-from holdback.admin.backup import backlog
+from holdback.admin.backup import backlog, rows
 from holdback.agents.context import Budget
 from holdback.schemas.jsontext import loads
 from holdback.schemas.times import parse_time, to_ms
@@ -106,16 +106,16 @@ def run(seed, folder, seen):
 
 def held_by(deployment):
     """The key of every row, and every timer without its number."""
-    rows = [(side, *row) for (side, _), store in deployment.stores.items() for row in store.scan(b"@", b"\xff", 10**6)]
-    return sorted((side, key[:9] + value if key[:1] == b"@" else key) for side, key, value in rows)
+    held = [(side, *row) for (side, _), store in deployment.stores.items() for row in store.scan(b"@", b"\xff", 10**6)]
+    return sorted((side, key[:9] + value if key[:1] == b"@" else key) for side, key, value in held)
 
 
 def test_every_outcome_is_the_twins(tmp_path, monkeypatch):
     # The twin is never down, so it has no time to leave out of a rate or an age.
     monkeypatch.setattr(backlog, "_LATE_MS", 10**15)
+    monkeypatch.setattr(rows, "_ROWS_PER_WRITE", 3)
     seen = Counter()
     for seed in range(int(os.environ.get("SEEDS", 3))):
         run(seed, tmp_path / str(seed), seen)
-    print(seen)
     wanted = ["backlog", "mid-job on records", "mid-job on notices", "clocks differ"]
     assert all(seen[case] for case in [*wanted, Topic.RECORD_OUTCOMES, Topic.NOTICE_OUTCOMES]), seen
