@@ -53,7 +53,16 @@ def canonical(data: Raw) -> bytes:
 
 
 def same_data(left: Raw, right: Raw) -> bool:
-    return left == right or canonical(left) == canonical(right)
+    """Whether their `canonical` forms are the same."""
+    if left == right:
+        return True
+    try:
+        # Most changes differ as Python values too, which is quicker to see. But in Python, true is 1.
+        if _loads_verbatim(left) != _loads_verbatim(right):
+            return False
+    except msgspec.DecodeError:
+        pass
+    return canonical(left) == canonical(right)
 
 
 def is_blank(value: Any) -> bool:

@@ -90,7 +90,7 @@ class TaskLoop:
         for message in self._log.poll(0 if task.busy else self._wait_s(), events=not task.events):
             (task.commands if message.topic is commands else task.events).append(message)
         has_work = task.busy
-        with _one_at_a_time() if len(task.events) >= _BACKLOG_EVENTS else nullcontext():
+        with _one_at_a_time() if len(task.events) >= _BACKLOG_EVENTS and not task.commands else nullcontext():
             task.decide()
             # A transactional producer's marker follows each of its batches, and is not worth a commit of its own.
             if has_work or time.monotonic() - self._committed_at >= _SKIP_ALONE_S:

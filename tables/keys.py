@@ -23,11 +23,11 @@ def encode(prefix: bytes, key_types: KeyTypes, parts: Key) -> bytes:
 def encoder(prefix: bytes, key_types: KeyTypes) -> Callable[[Key], bytes]:
     """`encode` for whole keys, with fast paths for the key types that every event uses."""
     if key_types == (str, str):
-        return lambda key: b"%b%b\xff%b" % (prefix, key[0].encode(), key[1].encode())
+        return lambda key: b"".join((prefix, key[0].encode(), _END, key[1].encode()))
     if key_types == (str, int):
-        return lambda key: b"%b%b\xff%b" % (prefix, key[0].encode(), key[1].to_bytes(8))
+        return lambda key: b"".join((prefix, key[0].encode(), _END, key[1].to_bytes(8)))
     if key_types == (str,):
-        return lambda key: b"%b%b" % (prefix, key[0].encode())
+        return lambda key: prefix + key[0].encode()
     if key_types == (int, int):
         return lambda key: b"%b%b%b" % (prefix, key[0].to_bytes(8), key[1].to_bytes(8))
     return lambda key: encode(prefix, key_types, key)

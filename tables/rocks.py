@@ -28,7 +28,10 @@ def _options() -> rocksdict.Options:
     options = rocksdict.Options(raw_mode=True)
     options.set_block_based_table_factory(blocks)
     options.set_compression_type(rocksdict.DBCompressionType.lz4())
-    options.set_write_buffer_size(16 * _MIB)
+    # A write to a small memtable misses the processor's cache less. Several are flushed as one file.
+    options.set_write_buffer_size(2 * _MIB)
+    options.set_min_write_buffer_number_to_merge(5)
+    options.set_max_write_buffer_number(12)
     options.set_memtable_prefix_bloom_ratio(0.05)
     options.set_memtable_whole_key_filtering(True)
     options.set_max_open_files(128)

@@ -3,7 +3,9 @@
 from bisect import bisect_left, insort
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from typing import Any, Generic, TypeVar
+from itertools import filterfalse
+from operator import itemgetter
+from typing import Any, ClassVar, Generic, TypeVar
 
 import msgspec
 
@@ -16,11 +18,15 @@ V = TypeVar("V")
 
 _CACHE_BYTES = 6 * 1024 * 1024
 _ROW_OVERHEAD_BYTES = 64
+_UNREAD: Any = object()
 _encode_json = msgspec.json.Encoder().encode
 
 
 class Stored(msgspec.Struct, array_like=True, gc=False):
     """A stored value: a JSON array of its fields. Within a format, a field may only be added last, with a default."""
+
+    rarely_set_from: ClassVar[str | None] = None
+    """This field and those after it are left out if all have their defaults, as in a row from before they existed."""
 
 
 class Transaction:
@@ -41,8 +47,10 @@ class Transaction:
 
     def drain(self) -> list[Write]:
         """Take the changes. They must be in the store before this transaction is used again."""
-        writes = [write for table in self._tables.values() for write in table.drain()]
-        written_bytes = sum([len(value) for _, value in writes if value])
+        writes: list[Write] = []
+        for table in self._tables.values():
+            writes += table.drain()
+        written_bytes = sum(map(len, filter(None, map(itemgetter(1), writes))))
         self._cached_bytes += self.read_bytes + written_bytes + self.touched * _ROW_OVERHEAD_BYTES
         self.touched = self.read_bytes = 0
         if self._cached_bytes > _CACHE_BYTES:
@@ -54,7 +62,17 @@ class Transaction:
 
 @cache
 def _codec(kind: Any) -> tuple[Callable[[Any], bytes], Callable[[bytes], Any]]:
-    return (bytes, bytearray) if kind is bytearray else (_encode_json, msgspec.json.Decoder(kind).decode)
+    if kind is bytearray:
+        return bytes, bytearray
+    first_rare = getattr(kind, "rarely_set_from", None)
+    return _short_encoder(kind, first_rare) if first_rare else _encode_json, msgspec.json.Decoder(kind).decode
+
+
+def _short_encoder(kind: type[Stored], first_rare: str) -> Callable[[Any], bytes]:
+    rare = msgspec.structs.fields(kind)[kind.__struct_fields__.index(first_rare) :]
+    ending = b"," + _encode_json([field.default for field in rare])[1:]
+    cut = -len(ending)
+    return lambda row: value[:cut] + b"]" if (value := _encode_json(row)).endswith(ending) else value
 
 
 class Table(Generic[K, V]):
@@ -70,15 +88,15 @@ class Table(Generic[K, V]):
         self._encode_key, self._decode_key = keys.encoder(prefix, key_types), keys.decoder(key_types)
         self._encode, self._decode = _codec(kind)
         self._rows: dict[K, V | None] = {}
-        self._dirty: dict[K, bool] = {}
-        """For each changed key, whether the store may have it."""
+        self._dirty: dict[K, V | None] = {}
+        self._inserted: set[K] = set()
+        """The dirty keys that the store cannot have."""
         # The dirty keys in order. Built by the first scan, so that a table that is never scanned does not sort.
         self._ordered: list[tuple[bytes, K]] | None = None
 
     def get(self, key: K) -> V | None:
-        if key in self._rows:
-            return self._rows[key]
-        return self._load(key, self._txn.store.get(self._encode_key(key)))
+        row = self._rows.get(key, _UNREAD)
+        return self._load(key, self._txn.store.get(self._encode_key(key))) if row is _UNREAD else row
 
     def __getitem__(self, key: K) -> V:
         row = self.get(key)
@@ -86,18 +104,21 @@ class Table(Generic[K, V]):
             raise KeyError(key)
         return row
 
-    def prefetch(self, wanted: Iterable[K]) -> None:
-        """Read in one call to the store what `get` is about to be asked for."""
-        rows, decode = self._rows, self._decode
-        if missing := [key for key in wanted if key not in rows]:
-            values = self._txn.store.get_many(list(map(self._encode_key, missing)))
-            rows.update(zip(missing, [None if value is None else decode(value) for value in values], strict=True))
-            self._txn.read_bytes += sum(map(len, filter(None, values))) + _ROW_OVERHEAD_BYTES * len(values)
+    def prefetch(self, wanted: Iterable[K]) -> dict[K, V | None]:
+        """Read in one call to the store what `get` is about to be asked for. Gives the rows that were not in memory."""
+        if not (missing := list(filterfalse(self._rows.__contains__, wanted))):
+            return {}
+        values, decode = self._txn.store.get_many(list(map(self._encode_key, missing))), self._decode
+        read = dict(zip(missing, [None if value is None else decode(value) for value in values], strict=True))
+        self._rows.update(read)
+        self._txn.read_bytes += sum(map(len, filter(None, values))) + _ROW_OVERHEAD_BYTES * len(values)
+        return read
 
     def put(self, key: K, row: V | None) -> None:
-        self._rows[key] = row
-        if key not in self._dirty:
-            self._dirty[key] = True
+        if (before := self._dirty.get(key, _UNREAD)) is row:
+            return
+        self._rows[key] = self._dirty[key] = row
+        if before is _UNREAD:
             self._txn.touched += 1
             if self._ordered is not None:
                 insort(self._ordered, (self._encode_key(key), key))
@@ -105,11 +126,11 @@ class Table(Generic[K, V]):
     def insert(self, key: K, row: V) -> None:
         """`put` a key that has never been used. If it is deleted before the commit, nothing is written."""
         self.put(key, row)
-        self._dirty[key] = False
+        self._inserted.add(key)
 
     def edit(self, key: K, create: Callable[..., V]) -> V:
         """The row to change in place, made from its key's parts if there is none."""
-        if key in self._dirty and (row := self._rows[key]) is not None:
+        if (row := self._dirty.get(key)) is not None:
             return row
         row = self.get(key) or create(*key)
         self.put(key, row)
@@ -147,13 +168,13 @@ class Table(Generic[K, V]):
             start, limit = page_end, min(limit * 8, 512)
 
     def drain(self) -> list[Write]:
-        rows, encode_key, encode = self._rows, self._encode_key, self._encode
+        inserted, encode_key, encode = self._inserted, self._encode_key, self._encode
         writes = [
             (encode_key(key), None if row is None else encode(row))
-            for key, stored in self._dirty.items()
-            if (row := rows[key]) is not None or stored
+            for key, row in self._dirty.items()
+            if row is not None or key not in inserted
         ]
-        self._dirty, self._ordered = {}, None
+        self._dirty, self._inserted, self._ordered = {}, set(), None
         return writes
 
     def evict(self) -> None:

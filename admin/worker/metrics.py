@@ -113,20 +113,21 @@ class _Kind(msgspec.Struct, frozen=True, gc=False):
 
 
 _read_kind = msgspec.json.Decoder(_Kind).decode
-_UPSERTS = {b'{"type":"%b"' % kind.encode(): _Kind(kind) for kind in ("created", "updated")}
-"""Most outcomes are these, which have no reason, and so are told by how they begin."""
-_UPSERT_BYTES = len(next(iter(_UPSERTS)))
 
 
 def _count_kinds(outputs: list[Published]) -> Counter[tuple[Topic, _Kind]]:
+    """Most outcomes are upserts, which have no reason. They are told by how they begin, and not decoded."""
     records, states = Topic.RECORD_OUTCOMES, Topic.RULE_STATES
-    upserts, others = [], []
+    created, updated, others = 0, 0, []
     for topic, _, value in outputs:
-        if topic is records and (start := value[:_UPSERT_BYTES]) in _UPSERTS:
-            upserts.append(start)
+        start = value[:17]
+        if start == b'{"type":"updated"' and topic is records:
+            updated += 1
+        elif start == b'{"type":"created"' and topic is records:
+            created += 1
         elif topic is not states:
             others.append((topic, _read_kind(value)))
-    return Counter(others) + Counter({(records, _UPSERTS[start]): n for start, n in Counter(upserts).items()})
+    return Counter(others) + Counter({(records, _Kind("created")): created, (records, _Kind("updated")): updated})
 
 
 class Metrics:
@@ -143,14 +144,16 @@ class Metrics:
             self._rejected.labels(reason)
 
     def count(self, side: Side, batch: Batch) -> None:
+        of_all_rules: Counter[tuple[Topic, str, str]] = Counter()
         for (topic, outcome), times in _count_kinds(batch.outputs).items():
-            reason = outcome.reason or outcome.cause or outcome.kind or ""
-            if topic is Topic.REJECTED:
-                self._rejected.labels(reason).inc(times)
-            else:
-                self._outcomes.labels(topic, outcome.type, reason).inc(times)
-            if topic is Topic.RECORD_OUTCOMES and outcome.type in _BY_RULE:
+            of_all_rules[topic, outcome.type, outcome.reason or outcome.cause or outcome.kind or ""] += times
+            if outcome.type in _BY_RULE and topic is Topic.RECORD_OUTCOMES:
                 self._by_rule[outcome.type].labels(outcome.rule).inc(times)
+        for (topic, kind, reason), times in of_all_rules.items():
+            series = (
+                self._rejected.labels(reason) if topic is Topic.REJECTED else self._outcomes.labels(topic, kind, reason)
+            )
+            series.inc(times)
         for _, message in batch.forwards:
             self._forwarded.labels(message.topic).inc()
         for (producer, kind, name), events in batch.unknown_fields.items():

@@ -153,7 +153,9 @@ class RecordsAgent(Agent):
 
     def read_ahead(self, values: Iterable[bytes]) -> list[FastEvent]:
         coming = fast_decode_leading(list(values))
-        self._ctx.rows.prefetch([(event.rule, event.id) for event in coming])
+        ctx = self._ctx
+        rows = ctx.rows.prefetch([(event.rule, event.id) for event in coming])
+        ctx.withdrawals.prefetch([(rule, row.withdrawal) for (rule, _), row in rows.items() if row and row.withdrawal])
         return coming
 
     def handle(self, event: Any) -> None:

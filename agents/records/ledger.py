@@ -70,7 +70,7 @@ def show_live(
         version = row.data_version if version is None else version
     pending = row.pending
     unsent = not row.in_target if pending is None else not pending.number or version != row.data_version
-    if payload is not None or not same_data(row.data, data):
+    if payload is not None or (row.data == NULL and data != NULL) or not same_data(row.data, data):
         emitter.upsert(ctx, record_id, row, version, data, payload)
     elif unsent:
         # A change that was deferred is still the one to send, and keeps its payload.

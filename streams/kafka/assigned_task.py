@@ -23,7 +23,7 @@ from .commit import Committer
 from .plain_producer import PlainProducer
 from .progress import Input, check_positions
 from .state_directory import StateDirectory
-from .task_log import KafkaTaskLog
+from .task_log import BUDGET, KafkaTaskLog
 from .topics import changelog_name
 
 
@@ -105,6 +105,7 @@ class AssignedTask:
             partitions=partitions,
             configured=setup.configured,
             outbox_wait_ms=setup.outbox_wait_ms,
+            budget=BUDGET,
         )
         self.failures.prepare(task)
         commands_end = inputs[Topic.COMMANDS].end if Topic.COMMANDS in inputs else 0

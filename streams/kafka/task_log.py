@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Mapping
+from typing import Final
 
 from confluent_kafka import TopicPartition
 
+from ...agents.context import Budget
 from ...schemas.catalog import Tick
 from ...schemas.codec import encode
 from ...schemas.topics import Topic
@@ -17,8 +19,11 @@ from .plain_producer import PlainProducer
 from .progress import GROUP, OFFSET_METADATA
 from .reader import KafkaReader
 
-_POLL_EVENTS = 7500
-"""Just under a commit's budget of rows, so that one poll of plain events fits in one commit."""
+BUDGET: Final = Budget(rows=32_000, size_bytes=16 * 1024 * 1024)
+"""Only a backlog fills it. A commit writes each rule that it touched, so with many rules, larger ones write less."""
+
+_POLL_EVENTS = 16_000
+"""So that one poll of plain events fits in one commit."""
 _COMMITS_APART_S = 0.025
 _COMMANDS_WAIT_S = 0.2
 _REPORT_EVERY_S = 1

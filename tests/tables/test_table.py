@@ -1,4 +1,5 @@
 import random
+from typing import Any
 
 import pytest
 
@@ -8,7 +9,7 @@ from holdback.tables.errors import FolderInUse, NewerFormat, StateError
 from holdback.tables.header import FORMAT, HEADER_KEY, Header, read_header
 from holdback.tables.rocks import RocksStore
 from holdback.tables.store import MemoryStore
-from holdback.tables.table import Table, Transaction
+from holdback.tables.table import Stored, Table, Transaction
 from holdback.tables.timers import Timers
 
 NAMES = ["a", "a\0", "ab", "a/b", "b", "é", "\U0001f600"]
@@ -163,3 +164,20 @@ def test_a_file_in_place_of_the_folder_is_explained(tmp_path):
     (tmp_path / "state").write_text("")
     with pytest.raises(StateError, match="cannot use"):
         RocksStore(tmp_path / "state")
+
+
+def test_a_row_leaves_out_its_rare_fields_only_if_none_is_set(store):
+    class Note(Stored):
+        rarely_set_from = "mark"
+
+        body: Any
+        mark: str = ""
+        count: int = 0
+
+    notes = [Note(1), Note(1, "x"), Note(1, "", 2), Note([1, "", 0]), Note(',"",0]'), Note(1, 'x,"'), Note(1, ",", 10)]
+    table = Table(txn := Transaction(store), b"n", (int,), Note)
+    for number, note in enumerate(notes):
+        table.put((number,), note)
+    store.write(writes := txn.drain())
+    assert [value for _, value in writes[:3]] == [b"[1]", b'[1,"x",0]', b'[1,"",2]']
+    assert [note for _, note in Table(Transaction(store), b"n", (int,), Note).scan()] == notes

@@ -32,6 +32,8 @@ class Pending(Stored):
 class Row(Stored):
     """One record in the ledger."""
 
+    rarely_set_from = "marked"
+
     number: int
     """Counts up within its rule. It is the row's index in the listings' bitmaps."""
     data: Raw = NULL
