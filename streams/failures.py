@@ -35,6 +35,7 @@ class Failures:
         """None once the task has got past it."""
         self.is_blocked = False
         """It has failed at the same step again, having looked for a command to set that aside."""
+        self.is_committing = False
         self.retry_at = self._first_at = 0.0
         self._rows: int | None = None
         self._steps: Steps | None = None
@@ -48,14 +49,16 @@ class Failures:
         return self.last is not None and self.retry_at - self._first_at > STALLED_S
 
     def add(self, error: Exception, *, expected: bool = False) -> None:
-        """An error that is `expected` comes from the brokers or the disk, and not from what the task was given."""
+        """An error that is `expected` comes from the brokers or the disk, and needs no traceback."""
         before, now, steps = self.last, time.monotonic(), self._steps
         count = before.count + 1 if before else 1
         pause_s = backoff_s(count, _FIRST_PAUSE_S, _LONGEST_PAUSE_S)
         self._first_at, self.retry_at, self._steps = self._first_at if before else now, now + pause_s, None
-        step = steps.current if steps and steps.rows == 1 and not expected else None
-        self.is_blocked = step is not None and step == self._cause
-        if not expected:
+        # A commit that fails says nothing against the input that happens to be in it, unless a message is too large.
+        may_be_input = "too large" in str(error) if self.is_committing else not expected
+        step = steps.current if steps and steps.rows == 1 and may_be_input else None
+        self.is_blocked, self.is_committing = step is not None and step == self._cause, False
+        if may_be_input:
             self._rows, self._cause = 1 if self._rows else _ROWS_FIRST, step
         message = str(error)[:_MAX_MESSAGE_CHARACTERS].encode(errors="replace").decode()
         self.last = failure = TaskFailure(type(error).__name__, message, count, step)
@@ -74,7 +77,7 @@ class Failures:
         task.take_steps(self._steps)
 
     def note_commit(self, task: Task) -> None:
-        self._commits += 1
+        self._commits, self.is_committing = self._commits + 1, False
         if (steps := self._steps) is not None:
             steps.current = None
             rows_before = _ROWS_FIRST if steps.rows == 1 else task.budget.rows

@@ -98,6 +98,7 @@ class TaskLoop:
                     task.skip_to(topic, offset)
             batch = task.take_batch()
         if batch:
+            self._failures.is_committing = True
             self._log.commit(batch)
             self._committed_at = time.monotonic()
             self._failures.note_commit(task)

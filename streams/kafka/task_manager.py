@@ -198,8 +198,7 @@ class TaskManager:
         if was_stopping and isinstance(error, CommitFailed):
             logger.debug("Task %s-%d lost its last commit to the next owner: %s", *task_id, error)
         else:
-            # Of Kafka's errors, only a message that is too large comes from the input.
-            task.failures.add(error, expected=isinstance(error, EXPECTED_ERRORS) and "too large" not in str(error))
+            task.failures.add(error, expected=isinstance(error, EXPECTED_ERRORS))
 
     def _open(
         self, task_ids: list[TaskId], actives: Collection[TaskId], kept: Collection[TaskId]

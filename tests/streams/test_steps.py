@@ -66,13 +66,18 @@ def test_a_replay_sets_the_same_event_aside_and_a_command_for_another_does_nothi
             assert (rejected["offset"], rejected["set_aside_by"], loads(rejected["input"])) == (700, "ana", events[700])
 
 
-def test_an_event_whose_commit_is_what_fails(runtime, monkeypatch):
+def test_a_failing_commit_is_put_down_to_an_event_only_if_a_message_is_too_large(runtime, monkeypatch):
     def commit(thread, batch, commit=TaskThread.commit):
-        assert not any(topic is Topic.RECORD_OUTCOMES and b"unsendable" in value for topic, _, value in batch.outputs)
+        if any(topic is Topic.RECORD_OUTCOMES and b"unsendable" in value for topic, _, value in batch.outputs):
+            raise RuntimeError(says)
         commit(thread, batch)
 
+    says = "the log is away"
     monkeypatch.setattr(TaskThread, "commit", commit)
     Client(runtime.bus).send(*(change("shop", id) for id in ("a", "unsendable", "b")))
+    eventually(lambda: (failure := runtime.statuses()[0].failure) and failure.count > 4)
+    assert runtime.statuses()[0].failure.step is None
+    says = "Message size too large"
     set_aside(runtime, cause(runtime))
     assert ids(Client(runtime.bus), "shop") == ["a", "b"]
 
