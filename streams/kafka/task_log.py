@@ -18,13 +18,13 @@ from .commit import Committer
 from .plain_producer import PlainProducer
 from .progress import GROUP, OFFSET_METADATA
 from .reader import KafkaReader
+from .spacing import CommitSpacing
 
 BUDGET: Final = Budget(rows=32_000, size_bytes=16 * 1024 * 1024)
 """Only a backlog fills it. A commit writes each rule that it touched, so with many rules, larger ones write less."""
 
 _POLL_EVENTS = 16_000
 """So that one poll of plain events fits in one commit."""
-_COMMITS_APART_S = 0.025
 _COMMANDS_WAIT_S = 0.2
 _REPORT_EVERY_S = 1
 _REPORT_AGAIN_S = 3600
@@ -42,7 +42,8 @@ class KafkaTaskLog:
         self._commands_end, self._task = commands_end, task
         self._committed = dict(positions)
         self._reported: dict[Topic, int] = {}
-        self._reported_at = self._began_at = float("-inf")
+        self._reported_at = float("-inf")
+        self._spacing = CommitSpacing(task.side)
         self._tick: tuple[bytes, DeliveryReports] | None = None
         self.lag = 0
         self.moved_at = time.monotonic()
@@ -60,10 +61,10 @@ class KafkaTaskLog:
         commands = self._commands
         if commands is not None and commands.position < max(self._commands_end, commands.end):
             return commands.poll(_COMMANDS_WAIT_S)
-        if timeout_s > 0 and self.lag < _POLL_EVENTS:
-            # A transaction costs the worker and the brokers much the same for one event as for a hundred.
-            time.sleep(max(0, self._began_at + _COMMITS_APART_S - time.monotonic()))
-        messages = self._events.fetch(max(0, timeout_s), _POLL_EVENTS) if events else []
+        if events and timeout_s > 0 and self.lag < _POLL_EVENTS:
+            messages = self._spacing.gather(self._events.fetch, timeout_s, _POLL_EVENTS)
+        else:
+            messages = self._events.fetch(max(0, timeout_s), _POLL_EVENTS) if events else []
         return messages if commands is None else commands.poll() + messages
 
     def positions(self) -> Mapping[Topic, int]:
@@ -73,7 +74,7 @@ class KafkaTaskLog:
         return positions
 
     def commit(self, batch: Batch) -> None:
-        self._began_at = time.monotonic()
+        self._spacing.begin_commit()
         self._committer.commit(batch)
         self._committed, self.moved_at = batch.positions, time.monotonic()
 
