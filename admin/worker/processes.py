@@ -18,6 +18,7 @@ from .endpoint_file import worker_url
 
 logger = logging.getLogger(__name__)
 
+_START_S = 30
 _RESTART_S = 1
 _STOP_S = 8
 
@@ -47,6 +48,12 @@ class ChildProcesses:
         for number in self.numbers:
             arguments = number, self._command(number, shared_url), on_error
             threading.Thread(target=self._keep_running, args=arguments, name=f"process-{number}", daemon=True).start()
+
+    def wait_until_listening(self) -> None:
+        """A process that joined the group well before the others would begin to restore their partitions."""
+        deadline = time.monotonic() + _START_S
+        while not all(map(self.url_of, self.numbers)) and self._stopped_at is None and time.monotonic() < deadline:
+            time.sleep(0.05)
 
     def reload(self) -> None:
         self._signal(signal.SIGHUP)

@@ -85,6 +85,7 @@ class Worker(Observer):
         lifecycle = threading.Thread(target=self._start_and_stop, name="lifecycle", daemon=True)
         lifecycle.start()
         try:
+            self._children.wait_until_listening()
             self.runtime.run()
         finally:
             self.stop()
