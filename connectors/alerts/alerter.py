@@ -13,7 +13,7 @@ from ...schemas.rule_outcomes import StopEnded
 from ...schemas.times import from_ms
 from ...schemas.topics import Topic
 from ...streams.clock import wall_ms
-from ..runtime.connector import Lane
+from ..runtime.connector import Quota
 from ..runtime.context import Context
 from ..runtime.errors import LedgerUnavailable, Outage
 from ..runtime.offsets import group_name
@@ -53,7 +53,7 @@ class Alerter(Sink):
     def __init__(self, name: str, config: AlertConfig, partition: int, panel_url: str, *, once: bool = False) -> None:
         """`once` is for a run from cron. It sends no reminders, and its timers may fire days after they were due."""
         self._reminds, self._once = bool(config.remind_every) and not once, once
-        self.partition, self.group, self.lane = partition, group_name("alerts", name), Lane(name, _REQUESTS_AT_ONCE)
+        self.partition, self.group, self.quota = partition, group_name("alerts", name), Quota(name, _REQUESTS_AT_ONCE)
         self._name, self._config, self._panel_url = name, config, panel_url
         self._reminders = Reminders(config.remind_every)
         self._failures: Counter[int] = Counter()

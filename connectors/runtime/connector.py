@@ -9,7 +9,7 @@ from .context import Context
 PoolName = Literal["sources", "checks", "targets", "alerts", "notices"]
 
 
-class Lane(NamedTuple):
+class Quota(NamedTuple):
     """Connectors that use the same system, and how many of them may do so at once."""
 
     key: Hashable
@@ -23,7 +23,7 @@ class Connector(ABC):
     """
 
     pool: PoolName
-    lane: Lane | None = None
+    quota: Quota | None = None
     progress = 0
     """Changes when work gets done. A failure after that starts the back-off afresh."""
 

@@ -4,16 +4,16 @@ import threading
 from collections import Counter, deque
 from collections.abc import Callable
 
-from .connector import Lane
+from .connector import Quota
 
 _IDLE_S = 30
 
-_Queue = tuple[Lane | None, bool]
-"""A lane, and whether the calls are expected to be slow."""
+_Queue = tuple[Quota | None, bool]
+"""A quota, and whether the calls are expected to be slow."""
 
 
 class Pool:
-    """Slow calls get at most three quarters of the threads, and half of any lane."""
+    """Slow calls get at most three quarters of the threads, and half of any quota."""
 
     def __init__(self, name: str, size: int) -> None:
         self._name, self._size = name, size
@@ -22,9 +22,9 @@ class Pool:
         self._running: Counter[_Queue] = Counter()
         self._threads = self._idle = self._slow = 0
 
-    def submit(self, call: Callable[[], None], lane: Lane | None = None, *, slow: bool = False) -> None:
+    def submit(self, call: Callable[[], None], quota: Quota | None = None, *, slow: bool = False) -> None:
         with self._changed:
-            self._queues.setdefault((lane, slow), deque()).append(call)
+            self._queues.setdefault((quota, slow), deque()).append(call)
             self._rouse()
 
     def _rouse(self) -> None:
@@ -42,14 +42,14 @@ class Pool:
         return next(filter(self._has_room, self._queues), None)
 
     def _has_room(self, queue: _Queue) -> bool:
-        lane, slow = queue
+        quota, slow = queue
         if slow and self._slow >= max(1, self._size * 3 // 4):
             return False
-        if lane is None:
+        if quota is None:
             return True
-        if slow and self._running[queue] >= max(1, lane.width // 2):
+        if slow and self._running[queue] >= max(1, quota.width // 2):
             return False
-        return self._running[lane, False] + self._running[lane, True] < lane.width
+        return self._running[quota, False] + self._running[quota, True] < quota.width
 
     def _work(self) -> None:
         with self._changed:
@@ -57,7 +57,7 @@ class Pool:
                 calls = self._queues.pop(queue)
                 call = calls.popleft()
                 if calls:
-                    self._queues[queue] = calls  # Now the last, so that the lanes take turns.
+                    self._queues[queue] = calls  # Now the last, so that the quotas take turns.
                 self._count(queue, 1)
                 self._rouse()
                 self._changed.release()

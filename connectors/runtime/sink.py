@@ -9,7 +9,7 @@ from functools import partial
 from ...schemas.topics import Topic
 from ...streams.bus import Bus, GroupPartition, PositionLost, Reader
 from ...streams.messages import Message
-from .connector import Connector, Lane, PoolName
+from .connector import Connector, PoolName, Quota
 from .context import Context
 from .errors import Outage
 from .feed import Subscription
@@ -30,7 +30,7 @@ class Batch:
 
 class Sink(ABC):
     pool: PoolName
-    lane: Lane | None = None
+    quota: Quota | None = None
     topic: Topic
     rule: str | None = None
     """Whose messages it takes. With None, all on `partition`."""
@@ -62,7 +62,7 @@ class Sink(ABC):
 
 class SinkTask(Connector):
     def __init__(self, sink: Sink) -> None:
-        self.sink, self.pool, self.lane = sink, sink.pool, sink.lane
+        self.sink, self.pool, self.quota = sink, sink.pool, sink.quota
         self.subscription: Subscription | None = None
 
     def open(self, context: Context) -> None:

@@ -78,7 +78,7 @@ class Supervisor:
             for run in [run for name in list(owned if names is None else names) for run in owned.pop(name, ())]:
                 run.stopping.set()
                 if self._current.get(run.slot) is run and not run.running:
-                    # In no lane, so that closing does not wait behind other connectors' slow calls.
+                    # In no quota, so that closing does not wait behind other connectors' slow calls.
                     self._cancel_timer(run)
                     run.running = True
                     self._pools[run.connector.pool].submit(partial(self._end, run))
@@ -118,7 +118,7 @@ class Supervisor:
     def _submit(self, run: _Run) -> None:
         self._cancel_timer(run)
         run.queued = True
-        self._pools[run.connector.pool].submit(partial(self._take_turn, run), run.connector.lane, slow=run.slow)
+        self._pools[run.connector.pool].submit(partial(self._take_turn, run), run.connector.quota, slow=run.slow)
 
     def _take_turn(self, run: _Run) -> None:
         with self._changed:

@@ -16,7 +16,7 @@ from ...schemas.times import parse_time
 from ...schemas.topics import Topic
 from ...streams.clock import wall_ms
 from ..alerts.listing_wording import word_warning
-from ..runtime.connector import Lane
+from ..runtime.connector import Quota
 from ..runtime.context import Context
 from ..runtime.offsets import group_name
 from ..runtime.sink import Batch, Sink
@@ -40,7 +40,7 @@ class SourceReader(Sink):
     rule: str
 
     def __init__(self, source: Source, settings: Settings, may_read: Callable[[], bool]) -> None:
-        self.rule, self.lane = source.rule, _lane(source, "sources")
+        self.rule, self.quota = source.rule, _quota(source, "sources")
         self._source, self._settings, self._may_read = source, settings, may_read
         self._schedule = Schedule((source.config.every or settings.refresh).total_seconds())
 
@@ -113,7 +113,7 @@ class CheckAnswerer(Sink):
     rule: str
 
     def __init__(self, source: Source) -> None:
-        self.rule, self.group, self.lane = source.rule, group_name("source", source.rule), _lane(source, "checks")
+        self.rule, self.group, self.quota = source.rule, group_name("source", source.rule), _quota(source, "checks")
         self._source = source
 
     def open(self, context: Context) -> None:
@@ -148,9 +148,9 @@ def _is_verdict(outcome: dict[str, Any]) -> bool:
     return outcome["type"].startswith("listing.") and not outcome["listing"].startswith(ADOPTION_PREFIX)
 
 
-def _lane(source: Source, use: Literal["sources", "checks"]) -> Lane | None:
+def _quota(source: Source, use: Literal["sources", "checks"]) -> Quota | None:
     if not isinstance(config := source.config, SqlConfig):
         return None
-    from ..transport.database import database_lane
+    from ..transport.database import database_quota
 
-    return database_lane(config.url.get_secret_value(), config.folder, use)
+    return database_quota(config.url.get_secret_value(), config.folder, use)

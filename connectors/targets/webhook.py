@@ -7,7 +7,7 @@ import msgspec
 
 from ...schemas.limits import MAX_NAME_BYTES
 from ...schemas.record_events import Receipt
-from ..runtime.connector import Lane
+from ..runtime.connector import Quota
 from ..runtime.context import Context
 from ..runtime.errors import ConnectorError, Outage
 from ..runtime.sink import Batch
@@ -34,7 +34,7 @@ class WebhookTarget(Target):
 
     def __init__(self, rule: str, config: WebhookTargetConfig) -> None:
         super().__init__(rule)
-        self.lane = Lane(config.url, _REQUESTS_TO_ONE_URL)
+        self.quota = Quota(config.url, _REQUESTS_TO_ONE_URL)
         self._config = config
 
     def open(self, context: Context) -> None:

@@ -10,7 +10,7 @@ from typing import Any, Final, Literal
 import sqlalchemy as sa
 
 from ...schemas.jsontext import loads
-from ..runtime.connector import Lane
+from ..runtime.connector import Quota
 
 PSYCOPG: Final = "postgresql+psycopg"
 
@@ -60,15 +60,15 @@ def sqlite_file(url: sa.URL, folder: Path, *, must_exist: bool) -> Path:
     return path
 
 
-def database_lane(text: str, folder: Path, use: Use) -> Lane:
+def database_quota(text: str, folder: Path, use: Use) -> Quota:
     """The connectors that put one database to the same use. An SQLite file takes one writer at a time."""
     # A URL that cannot be used is reported when its connector opens.
     with suppress(UrlError):
         url = parse_url(text)
         if url.get_backend_name() == "sqlite":
-            return Lane(sqlite_file(url, folder, must_exist=False), 1 if use == "targets" else CONNECTIONS[use])
-        return Lane(url, CONNECTIONS[use])
-    return Lane(text, 1)
+            return Quota(sqlite_file(url, folder, must_exist=False), 1 if use == "targets" else CONNECTIONS[use])
+        return Quota(url, CONNECTIONS[use])
+    return Quota(text, 1)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from ....streams.clock import wall_ms
 from ...runtime.context import Context
 from ...runtime.errors import ConnectorError
 from ...runtime.sink import Batch
-from ...transport.database import database_lane
+from ...transport.database import database_quota
 from ..config import SqlTargetConfig
 from ..outcomes import FOR_TARGETS, Outcome
 from ..target import Target
@@ -31,7 +31,7 @@ class SqlTarget(Target):
 
     def __init__(self, rule: str, config: SqlTargetConfig) -> None:
         super().__init__(rule)
-        self.lane = database_lane(config.url.get_secret_value(), config.folder, "targets")
+        self.quota = database_quota(config.url.get_secret_value(), config.folder, "targets")
         self.must_adopt = config.adopt
         self._config, self._held, self._started_at_rebuild = config, ExitStack(), 0
         self._doubts_values = False

@@ -2,22 +2,22 @@ import threading
 
 import pytest
 
-from holdback.connectors.runtime.connector import Lane
+from holdback.connectors.runtime.connector import Quota
 from holdback.connectors.runtime.pool import Pool
 from tests.support.local import eventually
 
 
 @pytest.mark.parametrize(
-    ("lane", "slow", "most", "others_lane"),
-    [(Lane("dead", 4), False, 4, None), (None, True, 6, None), (Lane("db", 4), True, 2, Lane("db", 4))],
+    ("quota", "slow", "most", "others_quota"),
+    [(Quota("dead", 4), False, 4, None), (None, True, 6, None), (Quota("db", 4), True, 2, Quota("db", 4))],
 )
-def test_calls_that_hang_leave_room_for_others(lane, slow, most, others_lane):
+def test_calls_that_hang_leave_room_for_others(quota, slow, most, others_quota):
     pool, over, hung, done = Pool("test", 8), threading.Event(), [], []
     for _ in range(30):
-        pool.submit(lambda: (hung.append(1), over.wait(60)), lane, slow=slow)
+        pool.submit(lambda: (hung.append(1), over.wait(60)), quota, slow=slow)
     eventually(lambda: len(hung) >= most)
     for number in range(100):
-        pool.submit(lambda number=number: done.append(number), others_lane)
+        pool.submit(lambda number=number: done.append(number), others_quota)
     eventually(lambda: len(done) == 100)
     assert len(hung) == most
     assert pool._threads <= 8
