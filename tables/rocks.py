@@ -16,14 +16,14 @@ _SCAN_BYTES = 4 * _MIB
 
 
 @cache
-def _block_cache() -> rocksdict.Cache:
+def block_cache() -> rocksdict.Cache:
     """One for the process, so that memory does not grow with the number of partitions."""
     return rocksdict.Cache(96 * _MIB)
 
 
 def _options() -> rocksdict.Options:
     blocks = rocksdict.BlockBasedOptions()
-    blocks.set_block_cache(_block_cache())
+    blocks.set_block_cache(block_cache())
     blocks.set_bloom_filter(10, False)
     options = rocksdict.Options(raw_mode=True)
     options.set_block_based_table_factory(blocks)

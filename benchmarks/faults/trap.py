@@ -15,7 +15,7 @@ from holdback.streams.kafka.changelog_store import ChangelogFetch
 from holdback.streams.kafka.commit import Committer
 from holdback.streams.kafka.task_manager import TaskManager
 from holdback.streams.messages import Batch
-from holdback.tables.rocks import _block_cache
+from holdback.tables.rocks import block_cache
 
 STEPS: Final = ("begin", "send_outputs", "send_rows", "end", "store")
 
@@ -68,7 +68,7 @@ class Trap:
                 self._trigger(trap, f"{task.side} restore at {done:.0%}")
 
     def _before_rebalance(self, manager: TaskManager) -> None:
-        write_whole(self._folder / "cached-bytes", str(_block_cache().get_usage()))
+        write_whole(self._folder / "cached-bytes", str(block_cache().get_usage()))
         if manager.stable and any(task.restoring for task in manager.assigned.values()):
             (self._folder / "interrupted").touch()
 

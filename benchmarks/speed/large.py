@@ -20,7 +20,7 @@ _CHANGELOG = "records-changelog"
 _PAGE = 1000
 
 
-def _listing(rule: str, name: str, records: int) -> Iterator[Json]:
+def listing_events(rule: str, name: str, records: int) -> Iterator[Json]:
     about = {"rule": rule, "listing": name}
     yield about | {"type": "listing.start", "watermark": name}
     for first in range(0, records, _PAGE):
@@ -32,7 +32,7 @@ def _listing(rule: str, name: str, records: int) -> Iterator[Json]:
 
 def _list(wire: Wire, rule: str, name: str, records: int) -> tuple[float, int]:
     """The seconds until the listing is accepted, and the changelog records that it took."""
-    events, before = list(_listing(rule, name, records)), wire.size(_CHANGELOG)
+    events, before = list(listing_events(rule, name, records)), wire.size(_CHANGELOG)
     with wire.watch(Topic.RULE_OUTCOMES) as seen:
         started = time.time()
         wire.send(Topic.RECORDS, events)

@@ -11,7 +11,7 @@ from holdback.schemas.topics import Topic
 
 from .engines import staged
 from .figures import TIMES, Figure, Figures
-from .large import _listing
+from .large import listing_events
 from .latency import p99_ms
 from .load import require
 from .wire import Wire, wait_for
@@ -41,7 +41,7 @@ def _beside(wire: Wire, name: str, begin: Callable[[], object]) -> tuple[float, 
 
 
 def neighbour(brokers: str, size: int) -> Figures:
-    listing = list(_listing("large", "first", size))
+    listing = list(listing_events("large", "first", size))
     with staged(brokers, partitions=1) as stage:
         wire = stage.wire
         stage.serve("[rules]\nlarge = {deletion_delay = 0}\n").wait_ready()
