@@ -23,6 +23,12 @@ def run_sink(context: Context, sink: Sink, patience_s: float) -> Generator[int, 
     """
     task, woken = SinkTask(sink), Event()
     failures, progress, progressed_s = 0, 0, time.monotonic()
+
+    def note_progress() -> None:
+        nonlocal failures, progress, progressed_s
+        if task.progress != progress:
+            failures, progress, progressed_s = 0, task.progress, time.monotonic()
+
     while True:
         try:
             task.open(replace(context, wake=woken.set))
@@ -31,16 +37,14 @@ def run_sink(context: Context, sink: Sink, patience_s: float) -> Generator[int, 
             while True:
                 woken.clear()
                 was_done, wait_s = subscription.position >= subscription.end, task.poll()
-                if task.progress != progress:
-                    failures, progress, progressed_s = 0, task.progress, time.monotonic()
+                note_progress()
                 yield max(0, subscription.end - subscription.position)
                 if was_done and wait_s != 0:
                     return
                 woken.wait(0 if wait_s == 0 else _POLL_S)
         except ConnectorError as error:
             task.on_failure(error)
-            if task.progress != progress:
-                failures, progress, progressed_s = 0, task.progress, time.monotonic()
+            note_progress()
             failures += 1
             wait_s = retry_wait_s(failures, error)
             if not isinstance(error, Outage) or time.monotonic() + wait_s > progressed_s + patience_s:
