@@ -22,11 +22,11 @@ COMMANDS = {
     "send": ("send:send", "Publish a file of events."),
     "tail": ("tail:tail", "Print the messages on a topic."),
     "hold": ("hold:hold", "See what is stopped, and settle a hold."),
-    "rule": ("rule:rule", "See and change rules, and stop, resume or repair one."),
-    "record": ("record:record", "See records, and restore, retry or merge them."),
+    "rule": ("rule:rule", "See, add, change and delete rules, and stop, resume or repair one."),
+    "record": ("record:record", "See records, and withdraw, restore, retry or merge them."),
     "target": ("target:target", "Compare a rule's target with the ledger, or put it right."),
     "inbox": ("notices:inbox", "See a recipient's notices, and mark them read."),
-    "request": ("notices:request", "See what became of a notification."),
+    "request": ("notices:request", "See what became of notifications, and take them back."),
     "task": ("task:task", "See which tasks fail, and set aside an event that is the cause."),
     "audit": ("audit:audit", "List who issued which command."),
     "rejected": ("audit:rejected", "List input that could not be used."),
@@ -79,6 +79,10 @@ class _Commands(click.Group):
             return None
         module, _, attribute = COMMANDS[cmd_name][0].partition(":")
         command: click.Command = getattr(import_module(f".{module}", __package__), attribute)
+        if isinstance(command, click.Group):
+            # Click wraps a `short_help`, but cuts off a summary that it takes from the docstring.
+            for each in command.commands.values():
+                each.short_help = each.get_short_help_str(sys.maxsize)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -22,6 +22,12 @@ def test_every_command_in_the_table_loads(name):
     assert (result.exit_code, result.output.split()[:3]) == (0, ["Usage:", "holdback", name])
 
 
+@pytest.mark.parametrize("name", COMMANDS)
+def test_no_summary_of_a_command_is_cut_off(name):
+    listed = CliRunner().invoke(main, [name, "--help"], terminal_width=60).output.partition("\nCommands:\n")[2]
+    assert "..." not in listed
+
+
 def test_the_package_runs_as_a_module():
     assert holdback("--version").stdout == f"holdback {version('holdback')}\n"
 
