@@ -7,7 +7,7 @@ import click
 from .api_client import Answer, Api
 from .decisions import happened
 from .operator_options import paged_command
-from .terminal import print_facts, print_table, say, when
+from .terminal import plain, print_facts, print_table, say, when
 
 _QUOTED_CHARACTERS = 200
 
@@ -38,9 +38,12 @@ def _result(entry: Answer) -> str:
     return "sent" if entry["type"] == "tenant.action" else str(entry.get("reason", "applied"))
 
 
-def _about(entry: Answer) -> list[Any]:
-    result = [happened(entry["result"])] if entry.get("result") else []
-    return result + [entry[name] for name in ("note", "message", "details") if entry.get(name)]
+def _about(entry: Answer) -> str | None:
+    """The result's sentences, and then the note, the refusal's message and the command's fields."""
+    parts = [happened(entry["result"])] if entry.get("result") else []
+    parts += [plain(entry[name]) for name in ("note", "message", "details") if entry.get(name)]
+    leading = [part if part.endswith(".") else f"{part}," for part in parts[:-1]]
+    return " ".join(leading + parts[-1:]) or None
 
 
 @click.command()
