@@ -18,11 +18,11 @@ Windows = Mapping[int, tuple[int, int]]
 """For each partition, a first offset and the offset after the last."""
 
 
-class Progress(Protocol):
+class ShowProgress(Protocol):
     def __call__(self, doing: str, fraction: float | None = None) -> None: ...
 
 
-class Source(Protocol):
+class StoppedDeployment(Protocol):
     """A deployment that no worker is running. Nothing in it is changed."""
 
     bus: Bus
@@ -69,7 +69,7 @@ class Destination(Protocol):
         """Raises `SetupError` if a worker got in before the first rows."""
 
 
-def read_windows(bus: Bus, topic: Topic, windows: Windows, progress: Progress) -> Iterator[Message]:
+def read_windows(bus: Bus, topic: Topic, windows: Windows, progress: ShowProgress) -> Iterator[Message]:
     ends = {partition: end for partition, (first, end) in windows.items() if first < end}
     if not ends:
         return

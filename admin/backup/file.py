@@ -30,7 +30,7 @@ class _Versions(msgspec.Struct):
     state_format: int
 
 
-class Origin(msgspec.Struct, tag="origin"):
+class Preamble(msgspec.Struct, tag="origin"):
     """The first block."""
 
     made_ms: int
@@ -65,7 +65,7 @@ class End(msgspec.Struct, tag="end"):
     """How many rules, and how many tenants."""
 
 
-Block = Origin | Rows | Outcomes | End
+Block = Preamble | Rows | Outcomes | End
 _decode_block = msgspec.msgpack.Decoder(Block).decode
 
 

@@ -9,25 +9,27 @@ import msgspec
 
 from ...schemas.topics import Side, Topic, partition_for
 from ...tables.header import HEADER_KEY, LOADING_HEADER, decode_header, write_header
-from .deployment import Destination, NewMessage, Progress
-from .file import Block, End, Origin, Outcomes, Rows, read_file
+from .deployment import Destination, NewMessage, ShowProgress
+from .file import Block, End, Outcomes, Preamble, Rows, read_file
 from .groups import NewPositions
 
 _KEEP_THEIR_TIMES = (Topic.RULE_OUTCOMES, Topic.REJECTED)
 """The audit trail is searched by time. The others' retention begins again, so that nothing expires unread."""
 
 
-def verify(file: BinaryIO, progress: Progress) -> tuple[Origin, End]:
+def verify(file: BinaryIO, progress: ShowProgress) -> tuple[Preamble, End]:
     """Read it through. Raises `SetupError` if it cannot be loaded."""
-    origin, end = (block for block in _blocks(file, "Checking the file", progress) if isinstance(block, Origin | End))
-    assert isinstance(origin, Origin) and isinstance(end, End)
-    return origin, end
+    preamble, end = (
+        block for block in _blocks(file, "Checking the file", progress) if isinstance(block, Preamble | End)
+    )
+    assert isinstance(preamble, Preamble) and isinstance(end, End)
+    return preamble, end
 
 
-def load(file: BinaryIO, origin: Origin, destination: Destination, now_ms: int, progress: Progress) -> None:
-    """`origin` is what `verify` gave."""
+def load(file: BinaryIO, preamble: Preamble, destination: Destination, now_ms: int, progress: ShowProgress) -> None:
+    """`preamble` is what `verify` gave."""
     count = destination.partitions
-    positions = NewPositions(origin.groups, count)
+    positions = NewPositions(preamble.groups, count)
     latest_ms: defaultdict[tuple[Topic, int], int] = defaultdict(int)
 
     def write_headers(headers: dict[Side, bytes]) -> None:
@@ -54,7 +56,7 @@ def load(file: BinaryIO, origin: Origin, destination: Destination, now_ms: int, 
     assert isinstance(block, End)
     destination.flush()
     # 3. Where the connectors and consumers resume.
-    destination.commit_groups(positions.groups(), origin.gates)
+    destination.commit_groups(positions.groups(), preamble.gates)
     # 4. Everything else is durable, so each partition is whole once it has its header.
     write_headers({side: _header_for(count, header) for side, header in block.headers.items()})
 
@@ -63,7 +65,7 @@ def _header_for(partitions: int, header: bytes) -> bytes:
     return write_header(msgspec.structs.replace(decode_header(header), partitions=partitions))[1] or b""
 
 
-def _blocks(file: BinaryIO, doing: str, progress: Progress) -> Iterator[Block]:
+def _blocks(file: BinaryIO, doing: str, progress: ShowProgress) -> Iterator[Block]:
     size = os.fstat(file.fileno()).st_size
     for block in read_file(file):
         progress(doing, file.tell() / size)

@@ -19,8 +19,8 @@ from ...tables.header import read_header
 from ..config import Config
 from ..errors import SetupError
 from .backlog import Backlog
-from .deployment import Progress, Source, read_windows
-from .file import Block, End, Origin, Outcome, Outcomes, Rows, in_blocks, is_backup, write_file
+from .deployment import ShowProgress, StoppedDeployment, read_windows
+from .file import Block, End, Outcome, Outcomes, Preamble, Rows, in_blocks, is_backup, write_file
 from .groups import Group, of_all_keys
 from .homes import ONE_ROW_EACH, Homes, Keep
 from .rows import SideRows
@@ -40,7 +40,9 @@ class Saved:
     lost_groups: list[str] = field(default_factory=list)
 
 
-def back_up(source: Source, path: Path, config: Config, keep: Keep | None, now_ms: int, progress: Progress) -> Saved:
+def back_up(
+    source: StoppedDeployment, path: Path, config: Config, keep: Keep | None, now_ms: int, progress: ShowProgress
+) -> Saved:
     """All work is done in a private folder beside `path`, so that the file appears whole or not at all."""
     if path.exists() and not (path.is_file() and is_backup(path)):
         raise SetupError(f"{path} exists and is not a backup, so it is left as it is: name another file")
@@ -59,7 +61,13 @@ def back_up(source: Source, path: Path, config: Config, keep: Keep | None, now_m
 
 class _Backup:
     def __init__(
-        self, source: Source, folder: Path, config: Config, keep: Keep | None, now_ms: int, progress: Progress
+        self,
+        source: StoppedDeployment,
+        folder: Path,
+        config: Config,
+        keep: Keep | None,
+        now_ms: int,
+        progress: ShowProgress,
     ) -> None:
         self.saved = Saved()
         self._source, self._folder, self._config, self._keep = source, folder, config, keep
@@ -74,7 +82,7 @@ class _Backup:
         self._homes: dict[Side, Homes] = {}
 
     def blocks(self) -> Generator[Block, None, None]:
-        yield Origin(self._now_ms, self._source.cluster_id, self._groups, self._gates)
+        yield Preamble(self._now_ms, self._source.cluster_id, self._groups, self._gates)
         for topic in _OUTPUTS:
             self._spool.add(read_windows(self._source.bus, topic, self._windows[topic], self._progress))
         headers: dict[Side, bytes] = {}

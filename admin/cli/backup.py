@@ -118,24 +118,24 @@ def load(deployment: _Deployment, file: Path, partitions: int | None, reset_gate
     if file.exists() and not file.is_file():
         raise SetupError(f"{file} is read twice, so it must be a plain file")
     with file.open("rb") as opened, progress_bar() as progress:
-        origin, end = verify(opened, progress)
+        preamble, end = verify(opened, progress)
         if reset_gates:
-            origin.gates = []
-        if origin.gates and (cluster is None or cluster.contact()[0] != origin.cluster_id):
+            preamble.gates = []
+        if preamble.gates and (cluster is None or cluster.contact()[0] != preamble.cluster_id):
             raise SetupError(
-                f"the backup has a Debezium gate's position in {origin.gates[0].topic}, which holds only on the Kafka "
+                f"the backup has a Debezium gate's position in {preamble.gates[0].topic}, which holds only on the Kafka "
                 "cluster where it was made: load it there, or give --reset-gates"
             )
         if cluster is not None:
             from ..backup.kafka import KafkaDestination
 
-            destination: KafkaDestination | EmbeddedDestination = KafkaDestination(cluster, partitions, origin.groups)
+            destination: KafkaDestination | EmbeddedDestination = KafkaDestination(cluster, partitions, preamble.groups)
         else:
             destination = EmbeddedDestination(deployment.data, partitions)
         with closing(destination):
-            load_file(opened, origin, destination, wall_ms(), progress)
+            load_file(opened, preamble, destination, wall_ms(), progress)
     say(
-        f"Loaded {_owners(end.owners)}, as of {format_time(origin.made_ms)}, into {deployment.name} "
+        f"Loaded {_owners(end.owners)}, as of {format_time(preamble.made_ms)}, into {deployment.name} "
         f"with {counted(destination.partitions, 'partition')}."
     )
 

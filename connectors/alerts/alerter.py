@@ -41,7 +41,7 @@ _REMINDER_POLL_S = 30
 _LONGEST_WAIT_S = 3600
 
 
-class Deferred(Outage):
+class RecipientsDeferred(Outage):
     """The destination works, and only some of an alert's recipients must wait. So other alerts need not."""
 
 
@@ -74,7 +74,7 @@ class Alerter(Sink):
             for offset in list(unsent):
                 try:
                     self._report(offset, unsent)
-                except Deferred as outage:
+                except RecipientsDeferred as outage:
                     deferred = outage
                     continue
                 self._sent.add(offset)
@@ -153,5 +153,7 @@ def send_report(name: str, destination: Destination, report: Report, deadline: D
         what = f"{report.wording.headline!r} was not sent"
         if not error.permanent:
             asked_s = error.retry_after_s and min(error.retry_after_s, _LONGEST_WAIT_S)
-            raise (Deferred if isinstance(error, PartlySent) else Outage)(f"{what}: {error}", asked_s) from None
+            raise (RecipientsDeferred if isinstance(error, PartlySent) else Outage)(
+                f"{what}: {error}", asked_s
+            ) from None
         log.error("alerts %s: %s, and will not be tried again: %s", name, what, error)

@@ -15,7 +15,7 @@ from ..runtime.context import Context
 from ..text import span
 from ..transport.deadline import Deadline
 from ..transport.signing import message_id
-from .alerter import Deferred, send_report
+from .alerter import RecipientsDeferred, send_report
 from .config import AlertConfig
 from .destinations import Destination, open_destination
 from .reports import Report
@@ -54,7 +54,7 @@ class OutboxAlerter(Connector):
             try:
                 send_report(self._name, self._destination, report, Deadline(self._config.timeout_s, context.stopping))
                 self._unsent.remove(report)
-            except Deferred as outage:
+            except RecipientsDeferred as outage:
                 deferred = outage
         if deferred is not None:
             raise deferred

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 
 from ...schemas.rejections import InputError
 from .meaning import Meaning
-from .merge import Item, Merge, order_of
+from .merge import Item, PartitionMerger, order_of
 from .payload import Record
 from .reader import RawReader, RawRecord
 
@@ -47,7 +47,7 @@ class OrderedStream:
         watermark: Callable[[], tuple[Offsets, Offsets]],
     ) -> None:
         self._reader, self._interpret, self._watermark = reader, interpret, watermark
-        self._merge = Merge(starts)
+        self._merge = PartitionMerger(starts)
         self._share_bytes = max(_HELD_BYTES // len(starts), 2 * 1024 * 1024)
         self._paused: set[int] = set()
         self._more = False

@@ -35,7 +35,7 @@ def order_of(record: Record, meaning: Meaning | InputError, *, stamped_by_broker
     return time_ms, meaning.made_ns, meaning.lsn, meaning.moved_in - meaning.move
 
 
-class Merge:
+class PartitionMerger:
     def __init__(self, starts: Mapping[int, int]) -> None:
         self._queues: dict[int, deque[Item]] = {partition: deque() for partition in starts}
         self._heads: list[tuple[Order, int]] = []

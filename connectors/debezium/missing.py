@@ -11,7 +11,7 @@ from ...schemas.rejections import InputError
 from .lookback import Fingerprint, Past
 from .meaning import NEW_KEY, OLD_KEY, Interpreter
 from .payload import Record
-from .placeholders import Change, Placeholders
+from .placeholders import Placeholders, RowChange
 from .stops import ManualStops
 
 T = TypeVar("T")
@@ -24,7 +24,7 @@ _MAX_MOVES = 10_000
 _MAX_MOVE_GAP_MS = 1000
 
 
-class Outcome(msgspec.Struct, gc=False):
+class GateOutcome(msgspec.Struct, gc=False):
     type: str
     seq: int = 0
     id: str | None = None
@@ -66,17 +66,17 @@ class MissingRows:
         self._moves: _Moves = OrderedDict()
         """Recent key changes, by the new key's id."""
         self._pasts: dict[Fingerprint, Past] = {}
-        self._coming: Callable[[], Iterable[tuple[Outcome, Record]]] = tuple
+        self._coming: Callable[[], Iterable[tuple[GateOutcome, Record]]] = tuple
         self._stops_known = False
 
-    def expect(self, coming: Callable[[], Iterable[tuple[Outcome, Record]]]) -> None:
+    def expect(self, coming: Callable[[], Iterable[tuple[GateOutcome, Record]]]) -> None:
         """Begin a batch. `coming` gives its later outcomes, so that one look back serves them all."""
         self._coming, self._stops_known, self._pasts = coming, False, {}
 
-    def is_missing(self, outcome: Outcome) -> bool:
+    def is_missing(self, outcome: GateOutcome) -> bool:
         return self._unconfirmed.get(outcome.id, outcome.remote_id == MISSING)
 
-    def receipt_fields(self, outcome: Outcome, *, missing: bool) -> dict[str, Any]:
+    def receipt_fields(self, outcome: GateOutcome, *, missing: bool) -> dict[str, Any]:
         """Note whether the sink lacks the row now. The fields make the ledger note it too."""
         _remember(self._unconfirmed, outcome.id, missing, _MAX_UNCONFIRMED)
         return {"remote_id": MISSING if missing else outcome.id}
@@ -85,7 +85,7 @@ class MissingRows:
         """For a delete that is not written. If it begins a key change, the new row may need the old one's values."""
         self._note_move(record, self._moves)
 
-    def records(self, outcome: Outcome, record: Record) -> list[Record]:
+    def records(self, outcome: GateOutcome, record: Record) -> list[Record]:
         """What to write for the outcome's record. Raises `InputError` if the sink needs more than can be found."""
         if (change := self._incomplete(outcome, record, self._moves)) is None:
             return [record]
@@ -104,7 +104,7 @@ class MissingRows:
             return [record]  # The row is older than the gate, so only the ledger lacked it.
         raise _refusal(unknown)
 
-    def _lacks(self, outcome: Outcome, record: Record) -> bool:
+    def _lacks(self, outcome: GateOutcome, record: Record) -> bool:
         """An outcome is published again when the sink has refused or lost something, perhaps the row's create."""
         if outcome.type == "restored" or outcome.retry_of is not None:
             return True
@@ -115,7 +115,7 @@ class MissingRows:
             meaning = self._interpreter.read(deletion, 0)
             _remember(moves, new_id, _Move(meaning.id, meaning.lsn, Fingerprint.of(deletion)), _MAX_MOVES)
 
-    def _incomplete(self, outcome: Outcome, record: Record, moves: _Moves) -> Change | None:
+    def _incomplete(self, outcome: GateOutcome, record: Record, moves: _Moves) -> RowChange | None:
         """The change, if it holds only part of a row that the sink may lack. A key change's delete goes in `moves`."""
         if outcome.type == "withdrawn":
             self._note_move(record, moves)
@@ -136,7 +136,7 @@ class MissingRows:
         except InputError:
             return None
 
-    def _successor(self, outcome: Outcome, change: Change, moves: _Moves) -> Fingerprint | None:
+    def _successor(self, outcome: GateOutcome, change: RowChange, moves: _Moves) -> Fingerprint | None:
         """The record just before which the row had the values that the change leaves out, if it is worth seeking."""
         record, move = change.record, moves.get(outcome.id)
         if not change.meaning.moved_in:

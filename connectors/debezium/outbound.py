@@ -21,8 +21,8 @@ from .config import DebeziumConfig
 from .errors import GateError
 from .lookback import Fingerprint, Past, look_back
 from .meaning import Interpreter
-from .missing import IncompleteRow, MissingRows, Outcome
-from .payload import Place, Record, unpack
+from .missing import GateOutcome, IncompleteRow, MissingRows
+from .payload import Record, RecordPointer, unpack
 from .placeholders import Placeholders
 from .reader import RawReader
 from .stops import ManualStops
@@ -37,7 +37,7 @@ _BATCH_BYTES = 16 * 1024 * 1024
 _LARGEST_MESSAGE_BYTES = 1_000_000_000
 
 
-_read_outcome = msgspec.json.Decoder(Outcome).decode
+_read_outcome = msgspec.json.Decoder(GateOutcome).decode
 
 
 class Outbound(Target):
@@ -117,7 +117,7 @@ class Outbound(Target):
             f"and the gate has stopped. To send it every row again, run {rebuild_command(self.rule)}"
         )
 
-    def _pass_over(self, outcome: Outcome) -> None:
+    def _pass_over(self, outcome: GateOutcome) -> None:
         # The sink may have had the first of a withdrawal that was published again.
         if outcome.type == "withdrawn" and outcome.retry_of is None:
             self._spared.add(outcome.id)
@@ -148,7 +148,7 @@ class Outbound(Target):
             if outcome.type in _UPSERTS and self._missing.is_missing(outcome):
                 yield self._receipt(outcome, ok=True, **self._missing.receipt_fields(outcome, missing=False))
 
-    def _records(self, outcome: Outcome, payload: str | None, *, trailer: bool) -> list[Record]:
+    def _records(self, outcome: GateOutcome, payload: str | None, *, trailer: bool) -> list[Record]:
         if payload is not None:
             record = self._record(payload)
             if outcome.type == "withdrawn" and outcome.retry_of and not outcome.trailers and record.value is not None:
@@ -159,7 +159,7 @@ class Outbound(Target):
             return deletion_of(self._record(outcome.change_payload), self._interpreter, wall_ms())
         raise InputError("invalid", "it has no payload, since the record did not come through the gate")
 
-    def _refusal(self, message: Message, outcome: Outcome, cause: InputError) -> Iterator[Write]:
+    def _refusal(self, message: Message, outcome: GateOutcome, cause: InputError) -> Iterator[Write]:
         error = InputError(cause.reason, f"{outcome.type} {outcome.id} was not written to {self._to}: {cause}")
         if outcome.retry_of is None:  # A refused record is offered again without end.
             yield self._writer.rejection(error, message.value, self._source, message.partition, message.offset)
@@ -168,11 +168,11 @@ class Outbound(Target):
             fields = self._missing.receipt_fields(outcome, missing=True) if missing else {}
             yield self._receipt(outcome, ok=False, error=str(error), **fields)
 
-    def _receipt(self, outcome: Outcome, **fields: Any) -> Write:
+    def _receipt(self, outcome: GateOutcome, **fields: Any) -> Write:
         receipt = {"type": "receipt", "rule": self.rule, "id": outcome.id, "seq": outcome.seq}
         return self._writer.for_rule(Topic.RECORDS, receipt | fields)
 
-    def _unwritten(self, messages: list[Message]) -> Iterator[tuple[Outcome, Record]]:
+    def _unwritten(self, messages: list[Message]) -> Iterator[tuple[GateOutcome, Record]]:
         """Those after the one in hand, with their records unless these are too large to store."""
         for outcome in (_read_outcome(message.value) for message in messages if message.offset > self._offset):
             with suppress(InputError):
@@ -181,7 +181,7 @@ class Outbound(Target):
 
     def _record(self, payload: str) -> Record:
         record = unpack(payload)
-        if isinstance(record, Place):
+        if isinstance(record, RecordPointer):
             record = self._look_up(record)
         if not 0 <= record.partition < self._limits.partitions:
             raise InputError("invalid", f"its partition, {record.partition}, does not exist there")
@@ -203,7 +203,7 @@ class Outbound(Target):
         present = (record for record in records if 0 <= record.partition < self._limits.partitions)
         return look_back(self._reader(self._config.raw), self._placeholders, present)
 
-    def _look_up(self, place: Place) -> Record:
+    def _look_up(self, place: RecordPointer) -> Record:
         record = None
         if place.partition < partition_count(self._bus.cluster, place.topic):
             record = self._reader(place.topic).look_up(place)

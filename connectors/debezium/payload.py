@@ -29,7 +29,7 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     headers: Headers
 
 
-class Place(msgspec.Struct, array_like=True):
+class RecordPointer(msgspec.Struct, array_like=True):
     """Stands in for a record that is too large for an event, and stays on the raw topic until it is needed."""
 
     topic: str
@@ -52,18 +52,18 @@ def pack(record: Record, topic: str, offset: int) -> str:
     if len(body) >= _DEFLATE_FROM_BYTES:
         form, body = _DEFLATED, zlib.compress(body, 1)
     if len(body) * 4 // 3 > MAX_PAYLOAD_BYTES:
-        form, body = _PLACE, _encode(Place(topic, record.partition, offset, checksum(record)))
+        form, body = _PLACE, _encode(RecordPointer(topic, record.partition, offset, checksum(record)))
     return form + b64encode(body).decode()
 
 
-def unpack(payload: str) -> Record | Place:
+def unpack(payload: str) -> Record | RecordPointer:
     try:
         if payload.startswith(_PLAIN):
             return _decode_record(b64decode(payload[len(_PLAIN) :]))
         if payload.startswith(_DEFLATED):
             return _decode_record(zlib.decompress(b64decode(payload[len(_DEFLATED) :])))
         if payload.startswith(_PLACE):
-            return msgspec.msgpack.decode(b64decode(payload[len(_PLACE) :]), type=Place)
+            return msgspec.msgpack.decode(b64decode(payload[len(_PLACE) :]), type=RecordPointer)
     except (ValueError, zlib.error, msgspec.DecodeError):
         pass
     raise InputError("invalid", "its payload is not a Kafka record")

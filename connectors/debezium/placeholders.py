@@ -16,7 +16,7 @@ from .payload import Record
 _MAX_ESCAPE_BYTES = 6
 
 
-class Change(msgspec.Struct, gc=False):
+class RowChange(msgspec.Struct, gc=False):
     record: Record
     meaning: Meaning
     known: Columns
@@ -43,7 +43,7 @@ class Placeholders:
         self._interpreter, self._spellings = interpreter, _spellings(placeholder)
         self._max_bytes = _MAX_ESCAPE_BYTES * max(map(len, self._spellings))
 
-    def read(self, record: Record) -> Change | None:
+    def read(self, record: Record) -> RowChange | None:
         """None if the record is no create or update. Raises `InputError`."""
         meaning = self._interpreter.read(record, 0)
         if meaning.kind != "change" or record.value is None:
@@ -53,9 +53,9 @@ class Placeholders:
         unavailable = [name for name, value in columns.items() if self._is_placeholder(value)]
         for name in unavailable:
             del columns[name]
-        return Change(record, meaning, columns, unavailable)
+        return RowChange(record, meaning, columns, unavailable)
 
-    def fill(self, change: Change, earlier: Columns) -> Record:
+    def fill(self, change: RowChange, earlier: Columns) -> Record:
         """The record with the earlier value of each unavailable column. Raises `InputError`."""
         values = {name: earlier[name] for name in change.unavailable}
 

@@ -8,7 +8,7 @@ from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, KafkaError, KafkaExceptio
 
 from ...streams.bus import DeliveryError, PositionLost
 from ...streams.kafka.cluster import REQUEST_S, Cluster
-from .payload import Place, Record, checksum
+from .payload import Record, RecordPointer, checksum
 
 _FETCH_RECORDS = 5000
 _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE)
@@ -60,7 +60,7 @@ class RawReader:
                 self._note(message)
         return fetched
 
-    def look_up(self, place: Place) -> Record | None:
+    def look_up(self, place: RecordPointer) -> Record | None:
         """The record, unless retention or compaction has removed it."""
         self.assign({place.partition: place.offset})
         deadline = time.monotonic() + 4 * REQUEST_S

@@ -19,7 +19,7 @@ class Row(NamedTuple):
     """RFC 3339, or None if the column holds no time."""
 
 
-class SetAside(NamedTuple):
+class SetAsideRow(NamedTuple):
     id: int
     created_at: str | None
     error: str
@@ -46,23 +46,23 @@ def id_range(connection: sa.Connection, table: sa.Table) -> range:
     return range(0) if first is None else range(first, last + 1)
 
 
-def set_aside(connection: sa.Connection, table: sa.Table) -> Iterator[SetAside]:
+def set_aside(connection: sa.Connection, table: sa.Table) -> Iterator[SetAsideRow]:
     query = sa.select(table.c.id, _created_at(connection, table), table.c.error).where(table.c.error.is_not(None))
     query = query.order_by(table.c.id).limit(BATCH_ROWS)
     page = connection.execute(query).all()
     while page:
-        yield from (SetAside(*row) for row in page)
+        yield from (SetAsideRow(*row) for row in page)
         page = connection.execute(query.where(table.c.id > page[-1].id)).all()
 
 
-def newest_set_aside(connection: sa.Connection, table: sa.Table) -> tuple[int, list[tuple[SetAside, bytes | None]]]:
+def newest_set_aside(connection: sa.Connection, table: sa.Table) -> tuple[int, list[tuple[SetAsideRow, bytes | None]]]:
     """How many rows are set aside, and a batch of the newest with their events."""
     is_aside, event = table.c.error.is_not(None), _event(connection, table)
     total = connection.execute(sa.select(sa.func.count()).where(is_aside)).scalar_one()
     ids = _batch(connection, sa.select(table.c.id, sa.func.length(event)).where(is_aside).order_by(table.c.id.desc()))
     columns = table.c.id, _created_at(connection, table), table.c.error, _unless_too_large(event)
     found = connection.execute(sa.select(*columns).where(table.c.id.in_(ids), is_aside).order_by(table.c.id.desc()))
-    return total, [(SetAside(row_id, at, error), text) for row_id, at, error, text in found]
+    return total, [(SetAsideRow(row_id, at, error), text) for row_id, at, error, text in found]
 
 
 def _batch(connection: sa.Connection, sizes: sa.Select[Any, Any]) -> list[int]:

@@ -12,7 +12,7 @@ _Queue = tuple[Quota | None, bool]
 """A quota, and whether the calls are expected to be slow."""
 
 
-class Pool:
+class ThreadPool:
     """Slow calls get at most three quarters of the threads, and half of any quota."""
 
     def __init__(self, name: str, size: int) -> None:

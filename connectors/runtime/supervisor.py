@@ -14,7 +14,7 @@ from sortedcontainers import SortedKeyList
 from .connector import Connector, PoolName
 from .context import Context
 from .errors import LONGEST_RETRY_S, Outage, retry_wait_s
-from .pool import Pool
+from .pool import ThreadPool
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class Supervisor:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._pools = {name: Pool(name, size) for name, size in THREADS.items()}
+        self._pools = {name: ThreadPool(name, size) for name, size in THREADS.items()}
         self._changed = threading.Condition()
         self._owned: dict[Hashable, dict[str, list[_Run]]] = {}
         self._current: dict[Hashable, _Run] = {}

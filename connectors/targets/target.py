@@ -37,7 +37,7 @@ def rebuild_command(rule: str, *, adopt: bool = False) -> str:
 
 
 @dataclass
-class Tally:
+class TargetTotals:
     """What a target has done since it was made."""
 
     applied: Counter[str] = field(default_factory=Counter)
@@ -56,7 +56,7 @@ class Target(Sink):
 
     def __init__(self, rule: str) -> None:
         self.rule, self.group = rule, group_name("target", rule)
-        self.tally = Tally()
+        self.tally = TargetTotals()
         self.reports = True
         self.ready = False
         """It has been opened and checked. No outcome is applied in the call that sets this."""

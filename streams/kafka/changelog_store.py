@@ -40,7 +40,7 @@ class ChangelogLost(StateError):
         )
 
 
-class Record(Protocol):
+class ChangelogRecord(Protocol):
     offset: int
     timestamp: int
     key: bytes
@@ -52,7 +52,7 @@ class ChangelogFetch(NamedTuple):
 
     begin: int
     end: int
-    records: Sequence[Record]
+    records: Sequence[ChangelogRecord]
     log_end: int
 
 

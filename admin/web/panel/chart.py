@@ -13,7 +13,7 @@ _MIN_PERCENT = 0.6
 _MIN_HEIGHT = 3
 
 
-class Bar(NamedTuple):
+class ChartBar(NamedTuple):
     kind: str
     label: str
     records: int
@@ -24,13 +24,13 @@ class Bar(NamedTuple):
 class Gauge(NamedTuple):
     """Each bar begins where the one above it ends, so the last one's end is the total."""
 
-    bars: list[Bar]
+    bars: list[ChartBar]
     limit: int
     limit_at: float
     description: str
 
 
-class Column(NamedTuple):
+class ChartColumn(NamedTuple):
     bucket: Bucket
     start: float
     height: float
@@ -91,21 +91,21 @@ def gauge(counts: Counts, hold: Hold | None = None) -> Gauge:
     bars, before = [], 0
     for kind, label, count in parts:
         width = max(count * scale, _MIN_PERCENT) if count else 0
-        bars.append(Bar(kind, label, count, round(before * scale, 2), round(width, 2)))
+        bars.append(ChartBar(kind, label, count, round(before * scale, 2), round(width, 2)))
         before += count
     verdict = f"{total - counts.limit:,} over" if total > counts.limit else "within"
     description = f"{total:,} withdrawn or waiting, which is {verdict} the limit of {counts.limit:,}."
     return Gauge(bars, counts.limit, round(counts.limit * scale, 2), description)
 
 
-def timeline(recent: Sequence[Bucket]) -> list[Column]:
+def timeline(recent: Sequence[Bucket]) -> list[ChartColumn]:
     """When the recent withdrawals happened, which tells a slow leak from a burst. That takes two buckets."""
     if len(recent) < 2:
         return []
     first, tallest = recent[0].first_at, max(bucket.count for bucket in recent)
     length_s = (recent[-1].first_at - first).total_seconds() or 1
     return [
-        Column(
+        ChartColumn(
             bucket,
             round(97 * (bucket.first_at - first).total_seconds() / length_s, 2),
             round(max(100 * bucket.count / tallest, _MIN_HEIGHT), 2),

@@ -16,7 +16,7 @@ _MOST_COLUMNS = 4
 _read_object = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
-class Table(NamedTuple):
+class DataTable(NamedTuple):
     columns: list[str]
     rows: list[tuple[Record, dict[str, str]]]
     hidden: int
@@ -41,12 +41,12 @@ def shown(json: str | None) -> str:
     return "absent" if json is None else value_text(json)
 
 
-def table(records: Sequence[Record]) -> Table:
+def table(records: Sequence[Record]) -> DataTable:
     """The commonest fields become columns, apart from one that only repeats the id."""
     rows = [(record, fields(record.data)) for record in records]
     uses = Counter(name for record, values in rows for name, value in values.items() if value != record.id)
     columns = [name for name, _ in uses.most_common(_MOST_COLUMNS)]
-    return Table(columns, rows, len(uses) - len(columns))
+    return DataTable(columns, rows, len(uses) - len(columns))
 
 
 def _text(value: Raw) -> str:

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from holdback.connectors.debezium.feed import Watermark
-from holdback.connectors.debezium.merge import Item, Merge, order_of
+from holdback.connectors.debezium.merge import Item, PartitionMerger, order_of
 from tests.support.debezium import NEW_KEY, OLD_KEY, change, delete, envelope, read, record, truncate
 
 
@@ -14,7 +14,7 @@ def item(one, offset, stamped_by_broker=False):
 
 def merged(records, **how):
     """The records arrive partition by partition, the last one's first."""
-    merge = Merge(dict.fromkeys(range(3), 0))
+    merge = PartitionMerger(dict.fromkeys(range(3), 0))
     for one in sorted(records, key=lambda one: -one.partition):
         merge.add(item(one, merge.fetched[one.partition], **how))
     return [taken.record for taken in merge.take(merge.fetched, merge.fetched)]
@@ -41,7 +41,7 @@ def test_a_moves_delete_precedes_its_new_row_within_one_millisecond():
 
 
 def test_a_record_waits_until_it_has_settled_and_the_other_partitions_are_read():
-    merge = Merge({0: 5, 1: 8})
+    merge = PartitionMerger({0: 5, 1: 8})
     merge.add(item(change(1), 6))
     assert list(merge.take({0: 6}, {0: 7, 1: 8})) == []
     assert list(merge.take({0: 7}, {0: 7, 1: 9})) == []
@@ -60,7 +60,7 @@ def test_write_order_is_restored_whatever_the_delays_within_the_skew(seed):
     def ends():
         return {at: sum(one.time_ms / 1000 + delays_s[at] <= now_s for one in log) for at, log in logs.items()}
 
-    merge, watermark, taken = Merge(dict.fromkeys(logs, 0)), Watermark(ends, 0.5, lambda: now_s), []
+    merge, watermark, taken = PartitionMerger(dict.fromkeys(logs, 0)), Watermark(ends, 0.5, lambda: now_s), []
     while now_s < 8:
         now_s += chance.uniform(0, 0.1)
         at = chance.randrange(3)

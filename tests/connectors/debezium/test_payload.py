@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from holdback.connectors.debezium.payload import MAX_PAYLOAD_BYTES, Place, Record, checksum, pack, unpack
+from holdback.connectors.debezium.payload import MAX_PAYLOAD_BYTES, Record, RecordPointer, checksum, pack, unpack
 from holdback.schemas.codec import decode, encode
 from holdback.schemas.limits import MAX_DATA_BYTES
 from holdback.schemas.rejections import InputError
@@ -19,7 +19,7 @@ def test_a_record_comes_back_as_it_was(key, value):
 
 def test_a_record_too_large_for_an_event_leaves_its_place():
     record = Record(3, 5, b"k", random.Random(1).randbytes(600_000), [])
-    assert unpack(pack(record, "raw", 9)) == Place("raw", 3, 9, checksum(record))
+    assert unpack(pack(record, "raw", 9)) == RecordPointer("raw", 3, 9, checksum(record))
 
 
 def test_the_largest_payload_fits_beside_the_largest_data_and_names():
@@ -33,7 +33,7 @@ def test_the_largest_payload_fits_beside_the_largest_data_and_names():
     [
         ("k:lQECxAFrxAF2kZKhaMA=", Record(1, 2, b"k", b"v", [("h", None)])),
         ("kz:eAGbysh0hDH7CGPZxEkLMw4AACYNBfA=", Record(1, 2, b"k", b"v", [("h", None)])),
-        ("kp:lKNyYXcBAgM=", Place("raw", 1, 2, 3)),
+        ("kp:lKNyYXcBAgM=", RecordPointer("raw", 1, 2, 3)),
     ],
 )
 def test_stored_payloads_stay_readable(stored, expected):

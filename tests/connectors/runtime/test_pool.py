@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from holdback.connectors.runtime.connector import Quota
-from holdback.connectors.runtime.pool import Pool
+from holdback.connectors.runtime.pool import ThreadPool
 from tests.support.local import eventually
 
 
@@ -12,7 +12,7 @@ from tests.support.local import eventually
     [(Quota("dead", 4), False, 4, None), (None, True, 6, None), (Quota("db", 4), True, 2, Quota("db", 4))],
 )
 def test_calls_that_hang_leave_room_for_others(quota, slow, most, others_quota):
-    pool, over, hung, done = Pool("test", 8), threading.Event(), [], []
+    pool, over, hung, done = ThreadPool("test", 8), threading.Event(), [], []
     for _ in range(30):
         pool.submit(lambda: (hung.append(1), over.wait(60)), quota, slow=slow)
     eventually(lambda: len(hung) >= most)
