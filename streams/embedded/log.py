@@ -194,7 +194,8 @@ class Log:
         if partitions not in (None, meta.partitions):
             raise StateError(
                 f"{name} was created with {meta.partitions} partitions, not {partitions}, and the number "
-                "cannot change: leave out --partitions, or use a new folder"
+                "cannot change in place: leave out --partitions, or move to a new folder with `holdback backup` and "
+                "`holdback load`"
             )
         meta.retention_ms = retention_ms or meta.retention_ms
         if (updated := msgspec.json.encode(meta)) != row:

@@ -102,7 +102,7 @@ def _one_count(counts: Mapping[str, int], asked: int | None) -> int:
         if asked not in (None, count):
             raise WrongTopics(
                 f"{name} has {count} partitions, not {asked}, and the number is fixed when the topics are created: "
-                f"start with --partitions {count}, or use a new --prefix"
+                f"start with --partitions {count}, or move to a new --prefix with `holdback backup` and `holdback load`"
             )
         return count
     return asked or DEFAULT_PARTITIONS
