@@ -1,6 +1,7 @@
-"""Other people's text made fit for a header, a log or a terminal, and counts and durations in words."""
+"""Other people's text made fit for a header, a log or a terminal, and counts, durations and commands in words."""
 
 import re
+import shlex
 from datetime import timedelta
 
 _BREAKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
@@ -22,6 +23,12 @@ def printable(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def rule_command(verb: str, rule: str, *options: object) -> str:
+    """A line to paste, such as `holdback hold keep shop --stop 1`. A rule that looks like an option follows `--`."""
+    words = [*options, "--", rule] if rule.startswith("-") else [rule, *options]
+    return f"holdback {verb} {shlex.join(map(str, words))}"
 
 
 def span(length: timedelta) -> str:

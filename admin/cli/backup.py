@@ -123,8 +123,8 @@ def load(deployment: _Deployment, file: Path, partitions: int | None, reset_gate
             preamble.gates = []
         if preamble.gates and (cluster is None or cluster.contact()[0] != preamble.cluster_id):
             raise SetupError(
-                f"the backup has a Debezium gate's position in {preamble.gates[0].topic}, which holds only on the Kafka "
-                "cluster where it was made: load it there, or give --reset-gates"
+                f"the backup has a Debezium gate's position in {preamble.gates[0].topic}, which holds only on the "
+                "Kafka cluster where it was made: load it there, or give --reset-gates"
             )
         if cluster is not None:
             from ..backup.kafka import KafkaDestination

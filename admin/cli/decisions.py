@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from ...connectors.text import rule_command
 from ...schemas.rule_outcomes import Consequence, Effect
 from ..web import effects
 from ..web.problems import Problem
@@ -117,7 +118,7 @@ def _show(answer: Answer) -> None:
     if result is not None:
         say(happened(result))
         if result["effect"]["already_withdrawn"]:
-            say(f"To restore, give the same ids to: {command_line('record', 'restore', rule)}")
+            say(f"To restore, give the same ids to: {rule_command('record restore', rule)}")
     elif answer.get("result_follows"):
         later = command_line("audit", "--rule", rule, "--command-id", answer["command_id"])
         say(f"It is still under way. For what it did, run: {later}")

@@ -13,6 +13,7 @@ import click
 from ...agents.records.views.explanation import Explanation
 from ...agents.records.views.models import Settlement
 from ...connectors.alerts.explanation import in_brief
+from ...connectors.text import rule_command
 from ..web import effects
 from . import settle
 from .api_client import Answer, Api
@@ -26,7 +27,7 @@ from .operator_options import (
     show_records,
 )
 from .remote import operator_command
-from .terminal import age, command_line, plain, print_facts, print_table, say, when
+from .terminal import age, plain, print_facts, print_table, say, when
 
 _GROUPS_SHOWN = 20
 
@@ -85,7 +86,7 @@ def _show_stop(stop: Answer) -> None:
 def _show_settlement(stop: Answer, settled: Settlement) -> None:
     if not effects.fates(settled):
         return
-    undo = command_line("record", "restore", stop["rule"], "--stop", stop["stop_id"])
+    undo = rule_command("record restore", stop["rule"], "--stop", stop["stop_id"])
     facts: dict[str, object] = {"Records": effects.fates(settled), "Approved by nobody": settled.unapproved or None}
     facts |= {
         "Since restored": settled.restored or None,
@@ -123,10 +124,10 @@ def _show_open_hold(stop: Answer, detail: Answer) -> None:
     recount = f"Recount, which withdraws {counts['waiting']:,}" if detail["fits"] else "Recount into a new hold"
     print_facts(
         {
-            "See them": command_line("hold", "records", *which),
-            f"{go} them": command_line("hold", "release", *which, "--count", stop["finding"]["waiting"]),
-            "Keep them": command_line("hold", "keep", *which),
-            recount: command_line("hold", "discard", *which),
+            "See them": rule_command("hold records", *which),
+            f"{go} them": rule_command("hold release", *which, "--count", stop["finding"]["waiting"]),
+            "Keep them": rule_command("hold keep", *which),
+            recount: rule_command("hold discard", *which),
         },
         "Waiting deletes nothing.",
     )

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from ...connectors.runtime.errors import LONGEST_RETRY_S
-from ...connectors.text import counted
+from ...connectors.text import counted, rule_command
 from ...schemas.rule_outcomes import TargetStatus
 from ..web import delivery
 from ..web.problems import Problem
@@ -17,7 +17,7 @@ from .operator_options import audit_options, delivery_of, print_comparison
 from .options import Command
 from .progress import progress_bar
 from .remote import operator_command
-from .terminal import command_line, print_facts, print_table, say
+from .terminal import print_facts, print_table, say
 
 _POLL_S = 0.2
 _LONGEST_SILENCE_S = 600
@@ -146,16 +146,17 @@ def _report(api: Api, connection: TargetConnection, view: Answer) -> Answer:
     count = max(state.counts.failed, refused["total"])
     commands: dict[str, tuple[str, ...]] = {}
     if comparison and comparison.faults:
-        commands["rebuild"] = ("target", "rebuild")
+        commands["rebuild"] = ("target rebuild",)
     if comparison and comparison.counts.get("unknown"):
-        commands["adopt"] = ("target", "rebuild", "--adopt")
+        commands["adopt"] = ("target rebuild", "--adopt")
     if count:
-        commands |= {"see": ("record", "list", "--only", "failed"), "retry": ("record", "retry")}
-    which = (*connection.flags, "--", rule) if rule.startswith("-") else (rule, *connection.flags)
+        commands |= {"see": ("record list", "--only", "failed"), "retry": ("record retry",)}
     return {
         "rule": rule,
         "ok": not (count or "rebuild" in commands),
         "target": view["target"],
         "refused": {"count": count, "errors": {record["id"]: record["error"] for record in refused["records"]}},
-        "commands": {name: command_line(*words, *which) for name, words in commands.items()},
+        "commands": {
+            name: rule_command(verb, rule, *options, *connection.flags) for name, (verb, *options) in commands.items()
+        },
     }

@@ -1,12 +1,11 @@
 """What is amiss with a rule's listings, each with its remedy. All of it is unescaped text."""
 
 import json
-import shlex
 from datetime import timedelta
 
 from ...schemas.rule_outcomes import Alert, Finding, ListingWarning
 from ..sources.ids import options_that_join
-from ..text import clip, counted, span
+from ..text import clip, counted, rule_command, span
 
 _LONGEST_QUOTE = 80
 
@@ -14,7 +13,7 @@ _LONGEST_QUOTE = 80
 def word_warning(rule: str, warning: ListingWarning | Alert) -> tuple[str, str]:
     """A headline, and a few sentences."""
     records, examples = counted(warning.count, "record"), ", ".join(map(_quoted, warning.sample))
-    reset = f"`holdback rule reset-versions {shlex.quote(rule)}`"
+    reset = f"`{rule_command('rule reset-versions', rule)}`"
     match warning.kind:
         case "export_old" | "export_stale":
             return _age(warning)

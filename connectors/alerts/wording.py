@@ -1,7 +1,6 @@
 """Findings, stops and alerts in plain sentences, for alerts, the panel and the CLI. All of it is unescaped text."""
 
 from datetime import timedelta
-from shlex import quote
 from typing import Final, NamedTuple
 
 from ...schemas.rule_outcomes import (
@@ -17,7 +16,7 @@ from ...schemas.rule_outcomes import (
     StopOpened,
     StopReason,
 )
-from ..text import counted, span
+from ..text import counted, rule_command, span
 from .listing_wording import respelled_sentence, word_warning
 
 Reportable = StopOpened | StopEnded | Alert | ListingRejected
@@ -92,7 +91,7 @@ def _excess(finding: Finding) -> str:
 def clock_sentences(rule: str, ahead: timedelta) -> str:
     return (
         f"The rule's clock is {span(ahead)} ahead, so no delay or grace ends and no record is withdrawn. "
-        f"If the date is right now, `holdback rule reset-clock {quote(rule)}` sets it back."
+        f"If the date is right now, `{rule_command('rule reset-clock', rule)}` sets it back."
     )
 
 
