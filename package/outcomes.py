@@ -39,10 +39,10 @@ from .schemas.rule_outcomes import Refused as Refused
 from .schemas.rule_outcomes import RepairFinished as RepairFinished
 from .schemas.rule_outcomes import RepairWaiting as RepairWaiting
 from .schemas.rule_outcomes import Result as Result
-from .schemas.rule_outcomes import RuleDeleted as RuleDeleted
-from .schemas.rule_outcomes import RuleState as RuleState
 from .schemas.rule_outcomes import StopEnded as StopEnded
 from .schemas.rule_outcomes import StopOpened as StopOpened
+from .schemas.rule_states import RuleDeleted as RuleDeleted
+from .schemas.rule_states import RuleState as RuleState
 
 # Type checkers take `X as X` for an export, and cannot read a computed `__all__`.
 if not TYPE_CHECKING:

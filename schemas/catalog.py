@@ -11,7 +11,8 @@ from .notice_outcomes import NOTICE_OUTCOMES
 from .record_events import RECORD_EVENTS, RecordEvent
 from .record_outcomes import RECORD_OUTCOMES
 from .rejections import Rejected
-from .rule_outcomes import RULE_OUTCOMES, RuleState
+from .rule_outcomes import RULE_OUTCOMES
+from .rule_states import RuleState
 from .topics import Topic
 
 Event = RecordEvent | NoticeEvent | Command

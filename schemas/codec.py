@@ -17,7 +17,7 @@ from .limits import MAX_AHEAD_MS, MAX_DEPTH, MAX_EVENT_BYTES, MAX_NAME_BYTES, MA
 from .notice_events import Cancellation, Notification
 from .record_events import ListingStart
 from .rejections import InputError, Reason
-from .rule_outcomes import RuleDeleted
+from .rule_states import RuleDeleted
 from .times import format_time, parse_time, to_ms
 from .topics import INPUTS, Topic
 

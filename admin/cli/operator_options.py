@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from ...schemas.limits import MAX_EVENT_BYTES
-from ...schemas.rule_outcomes import TargetStatus
+from ...schemas.rule_states import TargetStatus
 from ..web import delivery
 from ..web.problems import not_found
 from .api_client import Answer, Api

@@ -8,7 +8,8 @@ import msgspec
 
 from ...connectors.alerts.listing_wording import word_warning
 from ...connectors.alerts.wording import finding_sentence
-from ...schemas.rule_outcomes import Finding, ListingWarning
+from ...schemas.rule_outcomes import Finding
+from ...schemas.rule_states import ListingWarning
 from ...schemas.times import format_time, to_ms
 from ...streams.clock import wall_ms
 from ..web import delivery, effects

@@ -8,7 +8,7 @@ import click
 
 from ...connectors.runtime.errors import LONGEST_RETRY_S
 from ...connectors.text import counted, rule_command
-from ...schemas.rule_outcomes import TargetStatus
+from ...schemas.rule_states import TargetStatus
 from ..web import delivery
 from ..web.problems import Problem
 from .api_client import Answer, Api

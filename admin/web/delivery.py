@@ -8,7 +8,8 @@ from ...connectors.runtime.rule_states import SourceFields, TargetFields
 from ...connectors.text import counted, span
 from ...schemas.fields import Model
 from ...schemas.record_events import Comparison, Difference
-from ...schemas.rule_outcomes import Counts, ReleaseProgress, SourceStatus, State, TargetStatus
+from ...schemas.rule_outcomes import State
+from ...schemas.rule_states import Counts, ReleaseProgress, SourceStatus, TargetStatus
 
 Trouble = Literal["down", "stalled", "differs", "refused", "source"]
 Tone = Literal["bad", "busy", "good", "silent"]

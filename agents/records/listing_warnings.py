@@ -2,7 +2,8 @@
 
 from typing import Any, cast, get_args
 
-from ...schemas.rule_outcomes import ListingAlertKind, ListingWarningKind
+from ...schemas.rule_outcomes import ListingAlertKind
+from ...schemas.rule_states import ListingWarningKind
 from . import age
 from .rule_context import RuleContext
 from .state import Rule, Sampled

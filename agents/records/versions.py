@@ -3,7 +3,7 @@
 from msgspec import Raw
 
 from ...schemas.jsontext import NULL, same_data
-from ...schemas.rule_outcomes import ListingWarningKind
+from ...schemas.rule_states import ListingWarningKind
 from . import listing_warnings
 from .rule_context import RuleContext
 from .state import Listing, Row, Sampled

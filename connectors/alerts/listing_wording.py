@@ -3,7 +3,8 @@
 import json
 from datetime import timedelta
 
-from ...schemas.rule_outcomes import Alert, Finding, ListingWarning
+from ...schemas.rule_outcomes import Alert, Finding
+from ...schemas.rule_states import ListingWarning
 from ..sources.ids import options_that_join
 from ..text import clip, counted, rule_command, span
 

@@ -5,7 +5,8 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from ...schemas.codec import decode_outcome
-from ...schemas.rule_outcomes import OpenStop, RuleState, StopEnded
+from ...schemas.rule_outcomes import StopEnded
+from ...schemas.rule_states import OpenStop, RuleState
 from ...schemas.topics import Topic
 from ..runtime.rule_states import Entry
 

@@ -8,14 +8,13 @@ from ...schemas.rule_outcomes import (
     Finding,
     ListingFault,
     ListingRejected,
-    OpenStop,
-    RuleState,
     State,
     StopEnded,
     StopKind,
     StopOpened,
     StopReason,
 )
+from ...schemas.rule_states import OpenStop, RuleState
 from ..text import counted, rule_command, span
 from .listing_wording import respelled_sentence, word_warning
 

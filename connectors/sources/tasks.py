@@ -10,7 +10,8 @@ from ...agents.records import views
 from ...agents.records.views.delivery import former_rule_seq, stored_rule
 from ...schemas.jsontext import loads, loads_outcome
 from ...schemas.record_events import ConnectorStatus
-from ...schemas.rule_outcomes import ListingAlertKind, ListingWarning
+from ...schemas.rule_outcomes import ListingAlertKind
+from ...schemas.rule_states import ListingWarning
 from ...schemas.settings import Settings
 from ...schemas.times import parse_time
 from ...schemas.topics import Topic

@@ -15,7 +15,8 @@ from ....connectors.sources.config import FileConfig
 from ....connectors.sources.listing import open_source
 from ....schemas.codec import decode_outcome
 from ....schemas.commands import RulePut
-from ....schemas.rule_outcomes import Applied, Counts
+from ....schemas.rule_outcomes import Applied
+from ....schemas.rule_states import Counts
 from ....schemas.settings import SettingsPatch
 from ....schemas.topics import Side, Topic
 from ....streams.embedded.runtime import EmbeddedRuntime

@@ -8,15 +8,8 @@ from typing import Any, Final, get_args
 
 from ....connectors.alerts.listing_wording import word_warning
 from ....schemas.record_events import Comparison
-from ....schemas.rule_outcomes import (
-    Counts,
-    DeliveryAlertKind,
-    ListingAlertKind,
-    ListingWarning,
-    OpenStop,
-    ReleaseProgress,
-    TargetStatus,
-)
+from ....schemas.rule_outcomes import DeliveryAlertKind, ListingAlertKind
+from ....schemas.rule_states import Counts, ListingWarning, OpenStop, ReleaseProgress, TargetStatus
 
 STANDING_ALERTS: Final = (*get_args(DeliveryAlertKind), *get_args(ListingAlertKind), "clock_ahead", "erase_refused")
 """The report says how the cause of such an alert stands now, since it may have been put right."""

@@ -5,7 +5,8 @@ from typing import Any
 
 from ....connectors.alerts.listing_wording import respelled_sentence, word_warning
 from ....connectors.alerts.wording import SPIKE_PASSES, finding_sentence, word_outcome
-from ....schemas.rule_outcomes import Alert, Counts, OpenStop
+from ....schemas.rule_outcomes import Alert
+from ....schemas.rule_states import Counts, OpenStop
 from .report import STANDING_ALERTS, Read, Report, Status
 
 _ALERTS = {

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ....schemas.rule_outcomes import ListingWarning, OpenStop, SourceStatus, TargetStatus
+from ....schemas.rule_states import ListingWarning, OpenStop, SourceStatus, TargetStatus
 from ....schemas.topics import Topic
 from ...config.tokens import Role
 from ..problems import forbidden

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ....agents.records.growth import DAYS_KEPT
 from ....agents.records.views.models import Bucket, DayView, Hold
-from ....schemas.rule_outcomes import Counts
+from ....schemas.rule_states import Counts
 
 # Any count above 0 stays visible beside a million.
 _MIN_PERCENT = 0.6

@@ -9,10 +9,8 @@ from ....schemas.rule_outcomes import (
     Alert,
     Answer,
     Applied,
-    Counts,
     ListingAccepted,
     ListingRejected,
-    OpenStop,
     Refused,
     RepairFinished,
     RepairWaiting,
@@ -20,6 +18,7 @@ from ....schemas.rule_outcomes import (
     StopEnded,
     StopOpened,
 )
+from ....schemas.rule_states import Counts, OpenStop
 from ..delivery import RuleDelivery
 
 QUOTED_ITEMS: Final = 20

@@ -12,7 +12,8 @@ from ....agents.records.views import RuleView, StopView
 from ....agents.records.views.models import StopEnd
 from ....connectors.alerts.wording import stop_cause
 from ....connectors.runtime.rule_states import Entry, RuleFields, RuleStateTable
-from ....schemas.rule_outcomes import OpenStop, State, StopEnded, StopKind, StopOpened
+from ....schemas.rule_outcomes import State, StopEnded, StopKind, StopOpened
+from ....schemas.rule_states import OpenStop
 from ....schemas.times import to_ms
 from ..access import Caller
 from ..delivery import find_troubles

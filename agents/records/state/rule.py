@@ -4,7 +4,8 @@ from typing import Any
 
 import msgspec
 
-from ....schemas.rule_outcomes import ListingWarningKind, State, StopKind
+from ....schemas.rule_outcomes import State, StopKind
+from ....schemas.rule_states import ListingWarningKind
 from ....tables.table import Stored
 from ....tables.timers import TimerKey
 from ..policy import Policy

@@ -4,17 +4,15 @@ from typing import Any, Literal
 
 from ....schemas.fields import Data, Model, Time
 from ....schemas.record_outcomes import Cause, Observation
-from ....schemas.rule_outcomes import (
+from ....schemas.rule_outcomes import Consequence, State, StopReason
+from ....schemas.rule_states import (
     Burst,
-    Consequence,
     Counts,
     Expectation,
     ListingWarning,
     OpenStop,
     ReleaseProgress,
     SourceStatus,
-    State,
-    StopReason,
     TargetStatus,
     TemplateUse,
 )

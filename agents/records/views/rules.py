@@ -1,6 +1,7 @@
 """A rule and its stops, from the counts that the agent keeps."""
 
-from ....schemas.rule_outcomes import Finding, OpenStop, RuleState
+from ....schemas.rule_outcomes import Finding
+from ....schemas.rule_states import OpenStop, RuleState
 from ....schemas.times import from_ms
 from ....tables.header import read_header
 from ....tables.store import Store

@@ -7,17 +7,15 @@ from holdback.connectors.alerts.wording import finding_sentence, word_outcome, w
 from holdback.schemas.rule_outcomes import (
     Alert,
     AlertKind,
-    Counts,
     Finding,
     ListingFault,
     ListingRejected,
-    OpenStop,
-    RuleState,
     StopEnded,
     StopKind,
     StopOpened,
     StopReason,
 )
+from holdback.schemas.rule_states import Counts, OpenStop, RuleState
 
 OUTCOME = {"rule": "books", "at": "2026-01-01T00:00:00Z", "seq": 1}
 STOP = {**OUTCOME, "stop_id": 3, "state": "active", "actor": "{ann}"}

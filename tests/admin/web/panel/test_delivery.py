@@ -7,7 +7,7 @@ import pytest
 
 from holdback.admin.web.delivery import find_troubles
 from holdback.admin.web.paths import path
-from holdback.schemas.rule_outcomes import TargetStatus
+from holdback.schemas.rule_states import TargetStatus
 from tests.support.api import comparison, hold_events, target_status
 from tests.support.local import eventually
 from tests.support.panel import browser_of, fail, visit

@@ -5,7 +5,7 @@ import pytest
 from holdback.admin.web.panel import chart, formats
 from holdback.agents.records.views.models import Bucket
 from holdback.connectors.text import span
-from holdback.schemas.rule_outcomes import Counts
+from holdback.schemas.rule_states import Counts
 
 
 def counts(**given):
