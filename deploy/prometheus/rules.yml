@@ -17,7 +17,7 @@ groups:
           severity: critical
         annotations:
           summary: "Task {{ $labels.side }}-{{ $labels.partition }} has work and makes no progress"
-          description: Its events, timers and commands wait. Read the worker's log, and check Kafka and the disk.
+          description: Its events, timers and commands wait. Run `holdback task list`, read the worker's log, and check Kafka and the disk.
 
       - alert: HoldbackInputRejected
         expr: sum by (job, reason) (increase(holdback_rejected_total[15m])) > 0

@@ -40,7 +40,7 @@ tests:
           - exp_labels: {job: holdback, side: records, partition: "2", severity: critical}
             exp_annotations:
               summary: Task records-2 has work and makes no progress
-              description: Its events, timers and commands wait. Read the worker's log, and check Kafka and the disk.
+              description: Its events, timers and commands wait. Run `holdback task list`, read the worker's log, and check Kafka and the disk.
       - {eval_time: 9m, alertname: HoldbackTaskStalled}
 
   - name: one rejected event is reported, and a counter that restarts is not
