@@ -36,7 +36,9 @@ _KAFKA_FLAGS = ("brokers", "prefix")
 @click.option("--host", help="The address to listen on. Any but loopback needs [tokens].  [default: 127.0.0.1]")
 @click.option("--advertise-url", metavar="URL", help="Where other workers reach this one.")
 @click.option("--prefix", metavar="P", help="The topics' prefix on Kafka.  [default: holdback]")
-@click.option("--partitions", type=int, metavar="N", help="Fixed when the topics are created.  [default: 4]")
+@click.option(
+    "--partitions", type=int, metavar="N", help="For new topics. Only a backup and a load change it.  [default: 4]"
+)
 @click.option("--processes", type=int, metavar="N", help="On Kafka, run N workers behind the one port.  [default: 1]")
 @click.option("--parent-pipe", type=int, hidden=True)
 @click.option("--log-format", type=click.Choice(["text", "json"]), help="Of the log on stderr.  [default: text]")

@@ -44,7 +44,7 @@ class ServerConfig(Section):
     data: LocalPath = Path("holdback-data")
     """The folder for this worker's state."""
     partitions: int | None = Field(default=None, ge=1, le=MAX_PARTITIONS, strict=True)
-    """Fixed when the topics are created."""
+    """For new topics. Only a backup and a load change it."""
     processes: int = Field(default=1, ge=1, le=MAX_PROCESSES, strict=True)
     """How many workers to run behind the one port. More than 1 needs Kafka."""
     advertise_url: _Url | None = None
