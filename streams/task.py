@@ -19,6 +19,7 @@ from ..schemas.catalog import Tick
 from ..schemas.codec import AnyCommand, MalformedCommand, decode, encode
 from ..schemas.commands import Command, RuleDelete
 from ..schemas.jsontext import dumps
+from ..schemas.limits import MAX_EVENT_BYTES
 from ..schemas.rejections import InputError, rejection
 from ..schemas.settings import SettingsPatch
 from ..schemas.topics import Side, Topic, partition_for
@@ -345,7 +346,7 @@ class Task:
         may_have_unknown = event is None or event.has_unknown_fields
         if event is not None:
             key = self._key_of(event)
-        elif not lanes or (key := peek_owner(message.value, self._key_of)) not in lanes:
+        elif not lanes or (key := self._peek_owner(message.value)) not in lanes:
             if (event := self._decode(message)) is None:
                 return True
             if isinstance(event, Tick):
@@ -367,6 +368,10 @@ class Task:
         else:
             self._postpone(key, message)
         return True
+
+    def _peek_owner(self, value: bytes) -> str | None:
+        """None if it is too large, so that it is rejected at once: a lane's row for it might not fit the changelog."""
+        return peek_owner(value, self._key_of) if len(value) <= MAX_EVENT_BYTES else None
 
     def _decode(self, message: Message) -> Any:
         """None if it was rejected."""
@@ -410,6 +415,7 @@ class Task:
         self._agent.configure(name, settings, time_ms)
 
     def _postpone(self, owner: str, message: Message, *, overtaken: bool = False) -> None:
+        message = message._replace(key=message.key and message.key[:MAX_KEY_BYTES])
         self._lanes[owner].postpone(message, overtaken=overtaken)
         self._context.published_bytes += len(message.value)
         self._postponed_since_turn += 1

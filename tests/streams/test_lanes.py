@@ -7,6 +7,7 @@ import pytest
 
 from holdback.agents.context import IN_ORDER, Budget
 from holdback.schemas.jsontext import dumps, loads
+from holdback.schemas.limits import MAX_EVENT_BYTES, MAX_MESSAGE_BYTES
 from holdback.schemas.settings import SettingsPatch
 from holdback.schemas.times import format_time
 from holdback.schemas.topics import Side, Topic
@@ -17,6 +18,7 @@ from holdback.streams.task import Task
 from holdback.tables.store import MemoryStore
 from tests.agents.notices.test_properties import play
 from tests.agents.records.test_simulation import World
+from tests.support.events import notification
 from tests.support.notices import Desk
 from tests.support.records import Outcomes, ids
 
@@ -160,6 +162,16 @@ def test_a_postponed_event_that_is_invalid_is_rejected_whole(truncating):
     assert value.decode() in loads(rejected).values()
 
 
+def test_no_message_is_postponed_in_a_row_that_kafka_would_refuse(truncating):
+    truncating.send("big", "change", ["huge"], data={"text": "x" * MAX_MESSAGE_BYTES})
+    truncating.send("big", "change", ["long-key"], data={})
+    truncating.task.events[-1] = truncating.task.events[-1]._replace(key=b"k" * MAX_MESSAGE_BYTES)
+    truncating.commit()
+    assert [len(row) < MAX_EVENT_BYTES for _, row in truncating.store.scan(b"&", b"'", 9)] == [True]
+    assert [loads(value)["reason"] for _, value in truncating.published[None]] == ["too_large"]
+    assert truncating.run().ids("created") == ["long-key"]
+
+
 def test_a_full_lane_makes_the_others_wait(truncating, monkeypatch):
     monkeypatch.setattr(lanes, "MAX_POSTPONED", 3)
     truncating.send("big", "change", ["a", "b", "c", "d"], data={})
@@ -180,6 +192,26 @@ def test_with_no_lane_left_a_job_is_done_in_line(monkeypatch):
     partition.now_ms += 60_000
     partition.append({"type": "tick"})
     assert (len(partition.run().of("held")), partition.most_lanes) == (400, 2)
+
+
+@pytest.mark.parametrize("relay_answers", ["during the long work", "after it"])
+def test_a_cancellation_in_the_outbox_wins_for_a_tenant_that_is_in_a_lane(relay_answers):
+    partition = Partition(side=Side.NOTICES)
+    partition.restart(outbox_wait_ms=600_000)
+    partition.append(notification("big", "set-before", delay="1s"))
+    partition.append(notification("big", "crowd", recipients=ids(300)))
+    partition.append(notification("big", "set-in-the-lane", delay="1s"))
+    partition.append(notification("big", "stands", delay="1s"))
+    partition.now_ms += 5000
+    partition.append({"type": "tick", "waiting": True})
+    outcomes = partition.commit() if relay_answers == "during the long work" else partition.run()
+    assert bool(partition.task.postponed) == (relay_answers == "during the long work")
+    assert partition.task.wanted_tick(partition.now_ms) == b'{"type":"tick","waiting":true}'
+    for request_id in ("set-before", "set-in-the-lane"):
+        partition.append({"type": "cancellation", "tenant": "big", "request_id": request_id})
+    partition.append({"type": "tick", "max_wait": 600, "relayed": format_time(partition.now_ms)})
+    outcomes += partition.run()
+    assert {outcome["owner"] for outcome in outcomes.of("notice.shown")} == {"crowd", "stands"}
 
 
 def records_script(seed):
