@@ -54,10 +54,10 @@ class Backlog:
             self._forget(partition)
         return self._continue_replay(0 if messages else timeout_s) or bool(messages)
 
-    def next_deliveries(self, limit: int, busy: Container[Key]) -> list[Key]:
+    def next_deliveries(self, limit: int, busy: Container[Key], but_tenants: Container[str] = ()) -> list[Key]:
         """They are not offered again."""
         keys: list[Key] = []
-        while len(keys) < limit and (taken := self._deliveries.take(busy)):
+        while len(keys) < limit and (taken := self._deliveries.take(busy, but_tenants)):
             keys.append(taken[0])
         return keys
 

@@ -6,13 +6,14 @@ import time
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from ...schemas.codec import decode_outcome
 from ...schemas.notice_events import DeliveryClaim
 from ...schemas.notice_outcomes import DeliveryGranted, NoticeUpdate
+from ...schemas.times import to_ms
 from ...schemas.topics import Topic
 from ...streams.bus import Bus
+from ...streams.clock import wall_ms
 from ...streams.messages import Message
 from ..transport.deadline import Deadline
 from .envelope import Key, read_envelope
@@ -21,6 +22,7 @@ WITHDRAWN = "the notice was withdrawn before it was sent"
 
 # A grant that came later than this would have expired, and the processor queues its delivery again by itself.
 _ANSWER_WITHIN_S = 60
+_SLOW_ANSWER_S = 1
 
 
 @dataclass
@@ -34,7 +36,7 @@ class Claim:
     def left_s(self) -> float:
         """Until the grant expires. Counting from the claim too covers a machine whose clock is behind the broker's."""
         assert self.grant is not None
-        by_clock_s = (self.grant.expires_at - datetime.now(UTC)).total_seconds()
+        by_clock_s = (to_ms(self.grant.expires_at) - wall_ms()) / 1000
         length_s = (self.grant.expires_at - self.grant.at).total_seconds()
         return min(by_clock_s, self.made_s + length_s - time.monotonic())
 
@@ -52,6 +54,11 @@ class Claims:
         """Returns the events, for the caller to publish."""
         self.open |= {key: Claim(time.monotonic()) for key in keys}
         return [DeliveryClaim(tenant=key.tenant, delivery_id=key.delivery_id, sender=self.name) for key in keys]
+
+    def slow(self) -> list[Key]:
+        """Those whose answer is slow to come, as when they wait behind their tenant's long work."""
+        before_s = time.monotonic() - _SLOW_ANSWER_S
+        return [key for key, claim in self.open.items() if claim.grant is None and claim.made_s < before_s]
 
     def read(self, timeout_s: float) -> None:
         """Take in all that has arrived, so that a grant is never acted on with its withdrawal lying unread."""

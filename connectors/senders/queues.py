@@ -84,10 +84,10 @@ class Queues:
                 del entries[key]
         self._drop_if_empty(key.tenant)
 
-    def take(self, busy: Container[Key]) -> tuple[Key, Entry] | None:
+    def take(self, busy: Container[Key], but_tenants: Container[str] = ()) -> tuple[Key, Entry] | None:
         """The next tenant's next entry. It is not offered again until `put_off`, and is kept until `remove`."""
         for tenant, queue in self._by_tenant.items():
-            if taken := queue.take(busy):
+            if tenant not in but_tenants and (taken := queue.take(busy)):
                 self._by_tenant.move_to_end(tenant)
                 return taken
         return None

@@ -36,6 +36,8 @@ _LONGEST_PAUSE_S = 3600
 _LONGEST_RECALL_WAIT_S = 900
 # A send that is cut off may have arrived all the same, so none starts on the last seconds of a grant.
 _LEAST_LEFT_S = 5
+# Slow claims lend their room to other tenants, but only so much: all the grants may come at once, and must be used.
+_LENT_WIDTHS = 2
 _STOPPING = "the sender was stopped"
 
 
@@ -137,10 +139,13 @@ class Sender(Connector):
     def _report_and_claim(self) -> None:
         """Only as much is claimed as can be sent at once. What waits unclaimed can still be cancelled."""
         busy = self._claims.open.keys() | self._attempts.keys()
-        room = self._width() - len(busy)
-        if not self._claims.open and not self._probing:
+        slow = [] if self._probing else self._claims.slow()
+        lent = min(len(slow), _LENT_WIDTHS * self._width())
+        room = self._width() - len(busy) + lent
+        if len(self._claims.open) == lent and not self._probing:
             room = max(room, 1)  # Or one tenant's bulk recall would stop every other's deliveries.
-        keys = [] if self._pause_left_s() > 0 else self._backlog.next_deliveries(room, busy)
+        waiting = {key.tenant for key in slow}
+        keys = [] if self._pause_left_s() > 0 else self._backlog.next_deliveries(room, busy, waiting)
         self._report(*self._claims.make(keys))
         for key in keys:
             self._backlog.done(key)

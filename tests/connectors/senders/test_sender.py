@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import Counter
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import pytest
 
@@ -12,6 +12,8 @@ from holdback.connectors.senders import claims, queues
 from holdback.connectors.senders.providers import WebhookProvider
 from holdback.schemas.topics import Topic
 from holdback.streams.bus import DeliveryError
+from holdback.streams.clock import wall_ms
+from holdback.streams.task import Task
 from tests.support.connectors import supervised
 from tests.support.local import eventually
 from tests.support.providers import Reply
@@ -47,6 +49,23 @@ def test_a_cancel_that_beats_the_claim_sends_nothing(runtime, acme, hook, sender
         acme.notify("r1")
         acme.wait_for("delivery.refused")
     assert hook.requests == []
+
+
+def test_claims_that_wait_in_a_lane_do_not_stop_other_tenants(runtime, client, acme, hook, sender, monkeypatch):
+    def postponed():
+        return sum(status.lag for status in runtime.statuses())
+
+    crowd = acme.notification("crowd", recipients=[f"member-{n}" for n in range(1000)], channels=[])
+    with supervised(sender(hook, concurrency=2), client):
+        with monkeypatch.context() as long_work:
+            long_work.setattr(Task, "_run_lanes", lambda _: time.sleep(0.01))
+            client.send(acme.notification("few", recipients=list("abcde")), crowd)
+            eventually(lambda: acme.outcomes("delivery.queued") and postponed() == 2)
+            (other := Tenant(client, "other")).notify("urgent")
+            other.wait_for("delivery.sent", timeout_s=20)
+            assert (titles(hook), postponed()) == (["urgent"], 2)
+        eventually(lambda: len(acme.outcomes("delivery.sent")) == 5)
+    assert titles(hook) == ["urgent", *["few"] * 5]
 
 
 def test_a_grant_is_dropped_when_its_withdrawal_has_arrived_too(runtime, acme, hook, sender):
@@ -87,13 +106,8 @@ def test_a_grant_to_another_sender_is_not_acted_on(runtime, client, acme, hook, 
 def test_an_expired_grant_is_not_used_whatever_this_machines_clock_says(
     client, acme, hook, sender, monkeypatch, waited_s, clock_error_s
 ):
-    class Clock(datetime):
-        @classmethod
-        def now(cls, zone):
-            return datetime.now(zone) + timedelta(seconds=waited_s + clock_error_s)
-
     made = claims.Claim
-    monkeypatch.setattr(claims, "datetime", Clock)
+    monkeypatch.setattr(claims, "wall_ms", lambda: wall_ms() + 1000 * (waited_s + clock_error_s))
     monkeypatch.setattr(claims, "_ANSWER_WITHIN_S", 600)
     monkeypatch.setattr(claims, "Claim", lambda made_s: made(made_s - waited_s))
     with supervised(sender(hook), client):
