@@ -29,7 +29,8 @@ _ENTRIES: dict[str, type[AuditEntry]] = {
     "task.action": TaskEntry,
 }
 _EXACT_FILTERS = ("rule", "tenant", "actor", "action", "command_id")
-_RESULT_WITHIN = 200
+_RESULT_WITHIN = 40_000
+"""Offsets. While a command's long work lasts, the other rules' outcomes come between its answer and its result."""
 
 _Results = dict[tuple[str | None, int], bytes]
 """By rule and the `seq` of the answer."""
@@ -111,18 +112,23 @@ class AuditQueries:
         return AuditDetail(entry=entry, whole=lists is not None)
 
     def _with_results(self, messages: list[Message], results: _Results) -> list[AuditEntry]:
-        """`results` has those that were read on the way. Any other is just after its answer."""
+        """`results` has those that were read on the way. Any other is looked for after its answer."""
         entries = list(map(_entry, messages))
         for entry, message in zip(entries, messages, strict=True):
             if isinstance(entry, AppliedEntry) and entry.result_follows:
                 if (entry.rule, entry.seq) not in results:
-                    end = self._bus.watermark_offsets(Topic.RULE_OUTCOMES)[message.partition][1]
-                    window = {message.partition: (message.offset + 1, min(end, message.offset + _RESULT_WITHIN))}
-                    for later in read_between(self._bus, Topic.RULE_OUTCOMES, window):
-                        _note_result(later, results)
+                    self._find_result(entry, message, results)
                 if found := results.get((entry.rule, entry.seq)):
                     entry.result = Consequence.model_validate_json(found)
         return entries
+
+    def _find_result(self, entry: AppliedEntry, message: Message, results: _Results) -> None:
+        end = self._bus.watermark_offsets(Topic.RULE_OUTCOMES)[message.partition][1]
+        window = {message.partition: (message.offset + 1, min(end, message.offset + _RESULT_WITHIN))}
+        for later in read_between(self._bus, Topic.RULE_OUTCOMES, window):
+            _note_result(later, results)
+            if (entry.rule, entry.seq) in results:
+                return
 
     def _lists_of(self, answer: Answer) -> dict[str, Any] | None:
         quoted = {name: items for name, items in answer.details.items() if isinstance(items, list)}

@@ -130,3 +130,15 @@ def test_a_foreign_message_hides_nothing(bus):
     bus.append(Topic.RULE_STATES, [state("a")])
     queries = RuleQueries(None, RuleStateTable(bus), None)
     assert (queries.page(ANA).total, AuditQueries(bus).page(ANA, AuditFilter()).entries) == (1, [])
+
+
+def test_a_commands_result_is_found_behind_what_other_rules_published_during_its_long_work(bus):
+    about = {"rule": "big", "at": "2030-01-01T00:00:00Z", "action": "release", "command_id": None, "note": None}
+    answer = {"type": "applied", "seq": 1, "actor": "ana", "issued_at": about["at"], "result_follows": True, **about}
+    result = {"type": "result", "seq": 2, "answer_seq": 1, "effect": {"withdrawn": 9}, "state": "active", **about}
+    result["of_command"] = None
+    others = [{"type": "listing.accepted", "rule": "small"}] * 3000
+    bus.append(Topic.RULE_OUTCOMES, [(b"big", dumps(outcome)) for outcome in (answer, *others, result)])
+    (listed,) = AuditQueries(bus).page(ANA, AuditFilter()).entries
+    assert listed.result is not None
+    assert AuditQueries(bus).detail(ANA, listed.ref).entry.result == listed.result
