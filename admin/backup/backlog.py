@@ -14,6 +14,7 @@ from ...agents.configured import Configured
 from ...agents.context import IN_ORDER, Context, Published
 from ...schemas.catalog import Tick
 from ...schemas.codec import encode
+from ...schemas.jsontext import loads
 from ...schemas.limits import MAX_AHEAD_MS
 from ...schemas.times import format_time, to_ms
 from ...schemas.topics import Side, Topic
@@ -86,12 +87,6 @@ class Backlog:
 
     def _home(self, message: Message) -> int:
         owner = peek_owner(message.value, attrgetter("rule" if self._side is Side.RECORDS else "tenant"))
-        may_lack_template = message.topic is Topic.COMMANDS and not self._has_templates
-        if may_lack_template and peek_owner(message.value, attrgetter("type")) == "rule.add":
-            raise SetupError(
-                f"the command to add the rule {owner} has yet to be applied, and needs its template: "
-                "give --config the workers' file"
-            )
         return message.partition % len(self._tasks) if owner is None else self._homes.of(owner)
 
     def _give(self, partition: int, message: Message) -> None:
@@ -107,9 +102,20 @@ class Backlog:
             while busy:
                 self._decide(task, partition)
                 if batch := task.take_batch():
+                    self._check_templates(batch.outputs)
                     store.write(batch.writes)
                     self._publish(partition, batch.outputs)
                 busy = task.busy
+
+    def _check_templates(self, outputs: list[Published]) -> None:
+        """By its answer, since the command may have waited on its topic, in the task's queue or in a lane."""
+        for topic, _, value in () if self._has_templates else outputs:
+            answer = loads(value) if topic is Topic.RULE_OUTCOMES else {}
+            if (answer.get("type"), answer.get("action")) == ("refused", "rule.add"):
+                raise SetupError(
+                    f"the command to add the rule {answer['rule']} has yet to be applied, and needs its template: "
+                    "give --config the workers' file"
+                )
 
     def _decide(self, task: Task, partition: int) -> None:
         try:

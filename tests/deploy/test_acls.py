@@ -29,7 +29,7 @@ from tests.support.events import awaited, change, deletion, notification, publis
 from tests.support.kafka import own_kafka
 from tests.support.local import eventually
 from tests.support.providers import SECRET, HttpServer, certificate
-from tests.support.workers import Served
+from tests.support.workers import Served, holdback
 
 pytestmark = pytest.mark.broker
 
@@ -254,3 +254,20 @@ def test_the_script_quotes_for_the_shell():
     (line,) = script("producer 'User:CN=shop, O=$(x)' --prefix eu --only records").stdout.splitlines()
     assert shlex.split(line)[5] == "User:CN=shop, O=$(x)"
     assert line.endswith("--operation Write --topic eu.records")
+
+
+def test_the_workers_acls_suffice_to_back_up_and_to_load(worked, tmp_path):
+    """It stops the worker, so it comes last."""
+    worker, file = worked.worker, tmp_path / "backup"
+    administer(worked.root.admin, [*acls("worker User:holdback --prefix moved")])
+    assert worker.stop() == 0
+    options = {"env": SECRETS | {"KAFKA_PASSWORD": PASSWORD}}
+    for words in (["backup", file], ["load", file, "--prefix", "moved", "--partitions", 2]):
+        done = holdback(*words, "--config", worker.folder / "holdback.toml", **options)
+        assert (done.returncode, done.stderr) == (0, "")
+
+    def groups(prefix):
+        listed = worked.root.admin.list_consumer_groups().result().valid
+        return {group.group_id.removeprefix(prefix) for group in listed if group.group_id.startswith(prefix)}
+
+    assert groups("moved.") >= {"target.products", "sender.hook", "alerts.hook", "gate-in.customers"}

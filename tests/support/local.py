@@ -39,3 +39,9 @@ def eventually(check, timeout_s=60, what=None):
             raise AssertionError(f"still waiting after {timeout_s} s for {what or check}")
         time.sleep(0.05)
     return result
+
+
+def becomes(read, wanted):
+    """Wait until `read` returns `wanted`. If it never does, the error shows both."""
+    seen = []
+    eventually(lambda: (seen.clear(), seen.append(read())) and seen == [wanted], 60, {"wanted": wanted, "saw": seen})

@@ -40,7 +40,7 @@ class Served:
         self.folder, self.data, self.port = folder, folder / "data", free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.arguments = ["serve", "--data", self.data, "--port", self.port, *arguments]
-        self.process = None
+        self.program, self.process = HOLDBACK, None
         self._token = token
         self._env = environment(XDG_STATE_HOME=str(folder.parent), **env or {})
         if config is not None:
@@ -57,7 +57,7 @@ class Served:
 
     def start(self, *, wait=True):
         with (self.folder / "log").open("ab") as log:
-            command = [*HOLDBACK, *map(str, self.arguments)]
+            command = [*self.program, *map(str, self.arguments)]
             self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=self._env)
         if wait:
             self.wait_ready()
@@ -148,13 +148,13 @@ def serve_kafka(tmp_path, brokers, prefix):
 
 
 @contextlib.contextmanager
-def in_process(folder, config=""):
-    """A worker on an embedded log in this process, where it starts in a moment and a test can reach into it."""
+def in_process(folder, config="", partitions=2):
+    """A worker in this process, where it starts in a moment and a test can reach into it."""
     # Every test run loads this module, and most need no web framework.
     from holdback.admin.config import load_config
     from holdback.admin.worker.worker import Worker
 
-    (folder / "holdback.toml").write_text(f'server = {{data = "data", port = 0, partitions = 2}}\n{config}')
+    (folder / "holdback.toml").write_text(f'server = {{data = "data", port = 0, partitions = {partitions}}}\n{config}')
     read = functools.partial(load_config, folder / "holdback.toml")
     with contextlib.closing(Worker(read(), read)) as worker:
         thread = threading.Thread(target=worker.run)

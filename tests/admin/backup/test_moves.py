@@ -1,7 +1,7 @@
 """Real workers and the real commands, judged by what the table and the receivers got."""
 
 import json
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 from click.testing import CliRunner
@@ -11,15 +11,17 @@ from confluent_kafka.admin import NewPartitions, NewTopic
 from holdback.admin.backup.kafka import KafkaDestination, KafkaSource
 from holdback.admin.cli.main import main
 from holdback.client.client import Client
+from holdback.client.outbox.writer import Outbox
+from holdback.schemas.commands import RuleAdd
 from holdback.schemas.topics import Topic, partition_for
 from holdback.streams.kafka.cluster import Cluster
 from holdback.tables.errors import LoadUnfinished
 from tests.support import runtimes
 from tests.support.events import awaited, change, deletion, notification, published
-from tests.support.local import eventually
+from tests.support.local import becomes, eventually
 from tests.support.providers import SECRET, HttpServer, Reply
 from tests.support.targets import Database
-from tests.support.workers import serving
+from tests.support.workers import in_process
 
 TABLE, HOOK, TENANT = "c", "f", "d"
 
@@ -42,17 +44,21 @@ def other_prefix(brokers, prefix):
 
 
 class World:
-    """A table, and a receiver for a webhook target, a sender and alerts, which can be down."""
+    """PostgreSQL with a table and an outbox, and a receiver for a webhook target, which can be down, and the rest."""
 
-    def __init__(self, folder, receiver):
-        self.table, self.got, self.down = Database(f"sqlite:///{folder}/target.db"), [], False
+    def __init__(self, url, receiver):
+        self.table, self.got, self.down = Database(url), [], False
+        succeeds("outbox", "create", "--database", url)
         receiver.respond = self._respond
         hook = f'kind = "webhook", secret = "{SECRET}", url = "{receiver.url}'
         self.config = f"""
-            rules.{TABLE} = {{deletion_delay = 1, target = {{kind = "sql", url = "{self.table.url}", table = "staff"}}}}
+            templates.team.deletion_delay = 1
+            templates.team.variables.rest = "[a-z]+"
+            templates.team.target = {{kind = "sql", url = "{url}", table = "sta{{{{rest}}}}"}}
             rules.{HOOK} = {{target = {{{hook}/target"}}}}
             senders.out = {{{hook}/sender"}}
             alerts.ops = {{{hook}/alerts"}}
+            outbox = {{url = "{url}", interval = "50ms"}}
         """
         self.count = 0
 
@@ -67,6 +73,10 @@ class World:
         told = notification(TENANT, f"n{self.count}", channels=["out"])
         return change(TABLE, self.count), change(HOOK, self.count), told
 
+    def add_to_outbox(self, *events):
+        with self.table.engine.begin() as connection:
+            Outbox().add(connection, *events)
+
     def at(self, path):
         return [body for where, body in self.got if where == path]
 
@@ -78,64 +88,73 @@ class World:
             live = self.table.live() if "staff" in self.table.tables() else set()
             return live, [(body["seq"], body["id"]) for body in self.at("/target")], sorted(sent)
 
-        seen, wanted = [], ({*ids, *held}, list(enumerate(ids, 1)), sorted(f"n{id}" for id in ids))
-        eventually(lambda: (seen.clear(), seen.append(received())) and seen == [wanted], 60, [wanted, seen])
+        becomes(received, ({*ids, *held}, list(enumerate(ids, 1)), sorted(f"n{id}" for id in ids)))
 
 
-def test_from_the_embedded_log_to_kafka_to_more_partitions_and_back(tmp_path, brokers, prefix, other_prefix):
+def test_from_the_embedded_log_to_kafka_to_more_partitions_and_back(
+    tmp_path, brokers, prefix, other_prefix, postgres_url
+):
     assert all(partition_for(name, 3) != partition_for(name, 4) for name in (TABLE, HOOK, TENANT))
     file, held = tmp_path / "backup", [f"held-{number}" for number in range(20)]
     first, second = (("--brokers", brokers, "--prefix", name) for name in (prefix, other_prefix))
-    with HttpServer() as receiver, serving(tmp_path) as start:
-        world = World(tmp_path, receiver)
+    with HttpServer() as receiver:
+        world = World(postgres_url, receiver)
 
-        def leave_the_target_behind_and_stop(worker):
-            with worker.client() as client:
-                client.send(*world.events())
-                world.has_everything_once(held)
-                world.down = True
-                client.send(*world.events())
-                awaited(client, "notice-outcomes", TENANT, "delivery.sent", count=world.count)
-            assert worker.stop() == 0
+        @contextmanager
+        def serving(name, partitions, prefix=None):
+            (tmp_path / name).mkdir(exist_ok=True)
+            kafka = f'kafka = {{brokers = "{brokers}", prefix = "{prefix}"}}' * bool(prefix)
+            with in_process(tmp_path / name, world.config + kafka, partitions) as worker:
+                yield worker.client
             world.down = False
 
-        worker = start(config=world.config)
-        with worker.client() as client:
+        def leave_the_target_behind(client):
+            world.add_to_outbox(*world.events())
+            world.has_everything_once(held)
+            world.down = True
+            client.send(*world.events())
+            awaited(client, "notice-outcomes", TENANT, "delivery.sent", count=world.count)
+
+        with serving("old", 2) as client:
+            client.command(RuleAdd(rule=TABLE, actor="test", template="team", variables={"rest": "ff"}))
             client.send(*(event(TABLE, id) for event in (change, deletion) for id in held))
             (opened,) = awaited(client, "rule-outcomes", TABLE, "stop.opened")
-        eventually(lambda: world.at("/alerts"))
-        leave_the_target_behind_and_stop(worker)
-        assert succeeds("backup", file, "--data", worker.data).startswith("Backed up 2 rules and 1 tenant")
+            eventually(lambda: world.at("/alerts"))
+            leave_the_target_behind(client)
+        assert succeeds("backup", file, "--data", tmp_path / "old/data").startswith("Backed up 2 rules and 1 tenant")
         assert succeeds("load", file, *first, "--partitions", 3).endswith("with 3 partitions.\n")
 
-        worker = start(*first, config=world.config, partitions=None)
-        for command, cause in (("backup", f"{prefix}.workers has members"), ("load", "is not empty")):
-            code, printed = run(command, file, *first)
-            assert (code, cause in printed) == (2, True)
-        leave_the_target_behind_and_stop(worker)
+        with serving("first", 3, prefix) as client:
+            for command, cause in (("backup", f"{prefix}.workers has members"), ("load", "is not empty")):
+                code, printed = run(command, file, *first)
+                assert (code, cause in printed) == (2, True)
+            leave_the_target_behind(client)
         cluster = Cluster(brokers, prefix, {})
         for grown in cluster.admin.create_partitions(
             [NewPartitions(name, 4) for name in cluster.contact()[1]]
         ).values():
             grown.result()
         eventually(lambda: set(cluster.contact()[1].values()) == {4})
+        world.add_to_outbox({"type": "cancellation", "tenant": TENANT, "request_id": "due-during-the-move"})
         with Client.kafka(brokers, prefix=prefix) as client:
+            client.send(notification(TENANT, "due-during-the-move", delay="1ms", channels=["out"]))
             client.send(*world.events(), {"type": "cancellation", "tenant": TENANT, "request_id": "n1"})
         assert "no worker had processed" in succeeds("backup", file, *first)
         succeeds("load", file, *second, "--partitions", 4)
 
-        worker = start(*second, config=world.config, partitions=None)
-        leave_the_target_behind_and_stop(worker)
+        with serving("second", 4, other_prefix) as client:
+            leave_the_target_behind(client)
         succeeds("backup", file, *second)
-        succeeds("load", file, "--data", tmp_path / "worker-3/data", "--partitions", 1)
+        succeeds("load", file, "--data", tmp_path / "new/data", "--partitions", 1)
 
-        with start(config=world.config, partitions=None).client() as client:
+        with serving("new", 1) as client:
             client.send(*world.events())
             world.has_everything_once(held)
             assert [body["type"] for body in world.at("/alerts")] == ["stop.opened"]
             assert [body["data"]["delivery_id"] for body in world.at("/sender") if "recalls" in body["data"]] == [
                 "n1/reader/out"
             ]
+            assert len(published(client, "notice-outcomes", TENANT, "notice.shown")) == world.count
             client.send({"type": "release", "rule": TABLE, "actor": "test", "stop_id": opened["stop_id"], "count": 20})
             world.has_everything_once()
             for topic, key in (("record-outcomes", TABLE), ("rule-outcomes", TABLE), ("notice-outcomes", TENANT)):

@@ -156,8 +156,17 @@ def test_what_waits_for_the_outbox_goes_on_waiting(deployment):
     assert "notice.shown" in types(deployment, Topic.NOTICE_OUTCOMES, "a")
 
 
-def test_a_rule_that_has_yet_to_be_added_needs_its_template(deployment, tmp_path):
+@pytest.mark.parametrize("waits_in", ["topic", "queue", "lane"])
+def test_a_rule_that_has_yet_to_be_added_needs_its_template(deployment, tmp_path, waits_in):
+    if waits_in == "lane":
+        deployment.send(*(change("a", number) for number in range(2000)))
+        deployment.append(command("rule.delete", "a"))
     deployment.append(command("rule.add", "a", template="shop"))
+    if waits_in == "lane":
+        deployment.now_ms += 1
+        deployment.bus.append(Topic.RECORDS, [(b"a", b'{"type":"tick"}')])
+    deployment.work(commits=0 if waits_in == "topic" else 1)
+    assert sum(task.postponed for task in deployment.tasks.values()) == (waits_in == "lane")
     with pytest.raises(SetupError, match="needs its template"):
         deployment.move(1)
     (file := tmp_path / "holdback.toml").write_text("[templates.shop]\nmax_count = 7")
