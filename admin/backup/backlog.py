@@ -33,7 +33,7 @@ from .homes import Homes
 _LATE_MS = 2000
 
 
-class Backlog:
+class UnfinishedWork:
     def __init__(
         self,
         side: Side,

@@ -36,7 +36,7 @@ _ROWS_PER_WRITE = 4000
 
 
 class SideRows:
-    """For copies that a `Backlog` has finished. It changes them."""
+    """For copies whose `UnfinishedWork` has been done. It changes them."""
 
     def __init__(self, side: Side, stores: Sequence[Store]) -> None:
         self._side, self._stores = side, stores

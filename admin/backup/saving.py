@@ -18,7 +18,7 @@ from ...streams.messages import Message
 from ...tables.header import read_header
 from ..config import Config
 from ..errors import SetupError
-from .backlog import Backlog
+from .backlog import UnfinishedWork
 from .deployment import ShowProgress, StoppedDeployment, read_windows
 from .file import Block, End, Outcome, Outcomes, Preamble, Rows, in_blocks, is_backup, write_file
 from .groups import Group, of_all_keys
@@ -116,7 +116,7 @@ class _Backup:
                 unread = {at: (positions.get(at) or first, end) for at, (first, end) in self._windows[topic].items()}
                 self._spool.add(read_windows(source.bus, topic, unread, progress))
             self._homes[side] = homes = Homes(side, stores, self._keep)
-            backlog = Backlog(side, stores, homes, self._config, self._publish)
+            backlog = UnfinishedWork(side, stores, homes, self._config, self._publish)
             for topic in reversed(side.inputs):
                 backlog.apply(self._spooled(topic, f"Processing what waits on {topic}"))
             clock_ms = backlog.finish(self._now_ms)
