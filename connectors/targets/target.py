@@ -1,7 +1,6 @@
 """What the targets share: they pause under a stop, pass over what was undone, and report how far they have come."""
 
 import logging
-import shlex
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable
@@ -19,6 +18,7 @@ from ..runtime.errors import LedgerUnavailable
 from ..runtime.offsets import group_name
 from ..runtime.sink import Batch, Sink
 from ..runtime.status import status_error
+from ..text import rule_command
 from .outcomes import Outcome, read_outcome
 
 logger = logging.getLogger(__name__)
@@ -32,8 +32,7 @@ _UNDOABLE = frozenset({"withdrawn", "trailer", "purged"})
 
 
 def rebuild_command(rule: str, *, adopt: bool = False) -> str:
-    words = ["holdback", "target", "rebuild", *["--adopt"] * adopt, *["--"] * rule.startswith("-"), rule]
-    return f"`{shlex.join(words)}`"
+    return f"`{rule_command('target rebuild', rule, *['--adopt'] * adopt)}`"
 
 
 @dataclass

@@ -77,7 +77,7 @@ def test_a_position_from_another_log_is_refused_with_its_remedy(rule, sqlite, tm
         wiped.send(*(change(f"r{n}", n=n) for n in range(new_outcomes)))
         with pytest.raises(ConnectorError, match="not the log that it followed") as refusal:
             wiped.apply(sqlite.target())
-        assert "`holdback target rebuild --adopt staff`" in str(refusal.value)
+        assert "`holdback target rebuild staff --adopt`" in str(refusal.value)
         wiped.command("rebuild", adopt=True)
         assert wiped.apply(sqlite.target()).applied.total() == new_outcomes
 

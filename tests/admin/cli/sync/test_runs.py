@@ -202,7 +202,7 @@ def test_a_table_that_followed_another_folder_stops_the_run_before_the_source_is
     cron.day(ALL)
     report = cron.sync("--data", cron.folder / "elsewhere")
     assert (report["code"], report["read"]) == (1, None)
-    assert "`holdback target rebuild --adopt staff`" in report["problems"][0]
+    assert "`holdback target rebuild staff --adopt`" in report["problems"][0]
     cron.database.run("DELETE FROM holdback_positions")
     cron.configure(target=f"{SQLITE_TARGET}\nadopt = true")
     report = cron.day(ALL[1:], "--data", cron.folder / "elsewhere")
