@@ -36,7 +36,7 @@ AuditFiltered = Annotated[AuditFilter, Depends(_audit_filter)]
 
 @router.get("/audit", response_model=AuditPage)
 def get_audit_trail(caller: Support, reads: Reads, paging: Paging, only: AuditFiltered) -> Response:
-    """Commands' answers and actions on notices, the newest first, for as long as `rule-outcomes` keeps them."""
+    """Commands' answers, and actions on notices and tasks, the newest first, while `rule-outcomes` keeps them."""
     return answer(reads.audit.page(caller, only, **paging))
 
 
