@@ -40,7 +40,7 @@ class Failures:
         self._rows: int | None = None
         self._steps: Steps | None = None
         self._cause: Step | None = None
-        self._commits = self._commands_read = 0
+        self._commits = self._failed_commits = self._commands_read = 0
         self._commands: list[SetAside] = []
 
     @property
@@ -57,9 +57,13 @@ class Failures:
         # A commit that fails says nothing against the input that happens to be in it, unless a message is too large.
         may_be_input = "too large" in str(error) if self.is_committing else not expected
         step = steps.current if steps and steps.rows == 1 and may_be_input else None
+        self._failed_commits = self._failed_commits + 1 if self.is_committing else 0
         self.is_blocked, self.is_committing = step is not None and step == self._cause, False
         if may_be_input:
             self._rows, self._cause = 1 if self._rows else _ROWS_FIRST, step
+        elif self._failed_commits > 1:
+            # A full commit may not get through a slow link or a quota before its transaction times out.
+            self._rows = self._rows or _ROWS_FIRST
         message = str(error)[:_MAX_MESSAGE_CHARACTERS].encode(errors="replace").decode()
         self.last = failure = TaskFailure(type(error).__name__, message, count, step)
         is_new = before is None or before.error != failure.error
@@ -72,12 +76,12 @@ class Failures:
 
     def prepare(self, task: Task) -> None:
         """Call before each try."""
-        self._commits = 0
+        self._commits, self.is_committing = 0, False
         self._steps = Steps(self._side, self._rows, self._find_command()) if self._rows else None
         task.take_steps(self._steps)
 
     def note_commit(self, task: Task) -> None:
-        self._commits, self.is_committing = self._commits + 1, False
+        self._commits, self._failed_commits, self.is_committing = self._commits + 1, 0, False
         if (steps := self._steps) is not None:
             steps.current = None
             rows_before = _ROWS_FIRST if steps.rows == 1 else task.budget.rows

@@ -58,6 +58,7 @@ class AssignedTask:
         self._committer: Committer | None = None
         self._running: tuple[TaskLoop, KafkaTaskLog] | None = None
         self._in_use = threading.Lock()
+        self._is_observed, self._observing = False, threading.Lock()
 
     @property
     def restoring(self) -> bool:
@@ -113,20 +114,22 @@ class AssignedTask:
         loop, finished = TaskLoop(task, log, setup.observer, self.failures), False
         try:
             self._running = loop, log
-            setup.observer.task_started(side, partition)
+            self._tell_observer(is_running=True)
             loop.run(self.stopping)
             finished = True
         finally:
             self.restored_at, self._running = time.monotonic(), None
             self.ran_for_s = self.restored_at - loop.started_at
             try:
-                setup.observer.task_stopped(side, partition)
+                self._tell_observer(is_running=False)
             finally:
                 log.close(report=finished)
 
     def close(self) -> None:
         """Wait for the task to finish its commit, and drop its producer."""
         self.stopping.set()
+        # Its connectors stop at once, since the next owner may start its own before that commit ends.
+        self._tell_observer(is_running=False)
         with self._in_use:
             if self._committer is not None:
                 self._committer.close()
@@ -154,6 +157,13 @@ class AssignedTask:
         if not self.active:
             return status("standby", lag, False)
         return status("restoring", lag, keeps_failing or now - self.restored_at > STALLED_S)
+
+    def _tell_observer(self, *, is_running: bool) -> None:
+        observer = self._setup.observer
+        with self._observing:
+            if is_running != self._is_observed:
+                self._is_observed = is_running
+                (observer.task_started if is_running else observer.task_stopped)(self.side, self.partition)
 
     def _refresh_offsets(self, topic: Topic, found: Input) -> Input:
         """The last owner may have read further between when these offsets were read and when it was fenced."""

@@ -4,14 +4,14 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NoReturn
 
 from confluent_kafka import KafkaError, KafkaException
 
 from ...schemas.topics import Side, Topic
 from ..messages import Batch
 from .changelog_store import ChangelogStore
-from .cluster import Cluster, Refused
+from .cluster import Cluster, Refused, reason
 from .topics import changelog_name
 
 _TRANSACTION_MS = 10_000
@@ -52,9 +52,12 @@ class Committer:
         self._retry(self._producer.init_transactions)
 
     def commit(self, batch: Batch) -> None:
-        self.begin()  # 1. Nothing has left the process.
-        self.send_outputs(batch)  # 2. Readers see none of it, and the next owner would abort it.
-        self.send_rows(batch)  # 3. The same. The last row holds the clock and the input positions.
+        try:
+            self.begin()  # 1. Nothing has left the process.
+            self.send_outputs(batch)  # 2. Readers see none of it, and the next owner would abort it.
+            self.send_rows(batch)  # 3. The same. The last row holds the clock and the input positions.
+        except KafkaException as error:
+            self._fail(error)
         self.end()  # 4. Committed. The disk is behind, and a restore would catch it up.
         self.store(batch)  # 5. Queries see it.
 
@@ -95,6 +98,12 @@ class Committer:
     def _header_delivered(self, error: KafkaError | None, message: Any) -> None:
         if error is None:
             self._header_offset = message.offset()
+
+    def _fail(self, error: KafkaException) -> NoReturn:
+        if error.args[0].code() == KafkaError._FATAL:
+            # It says only "Fatal error". An abort fails too, and gives the cause, such as having been fenced.
+            self._retry(self._producer.abort_transaction)
+        raise CommitFailed(f"transaction {self._id}: {reason(error)}") from None
 
     def _retry(self, call: Callable[[float], object]) -> None:
         """A call that times out goes on in the background, and calling again waits for that same request."""

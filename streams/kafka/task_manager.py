@@ -183,7 +183,9 @@ class TaskManager:
             raise asyncio.CancelledError
 
     def _fail_task(self, task: AssignedTask, error: Exception) -> None:
-        task_id, was_stopping = (task.side, task.partition), task.stopping.is_set() and not task.failed
+        task_id = task.side, task.partition
+        # The next owner may learn of a rebalance's result, and fence this task, before this worker does.
+        may_have_moved = not task.failed and (task.stopping.is_set() or (task.ran_for_s > 0 and not self.stable))
         task.failed = True
         task.stopping.set()
         if isinstance(error, CorruptState):
@@ -195,7 +197,7 @@ class TaskManager:
         elif isinstance(error, StateError | Refused):
             self.fail(error)
             return
-        if was_stopping and isinstance(error, CommitFailed):
+        if may_have_moved and isinstance(error, CommitFailed):
             logger.debug("Task %s-%d lost its last commit to the next owner: %s", *task_id, error)
         else:
             task.failures.add(error, expected=isinstance(error, EXPECTED_ERRORS))

@@ -12,6 +12,7 @@ from holdback.schemas.limits import MAX_EVENT_BYTES, MAX_MESSAGE_BYTES
 from holdback.schemas.topics import Side, Topic
 from holdback.streams.embedded.runtime import running
 from holdback.streams.embedded.task_thread import TaskThread
+from holdback.streams.kafka.commit import CommitFailed
 from holdback.streams.messages import Message
 from holdback.streams.runtime import Blocked
 from holdback.streams.steps import SetAside, Steps
@@ -80,6 +81,18 @@ def test_a_failing_commit_is_put_down_to_an_event_only_if_a_message_is_too_large
     says = "Message size too large"
     set_aside(runtime, cause(runtime))
     assert ids(Client(runtime.bus), "shop") == ["a", "b"]
+
+
+def test_a_backlog_gets_through_though_a_full_commit_times_out(runtime, monkeypatch):
+    def commit(thread, batch, commit=TaskThread.commit):
+        if len(batch.writes) > 200:
+            raise CommitFailed("timed out")
+        commit(thread, batch)
+
+    monkeypatch.setattr(TaskThread, "commit", commit)
+    client = Client(runtime.bus)
+    client.send(*(change("shop", n) for n in range(1000)))
+    eventually(lambda: ids(client, "shop") == [str(n) for n in range(1000)], 15)
 
 
 @pytest.mark.parametrize("command", [{"type": "stop"}, {"type": "retry"}])
