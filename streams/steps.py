@@ -81,8 +81,9 @@ class Steps:
         origin: dict[str, Any] = {"topic": topic, "partition": partition, "offset": offset}
         cause = InputError("invalid", f"set aside by {command.actor}, since it made task {task} fail: {command.error}")
         rejected = whole_rejection(cause, message.value, at_ms, **origin, set_aside_by=command.actor)
-        entry: dict[str, Any] = {"type": "task.action", "at": format_time(at_ms)} | ({field: owner} if owner else {})
-        entry |= {"action": "set_aside", "actor": command.actor, "note": command.note}
+        # Every message on `rule-outcomes` has `rule`, and readers count on that.
+        entry: dict[str, Any] = {"type": "task.action", "at": format_time(at_ms), "rule": None}
+        entry |= {field: owner or None, "action": "set_aside", "actor": command.actor, "note": command.note}
         key = message.key or (owner.encode() if owner else None)
         return [
             (Topic.REJECTED, key and key[:MAX_KEY_BYTES], dumps(rejected)),

@@ -106,7 +106,7 @@ class _Kind(msgspec.Struct, frozen=True, gc=False):
     """All that is read of an outcome: the decoder skips the rest without building it."""
 
     type: str
-    rule: str = ""
+    rule: str | None = None
     reason: str | None = None
     cause: str | None = None
     kind: str | None = None

@@ -1,5 +1,6 @@
 """Roles, and the rights that follow from them."""
 
+import re
 from dataclasses import dataclass
 
 from ....schemas.rule_states import ListingWarning, OpenStop, SourceStatus, TargetStatus
@@ -9,6 +10,9 @@ from ..problems import forbidden
 
 TENANT_KEY = "tenant:"
 """Begins the key, on `rule-outcomes`, of what was done to a tenant's notices."""
+
+_TASK_KEY = re.compile(r"task:(records|notices)-\d+")
+"""The key of what was set aside there, which may have been any rule's or tenant's."""
 
 # The first moves the clock of other rules, and the variables of the second can name anyone's data.
 _REACH_OTHER_RULES = ("reset_clock", "rule.add")
@@ -67,6 +71,8 @@ class Caller:
             return False
         if topic is Topic.NOTICE_OUTCOMES:
             return self.sees_tenant(key)
+        if topic is Topic.RULE_OUTCOMES and _TASK_KEY.fullmatch(key):
+            return False
         tenant = key.removeprefix(TENANT_KEY) if topic is Topic.RULE_OUTCOMES and key.startswith(TENANT_KEY) else None
         return self.covers(key, tenant)
 

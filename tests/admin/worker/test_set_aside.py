@@ -9,8 +9,11 @@ import pytest
 from click.testing import CliRunner
 
 from holdback.admin.cli.main import main
-from holdback.schemas.jsontext import loads
-from tests.support.api import bearer, token, tokens_toml
+from holdback.client.client import Client
+from holdback.schemas.jsontext import dumps, loads
+from holdback.schemas.topics import Topic
+from holdback.streams.steps import SetAside
+from tests.support.api import ROLES, bearer, token, tokens_toml
 from tests.support.events import awaited, change, key_on, notification, published
 from tests.support.local import eventually
 from tests.support.poison import poison
@@ -23,7 +26,7 @@ KEY = key_on(1)
 def workers(request, tmp_path, monkeypatch):
     """The owner of partition 1, and the worker to ask. On Kafka they differ."""
     poison(monkeypatch)
-    config, names = tokens_toml(), ["a"]
+    config, names = tokens_toml(ROLES | {"team": {"role": "support", "rules": ["t*"]}}), ["a"]
     if request.param == "kafka":
         brokers, prefix = map(request.getfixturevalue, ("brokers", "prefix"))
         config, names = f'{config}\n[kafka]\nbrokers = "{brokers}"\nprefix = "{prefix}"', ["a", "b"]
@@ -87,6 +90,14 @@ def test_each_side_s_failing_event_is_named_and_only_that_can_be_set_aside(worke
     sent = {"records": published(client, "records", KEY, "change"), "notices": published(client, "notices", KEY)}
     assert rejected == {topic: found[2] for topic, found in sent.items()}
     assert owner.runtime.ready
+    # `Client.command` reads `rule` of whatever is published while it waits.
+    assert [entry["rule"] for entry in published(client, "rule-outcomes", None, "task.action")] == [KEY, None]
+    for caller, count in (("ana", 2), ("team", 0)):
+        with Client.http(asked.url, token=token(caller)) as reader:
+            assert len(published(reader, "rule-outcomes", None, "task.action")) == count
+    forged = dumps(SetAside(Topic.RECORDS, 0, "", "ana", None, ""))
+    for path in ("/v1/events", "/v1/topics/commands"):
+        assert httpx.post(asked.url + path, content=forged, headers=bearer("ana"), trust_env=False).status_code == 400
     for whose in ("rule", "tenant"):
         (entry,) = get(asked, "/v1/audit", action="set_aside", **{whose: KEY}).json()["entries"]
         assert (entry["actor"], entry["note"]) == ("ana", "a bad export")
