@@ -75,7 +75,7 @@ def test_two_processes_are_one_worker_to_a_user_and_one_that_is_killed_comes_bac
     assert worker_url(worker.data / "process-2") is None
 
 
-def test_another_worker_reaches_each_process_through_the_one_port_and_sighup_reaches_them_too(serve_kafka):
+def test_other_workers_sighup_the_probe_and_the_parent_s_death_all_reach_each_process(serve_kafka):
     other = serve_kafka(partitions=4, config=config(OLD), token=OLD, wait=False)
     worker = serve_kafka("--processes", 2, partitions=4, config=config(OLD), token=OLD)
     other.post("/v1/events", content=as_lines(*(change(rule, "a") for rule in RULES))).raise_for_status()
@@ -88,12 +88,8 @@ def test_another_worker_reaches_each_process_through_the_one_port_and_sighup_rea
         (each.folder / "holdback.toml").write_text(config(NEW))
         each.process.send_signal(signal.SIGHUP)
     eventually(lambda: has_every_record(worker, token=NEW))
-    assert "[2] Reloaded the configuration." in worker.log
+    eventually(lambda: "[2] Reloaded the configuration." in worker.log)
 
-
-def test_a_process_that_hangs_fails_the_probe_and_none_outlives_a_killed_parent(serve):
-    worker = serve("--processes", 2, "--brokers", f"127.0.0.1:{free_port()}", wait=False)
-    eventually(lambda: worker_url(worker.data / "process-2"))
     (child,) = children(worker)
     os.kill(child, signal.SIGSTOP)
     try:
