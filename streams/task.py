@@ -1,6 +1,5 @@
-"""A task: one partition of one side. It orders jobs, timers, commands and events, and only reads its store."""
+"""A task: one partition of one side. It puts its events and commands in order, and only reads its store."""
 
-import math
 from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
@@ -16,31 +15,25 @@ from ..agents.context import Agent, Budget, Context
 from ..agents.notices.agent import NoticesAgent
 from ..agents.records.agent import RecordsAgent
 from ..schemas.catalog import Tick
-from ..schemas.codec import AnyCommand, MalformedCommand, decode, encode
-from ..schemas.commands import Command, RuleDelete
-from ..schemas.jsontext import dumps
+from ..schemas.codec import encode
 from ..schemas.limits import MAX_EVENT_BYTES
-from ..schemas.rejections import InputError, rejection
+from ..schemas.rejections import InputError
 from ..schemas.settings import SettingsPatch
 from ..schemas.topics import Side, Topic, partition_for
 from ..tables.errors import PartitionsChanged
 from ..tables.header import OutboxWait, write_header
 from ..tables.store import Store
 from . import outbox_wait
+from .applier import Applier, read_command
 from .command_queue import CommandQueue, Queued
-from .lanes import Lane, LaneRow, Lanes, peek_owner
+from .lanes import peek_owner
 from .messages import Batch, Message
-from .steps import MAX_KEY_BYTES, Step, Steps, as_set_aside
-from .unknown_fields import UnknownFieldCounts
+from .scheduler import Scheduler
+from .steps import Steps, as_set_aside
 
 _LATE_MS = 2000
 _READ_AHEAD_EVENTS = 128
 _MAX_CACHED_KEYS = 20_000
-_STEPS_PER_EVENT = 32
-"""Jobs that take more than this for each event, for a quarter of a turn in all, count as long."""
-_TURNS_UNTIL_LONGER = 30
-_LONGER_TURN = 3
-"""When nobody else has had an event for that many turns, each is this many times as long, to save commits."""
 _value_of = attrgetter("value")
 _AGENTS: dict[Side, Callable[[Context], Agent]] = {Side.RECORDS: RecordsAgent, Side.NOTICES: NoticesAgent}
 
@@ -71,9 +64,7 @@ class Task:
         self.commands: deque[Message] = deque()
         self._context = context = Context(store, budget)
         self.budget = budget
-        self._steps: Steps | None = None
         self._queue = CommandQueue(context)
-        self._unknown = UnknownFieldCounts(context.txn)
         self._forwards: list[tuple[int, Message]] = []
         if context.header.partitions not in (0, partitions):
             raise PartitionsChanged(context.header.partitions, partitions)
@@ -82,18 +73,12 @@ class Task:
         if side is Side.NOTICES:
             outbox_wait.expect_relay(context.header, outbox_wait_ms)
         self._agent = agent = _AGENTS[side](context)
-        self._key_of = attrgetter(agent.key_field)
         self._own_keys: set[str] = set()
         self._has_doubted_clock = False
-        job_list = list[self._agent.job_type]  # type: ignore[name-defined]
-        context.jobs.extend(msgspec.json.decode(context.header.jobs, type=job_list))
-        self._lanes = Lanes(context, job_list)
-        self._lane: Lane | None = None
-        """The one whose turn it is."""
+        self._apply = Applier(context, agent, partition)
+        self._scheduler = Scheduler(context, self._apply)
+        self._lanes, self._catch_up = self._scheduler.lanes, self._scheduler.catch_up
         self._lanes_go_first = True
-        self._postponed_since_turn = self._turns_alone = 0
-        self._turn_steps = math.inf if budget.turn_steps is None else budget.turn_steps
-        context.steps_left = self._turn_steps / 4
         self._follow(configured)
 
     @property
@@ -128,7 +113,7 @@ class Task:
     @property
     def has_backlog(self) -> bool:
         """Whether it is busy with more than its lanes. If so, a tick would only wait its turn."""
-        return bool(self.events or self.commands or self._context.jobs) or self._fires_by(self._context.now)
+        return bool(self.events or self.commands or self._context.jobs) or self._scheduler.fires_by(self._context.now)
 
     @property
     def postponed(self) -> int:
@@ -155,7 +140,7 @@ class Task:
 
     def take_steps(self, steps: Steps | None) -> None:
         """From now on, until it is called with None."""
-        self._steps = steps
+        self._apply.steps = steps
         self._context.budget = replace(self.budget, rows=steps.rows) if steps else self.budget
 
     def decide(self) -> None:
@@ -167,13 +152,13 @@ class Task:
             self._admit(self.commands.popleft())
             if context.is_full():
                 return
-        first, second = (
-            (self._run_lanes, self._run_input) if self._lanes_go_first else (self._run_input, self._run_lanes)
-        )
+        first, second = self._scheduler.run_lanes, self._run_input
+        if not self._lanes_go_first:
+            first, second = second, first
         first()
         if context.is_full():
             self._lanes_go_first = not self._lanes_go_first
-            if self._steps:
+            if self._apply.steps:
                 return
         second()
 
@@ -185,7 +170,7 @@ class Task:
         if not writes and not context.published and header == self._taken:
             return None
         batch = Batch(
-            context.published, self._forwards, [*writes, header], self.positions, self._unknown.take_counted()
+            context.published, self._forwards, [*writes, header], self.positions, self._apply.unknown.take_counted()
         )
         context.published, context.published_bytes, self._forwards, self._taken = [], 0, [], header
         return batch
@@ -194,148 +179,29 @@ class Task:
         self._context.configured = Configured.of(configured)
         unconfigured = self._agent.unconfigured(lambda key: partition_for(key, self.partitions) == self.partition)
         self._unconfigured = deque(sorted(pair for pair in unconfigured.items() if pair[0] not in self._lanes))
-        self._unconfigured_lanes = {name: unconfigured[name] for name in self._lanes if name in unconfigured}
-
-    def _begin(self, what: str, owner: str | None) -> None:
-        if self._steps:
-            self._steps.current = Step(what, owner)
-            self._context.txn.touched += 1
-
-    def _sets_aside(self, message: Message) -> bool:
-        """Call before anything is done with a message. If it is true, the message has been dealt with."""
-        if not self._steps:
-            return False
-        self._context.txn.touched += 1
-        instead = self._steps.begin(message, self._context.now)
-        self._context.published += instead
-        return bool(instead)
+        self._scheduler.unconfigured = {name: unconfigured[name] for name in self._lanes if name in unconfigured}
 
     def _is_due(self, time_ms: int) -> bool:
         first = self._context.timers.first
         return first is not None and first[0] <= time_ms
 
-    def _fires_by(self, time_ms: int) -> bool:
-        first = self._context.timers.first
-        return first is not None and first[0] <= time_ms and not self._context.outbox_may_cancel(first[0])
-
     def _run_input(self) -> None:
         context, events = self._context, self.events
         positions, topic = context.header.positions, self.side.inputs[0].value
         while self._catch_up(context.now) and events:
-            if self._sets_aside(events[0]):
+            if self._apply.sets_aside(events[0]):
                 positions[topic] = events.popleft().offset + 1
                 return
-            ahead = 1 if self._steps else _READ_AHEAD_EVENTS
+            ahead = 1 if self._apply.steps else _READ_AHEAD_EVENTS
             # None stands for an event with no fast path, which `_consume` decodes.
             coming = self._agent.read_ahead(map(_value_of, islice(events, ahead))) or (None,)
-            context.steps_left = min(context.steps_left, self._turn_steps / 4) + _STEPS_PER_EVENT * len(coming)
+            self._scheduler.allow_for(len(coming))
             for event in coming:
                 if not self._consume(events[0], event):
                     return
                 positions[topic] = events.popleft().offset + 1
                 if context.is_full():
                     return
-
-    def _run_lanes(self) -> None:
-        """A turn grows with what was postponed since the last, so that a lane catches up under any load."""
-        context, lanes = self._context, self._lanes
-        steps = self._turn_steps * (_LONGER_TURN if self._turns_alone > _TURNS_UNTIL_LONGER else 1)
-        of_task, context.steps_left = context.steps_left, steps + 2 * self._postponed_since_turn
-        self._postponed_since_turn, self._turns_alone = 0, self._turns_alone + 1
-        for lane in list(lanes.values()):
-            self._lane = lanes[lane.owner] = lanes.pop(lane.owner)
-            with lanes.entered(lane):
-                has_caught_up = self._run_lane(lane)
-            self._lane = None
-            if has_caught_up:
-                lanes.close(lane)
-            if context.steps_left <= 0 or context.is_full():
-                break
-        context.steps_left = of_task
-
-    def _run_lane(self, lane: Lane) -> bool:
-        """True once it has caught up with the task."""
-        context, row = self._context, lane.row
-        while self._catch_up(0):
-            postponed, value = lane.peek()
-            if (settings := self._unconfigured_lanes.pop(lane.owner, None)) is not None:
-                self._configure(lane.owner, settings, postponed.clock_ms)
-                continue
-            context.header.resumed_ms, context.header.outbox = postponed.resumed_ms, postponed.outbox
-            if not self._catch_up(postponed.clock_ms):
-                break
-            if row.first == row.end:
-                return True
-            if postponed.topic is not None:
-                message = Message(
-                    postponed.topic, self.partition, postponed.offset, postponed.time_ms, postponed.key, value
-                )
-                if not self._sets_aside(message):
-                    self._apply_postponed(message, row, postponed.overtaken)
-            lane.pop()
-            context.steps_left -= 1
-            if not self._may_go_on():
-                break
-        return False
-
-    def _apply_postponed(self, message: Message, row: LaneRow, overtaken: bool) -> None:
-        if message.topic is Topic.COMMANDS:
-            command = _read_command(message.value)
-            if not overtaken and row.first < row.overtaken_before:
-                overtaken = self._agent.overtakes(_read_command(row.overtaker.encode()), command)
-            self._apply_command(command, message.time_ms, overtaken)
-            return
-        event = next(iter(self._agent.read_ahead([message.value])), None)
-        if decoded := event or self._decode(message):
-            self._apply_event(message, decoded, event is None or event.has_unknown_fields)
-
-    def _may_go_on(self) -> bool:
-        context = self._context
-        return not (context.is_full() or (self._lane is not None and context.steps_left <= 0))
-
-    def _catch_up(self, time_ms: int) -> bool:
-        """Finish every job, and move the clock to `time_ms` timer by timer. False if a commit must come first."""
-        context = self._context
-        jobs, timers = context.jobs, context.timers
-        while True:
-            if jobs:
-                if self._steps:
-                    owner = getattr(jobs[0], self._agent.key_field, None)
-                    self._begin(f"the job `{jobs[0].__struct_config__.tag}`", owner)
-                if self._agent.work(jobs[0]):
-                    jobs.popleft()
-                elif self._lane is None:
-                    self._open_lane()
-            elif timers.first is not None and self._fires_by(max(time_ms, context.now)):
-                context.move_clock(timers.first[0])
-                if self._lane is not None:
-                    context.steps_left -= 1
-                elif self._lanes and timers.peek().owner in self._lanes:
-                    timers.skip()
-                    continue
-                timer = timers.pop()
-                if self._steps:
-                    self._begin(f"the timer `{timer.kind}`", timer.owner)
-                self._agent.fire(timer)
-            else:
-                context.move_clock(time_ms)
-                return True
-            if not self._may_go_on():
-                return False
-
-    def _open_lane(self) -> None:
-        """The first job is unfinished. If it has had its share, move its owner's jobs out of the others' way."""
-        context, jobs = self._context, self._context.jobs
-        if context.steps_left > 0 and not (context.is_full() and self._turn_steps < math.inf):
-            return
-        context.steps_left = self._turn_steps / 4
-        if self._lanes.has_room and not any(isinstance(job, self._agent.partition_wide) for job in jobs):
-            owner = self._key_of(jobs[0])
-            own = [job for job in jobs if self._key_of(job) == owner]
-            others = [job for job in jobs if self._key_of(job) != owner]
-            jobs.clear()
-            jobs.extend(others)
-            self._lanes.open(owner, own)
 
     def _consume(self, message: Message, event: Any) -> bool:
         """Apply a message after all that precedes it. False if a commit must come first: it is then offered again.
@@ -345,13 +211,13 @@ class Task:
         context, time_ms, lanes = self._context, message.time_ms, self._lanes
         may_have_unknown = event is None or event.has_unknown_fields
         if event is not None:
-            key = self._key_of(event)
+            key = self._apply.owner_of(event)
         elif not lanes or (key := self._peek_owner(message.value)) not in lanes:
-            if (event := self._decode(message)) is None:
+            if (event := self._apply.decode(message)) is None:
                 return True
             if isinstance(event, Tick):
                 return self._apply_tick(event, time_ms)
-            key = self._key_of(event)
+            key = self._apply.owner_of(event)
         if key not in self._own_keys and self._forward(message, key):
             return True
         if (self._queue.first or self._unconfigured) and not self._run_commands(time_ms, 0):
@@ -361,34 +227,17 @@ class Task:
         if moves and not self._catch_up(time_ms):
             return False
         if key not in lanes:
-            self._turns_alone = 0
-            self._apply_event(message, event, may_have_unknown)
+            self._scheduler.turns_alone = 0
+            self._apply.event(message, event, may_have_unknown)
         elif lanes[key].is_full:
             return False
         else:
-            self._postpone(key, message)
+            self._scheduler.postpone(key, message)
         return True
 
     def _peek_owner(self, value: bytes) -> str | None:
         """None if it is too large, so that it is rejected at once: a lane's row for it might not fit the changelog."""
-        return peek_owner(value, self._key_of) if len(value) <= MAX_EVENT_BYTES else None
-
-    def _decode(self, message: Message) -> Any:
-        """None if it was rejected."""
-        try:
-            return decode(message.value, message.topic, max(message.time_ms, self._context.now), fast=True)
-        except InputError as error:
-            self._reject(message, error)
-            return None
-
-    def _apply_event(self, message: Message, event: Any, may_have_unknown: bool) -> None:
-        try:
-            self._agent.handle(event)
-        except InputError as error:
-            self._reject(message, error)
-            return
-        if may_have_unknown:
-            self._unknown.count(self._key_of(event), event.type, message.value, self._context.now)
+        return peek_owner(value, self._apply.owner_of) if len(value) <= MAX_EVENT_BYTES else None
 
     def _apply_tick(self, tick: Tick, time_ms: int) -> bool:
         context, header = self._context, self._context.header
@@ -406,20 +255,6 @@ class Task:
             outbox_wait.apply_tick(header, tick, time_ms)
         return self._run_commands(time_ms, tick.commands or 0) and self._catch_up(time_ms)
 
-    def _apply_command(self, command: AnyCommand, issued_ms: int, overtaken: bool) -> None:
-        if self._agent.command(command, issued_ms, overtaken=overtaken) and type(command) is RuleDelete:
-            self._unknown.forget(command.rule)
-
-    def _configure(self, name: str, settings: SettingsPatch, time_ms: int) -> None:
-        self._begin("the settings in the configuration file", name)
-        self._agent.configure(name, settings, time_ms)
-
-    def _postpone(self, owner: str, message: Message, *, overtaken: bool = False) -> None:
-        message = message._replace(key=message.key and message.key[:MAX_KEY_BYTES])
-        self._lanes[owner].postpone(message, overtaken=overtaken)
-        self._context.published_bytes += len(message.value)
-        self._postponed_since_turn += 1
-
     def _run_commands(self, time_ms: int, before_offset: int) -> bool:
         """Apply the commands appended before `time_ms` or `before_offset`, each at its own time."""
         if not self._catch_up(0):
@@ -428,26 +263,26 @@ class Task:
             self._start_clock(time_ms)
             name, settings = self._unconfigured.popleft()
             if name in self._lanes:
-                self._unconfigured_lanes[name] = settings
+                self._scheduler.unconfigured[name] = settings
             else:
-                self._configure(name, settings, time_ms)
+                self._apply.settings(name, settings, time_ms)
             if not self._catch_up(0) or self._context.is_full():
                 return False
         while (first := self._queue.first) and (first[0] < before_offset or first[1].time_ms < time_ms):
             offset, queued = first
             if not self._catch_up(min(queued.time_ms, time_ms)):
                 return False
-            command = _read_command(value := queued.text.encode())
+            command = read_command(value := queued.text.encode())
             if self._lanes and isinstance(command, self._agent.partition_wide):
                 return False
             self._queue.pop()
             message = Message(Topic.COMMANDS, self.partition, offset, queued.time_ms, None, value)
-            if self._sets_aside(message):
+            if self._apply.sets_aside(message):
                 return False
             if command.rule in self._lanes:
-                self._postpone(command.rule, message, overtaken=queued.overtaken)
+                self._scheduler.postpone(command.rule, message, overtaken=queued.overtaken)
             else:
-                self._apply_command(command, queued.time_ms, queued.overtaken)
+                self._apply.command(command, queued.time_ms, queued.overtaken)
             if self._context.is_full():
                 return False
         return True
@@ -456,12 +291,12 @@ class Task:
         """Queue a command, or apply it at once if the agent says that it jumps the queue."""
         self._context.header.positions[message.topic.value] = message.offset + 1
         # A task that fails looks for a `SetAside` itself.
-        if as_set_aside(message.value) or self._sets_aside(message):
+        if as_set_aside(message.value) or self._apply.sets_aside(message):
             return
         try:
-            command = _read_command(message.value)
+            command = read_command(message.value)
         except InputError as error:
-            self._reject(message, error)
+            self._apply.reject(message, error)
             return
         if self._forward(message, command.rule):
             return
@@ -476,7 +311,7 @@ class Task:
             if lane:
                 lane.row.overtaker, lane.row.overtaken_before = message.value.decode(), lane.row.end
         for offset, queued in self._queue:
-            if self._agent.overtakes(command, _read_command(queued.text.encode())):
+            if self._agent.overtakes(command, read_command(queued.text.encode())):
                 queued.overtaken = True
                 self._queue.put(offset, queued)
 
@@ -495,19 +330,3 @@ class Task:
         self._context.txn.touched += 1
         self._context.published_bytes += len(message.value)
         return True
-
-    def _reject(self, message: Message, error: InputError) -> None:
-        context = self._context
-        origin: dict[str, str | int] = {"topic": message.topic, "partition": self.partition, "offset": message.offset}
-        value = dumps(rejection(error, message.value, max(message.time_ms, context.now), **origin))
-        context.published.append((Topic.REJECTED, message.key and message.key[:MAX_KEY_BYTES], value))
-        context.published_bytes += len(value)
-
-
-def _read_command(value: bytes) -> AnyCommand:
-    try:
-        command = decode(value, Topic.COMMANDS)
-    except MalformedCommand as malformed:
-        return malformed
-    assert isinstance(command, Command)
-    return command
