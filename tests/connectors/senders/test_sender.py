@@ -13,7 +13,7 @@ from holdback.connectors.senders.providers import WebhookProvider
 from holdback.schemas.topics import Topic
 from holdback.streams.bus import DeliveryError
 from holdback.streams.clock import wall_ms
-from holdback.streams.task import Task
+from holdback.streams.scheduler import Scheduler
 from tests.support.connectors import supervised
 from tests.support.local import eventually
 from tests.support.providers import Reply
@@ -58,7 +58,7 @@ def test_claims_that_wait_in_a_lane_do_not_stop_other_tenants(runtime, client, a
     crowd = acme.notification("crowd", recipients=[f"member-{n}" for n in range(1000)], channels=[])
     with supervised(sender(hook, concurrency=2), client):
         with monkeypatch.context() as long_work:
-            long_work.setattr(Task, "_run_lanes", lambda _: time.sleep(0.01))
+            long_work.setattr(Scheduler, "run_lanes", lambda _: time.sleep(0.01))
             client.send(acme.notification("few", recipients=list("abcde")), crowd)
             eventually(lambda: acme.outcomes("delivery.queued") and postponed() == 2)
             (other := Tenant(client, "other")).notify("urgent")
