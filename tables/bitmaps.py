@@ -26,6 +26,14 @@ class Bitmaps:
         chunk[bit >> 3] = after = before | 1 << (bit & 7)
         return after != before
 
+    def add_all(self, owner: str, number: int, members: range) -> None:
+        while members:
+            index, bit = divmod(members[0], _CHUNK_BITS)
+            chunk = self.chunks.edit((owner, number, index), _empty_chunk)
+            for each in (bits := range(bit, _CHUNK_BITS, members.step)[: len(members)]):
+                chunk[each >> 3] |= 1 << (each & 7)
+            members = members[len(bits) :]
+
     def has(self, owner: str, number: int, member: int) -> bool:
         index, bit = divmod(member, _CHUNK_BITS)
         chunk = self.chunks.get((owner, number, index))

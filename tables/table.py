@@ -145,10 +145,7 @@ class Table(Generic[K, V]):
         Rows may be changed or deleted meanwhile; one that is added meanwhile may be missed. Deleted keys are slow to
         pass over until RocksDB compacts them, so a table that is used as a queue should be scanned from a cursor.
         """
-        start = keys.encode(self.prefix, self._key_types, leading)
-        end = keys.range_end(start)
-        if after is not None:
-            start = max(start, self._encode_key(after) + b"\0")
+        start, end = self._range(leading, after)
         limit = 2
         while start < end:
             stored = self._txn.store.scan(start, end, limit)
@@ -167,6 +164,16 @@ class Table(Generic[K, V]):
                     yield key, row
             start, limit = page_end, min(limit * 8, 512)
 
+    def stored_pages(self, *leading: str | int, after: Key | None, limit: int) -> Iterator[list[tuple[K, V]]]:
+        """A faster `scan` of up to `limit` rows, for a transaction that changes nothing. No row is kept in memory."""
+        start, end = self._range(leading, after)
+        decode_key: Callable[[bytes], Any] = self._decode_key
+        while limit and (stored := self._txn.store.scan(start, end, limit)):
+            encoded, values = zip(*stored, strict=True)
+            self._txn.read_bytes += sum(map(len, values)) + _ROW_OVERHEAD_BYTES * len(values)
+            yield list(zip(map(decode_key, encoded), map(self._decode, values), strict=True))
+            start, limit = encoded[-1] + b"\0", limit - len(stored)
+
     def drain(self) -> list[Write]:
         inserted, encode_key, encode = self._inserted, self._encode_key, self._encode
         writes = [
@@ -180,6 +187,10 @@ class Table(Generic[K, V]):
     def evict(self) -> None:
         if len(self._rows) > self._resident:
             self._rows = {}
+
+    def _range(self, leading: Key, after: Key | None) -> tuple[bytes, bytes]:
+        start = keys.encode(self.prefix, self._key_types, leading)
+        return start if after is None else max(start, self._encode_key(after) + b"\0"), keys.range_end(start)
 
     def _load(self, key: K, value: bytes | None) -> V | None:
         self._txn.read_bytes += len(value or b"") + _ROW_OVERHEAD_BYTES

@@ -9,7 +9,7 @@ from ...schemas.record_events import ExportFields, ListingEnd, ListingPage, List
 from ...schemas.rule_outcomes import ListingFault
 from ...schemas.times import to_ms
 from ..context import Work
-from . import age, blocks, delivery, headings, ledger, marks, presence, stops, twins, versions
+from . import age, blocks, delivery, emitter, headings, ledger, marks, presence, stops, twins, versions
 from .jobs import ApplyPage, FindAbsent, VoidMarks
 from .rule_context import RuleContext
 from .state import Listing, Row
@@ -54,7 +54,13 @@ def apply_page(ctx: RuleContext, job: ApplyPage) -> Work:
     assert listing is not None
     shown = None if job.fields is None else headings.Shown(job.fields)
     while coming := job.entries[-_READ_AHEAD_ENTRIES:]:
-        ctx.rows.prefetch([(ctx.name, entry[0]) for entry in coming])
+        read = ctx.rows.prefetch([(ctx.name, entry[0]) for entry in coming])
+        if len(read) == len(coming) and not any(read.values()) and _may_create_at_once(ctx, listing, len(coming)):
+            del job.entries[-len(coming) :]
+            _create_all(ctx, listing, coming[::-1])
+            ctx.task.steps_left -= len(coming) - 1
+            yield
+            continue
         for _ in coming:
             record_id, version, data = job.entries.pop()
             _apply_entry(ctx, listing, shown, record_id, version, data)
@@ -102,6 +108,27 @@ def _close(ctx: RuleContext, listing: Listing) -> None:
     ctx.rule.listing, listing.ended_ms = None, ctx.now
     ctx.cancel("abandon")
     stops.watch_for_healing(ctx)
+
+
+def _may_create_at_once(ctx: RuleContext, listing: Listing, count: int) -> bool:
+    """Whether `_apply_entry` would do no more with new ids than `_create_all` does."""
+    rule = ctx.rule
+    return count < ctx.task.budget.rows and not (
+        listing.adopt
+        or rule.blocked
+        or rule.policy.guard_fields
+        or rule.policy.natural_key
+        or presence.has_newer_evidence(ctx, listing, Row(rule.rows))
+    )
+
+
+def _create_all(ctx: RuleContext, listing: Listing, entries: list[tuple[str, int | None, Raw]]) -> None:
+    """A shortcut for different ids that are all new, as in a first load."""
+    presence.add_new_rows(ctx, listing, len(entries))
+    for record_id, version, data in entries:
+        row = ctx.new_row()
+        row.listed, row.version = True, version
+        emitter.upsert(ctx, record_id, row, version, data, None)
 
 
 def _apply_entry(

@@ -11,6 +11,13 @@ def add_received(ctx: RuleContext, listing: Listing, row: Row) -> None:
     listing.received += ctx.presence.add(ctx.name, listing.number, 2 * row.number)
 
 
+def add_new_rows(ctx: RuleContext, listing: Listing, count: int) -> None:
+    """`add_received` for the next rows that will be made."""
+    first = ctx.rule.rows
+    ctx.presence.add_all(ctx.name, listing.number, range(2 * first, 2 * (first + count), 2))
+    listing.received += count
+
+
 def add_survivor(ctx: RuleContext, listing: Listing, row: Row) -> None:
     """An entry for a merged duplicate shows that its survivor is live. It does not count in `received`."""
     ctx.presence.add(ctx.name, listing.number, 2 * row.number + 1)

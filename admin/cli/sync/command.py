@@ -30,6 +30,7 @@ from ..terminal import command_line, plain, print_facts, print_json, say
 from . import wording
 from .folder import Busy, open_folder
 from .job import Sync
+from .reader import open_reader
 from .report import Report
 
 _DEFAULT_CONFIG = Path("holdback.toml")
@@ -104,8 +105,10 @@ def sync(rule: str, config: Path | None, data: Path | None, dry_run: bool, as_js
                 )
                 runtime = stack.enter_context(opening)
                 source_config, target_config = _connectors(loaded, path, rule, runtime)
-                source, target = open_source(source_config, rule), registry.target(rule, target_config)
-                stack.enter_context(Sync(runtime, source, target, report, alerters, show, wait_s).run())
+                source = open_source(source_config, rule)
+                parts = stack.enter_context(open_reader(source, dry_run=dry_run))
+                target = registry.target(rule, target_config)
+                stack.enter_context(Sync(runtime, source, parts, target, report, alerters, show, wait_s).run())
         except Busy as busy:
             report.busy = True
             report.problems.append(str(busy))

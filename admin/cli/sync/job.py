@@ -22,7 +22,6 @@ from ....connectors.runtime.offsets import group_name
 from ....connectors.runtime.sink import Sink
 from ....connectors.sources.errors import SourceError
 from ....connectors.sources.listing import Source
-from ....connectors.sources.reading import Event
 from ....connectors.sources.tasks import report_read
 from ....connectors.targets.outcomes import read_outcome
 from ....connectors.targets.target import Target, rebuild_command
@@ -38,6 +37,7 @@ from ....streams.embedded.runtime import EmbeddedRuntime
 from ....streams.messages import Message
 from ....tables.store import Store
 from ..progress import Progress
+from .reader import Part
 from .report import Read, Report
 
 T = TypeVar("T")
@@ -57,6 +57,7 @@ class Sync:
         self,
         runtime: EmbeddedRuntime,
         source: Source,
+        parts: Iterable[Part],
         target: Target,
         report: Report,
         alerters: Callable[[int], Mapping[str, Sink]],
@@ -65,7 +66,7 @@ class Sync:
     ) -> None:
         self._runtime, self._source, self._target = runtime, source, target
         self._report, self._show, self._wait_s = report, show, wait_s
-        self._rule, self._alerters = source.rule, alerters
+        self._rule, self._parts, self._alerters = source.rule, parts, alerters
 
     @contextmanager
     def run(self) -> Iterator[None]:
@@ -86,7 +87,10 @@ class Sync:
             self._show("Opening the target")
             self._prepare_target()
             # The source goes first, so that it can undo what timers have withdrawn since the last run.
+            # In a first load there is nothing to undo, so the target need not wait for the ledger to finish.
+            is_first_load = not (self._context.ledger(self._rule, stored_rule) or Rule(self._rule)).rows
             self._read_source()
+            self._decide(meanwhile=self._apply_published if is_first_load else None)
             self._answer_checks()
             self._apply()
             self._wait_out_delay()
@@ -109,22 +113,19 @@ class Sync:
                     return
 
     def _read_source(self) -> None:
-        reading = self._source.read()
-        summary = reading.summary
+        report, key = self._report, self._rule.encode()
         self._show("Reading the source")
-        for events in _gathered(reading):
-            self._client.send_all(events)
-            self._show(f"Reading the source: {summary.count:,} records", summary.fraction)
         try:
-            if not self._report.dry_run:
-                reading.acknowledge()
+            for values, summary in self._parts:
+                self._client.bus.append(Topic.RECORDS, [(key, value) for value in values])
+                self._show(f"Reading the source: {summary.count:,} records", summary.fraction)
+                listing = summary.listing if summary.is_listing else None
+                report.read = Read(self._source.name, listing, summary.count, summary.complete)
+            problems = summary.problems
         except SourceError as error:
-            summary.problems.append(str(error))
-        listing = summary.listing if summary.is_listing else None
-        self._report.read = Read(self._source.name, listing, summary.count, summary.complete)
-        self._report.problems += summary.problems
-        report_read(self._context, self._rule, summary.problems)
-        self._decide()
+            problems = [str(error)]
+        report.problems += problems
+        report_read(self._context, self._rule, problems)
 
     def _answer_checks(self) -> None:
         """The group is the one that a worker's source uses, so either goes on where the other stopped."""
@@ -143,6 +144,10 @@ class Sync:
         self._decide()
 
     def _apply(self) -> None:
+        self._apply_published()
+        self._decide()
+
+    def _apply_published(self) -> None:
         target, total = self._target, 0
         with closing(run_sink(self._context, target, self._wait_s)) as batches:
             for left in batches:
@@ -153,7 +158,6 @@ class Sync:
                 else:
                     total = max(total, left + 1)
                     self._show(f"Applying to the target: {target.tally.applied.total():,} changes", 1 - left / total)
-        self._decide()
 
     def _retry_refused(self) -> None:
         """Offer them again while that helps, as when rows refer to others that came in a later batch."""
@@ -200,12 +204,14 @@ class Sync:
     def _stored(self) -> Rule:
         return self._query(lambda store: stored_rule(store, self._rule))
 
-    def _decide(self, doing: str = "Deciding") -> None:
+    def _decide(self, doing: str = "Deciding", meanwhile: Callable[[], None] | None = None) -> None:
         self._context.statuses.flush()
         deadline, most = time.monotonic() + _LONGEST_DECIDING_S, 1
         while time.monotonic() < deadline:
             with suppress(TimeoutError):
                 return self._runtime.drain(_REDRAW_S)
+            if meanwhile is not None:
+                meanwhile()
             lag = sum(status.lag for status in self._runtime.statuses())
             most = max(most, lag)
             self._show(doing, 1 - lag / most if most > 1 else None)
@@ -249,17 +255,6 @@ class Sync:
 
     def _query(self, read: Callable[[Store], T]) -> T:
         return self._runtime.query(Side.RECORDS, partition_for(self._rule, self._client.bus.partitions), read)
-
-
-def _gathered(events: Iterable[Event]) -> Iterator[list[Event]]:
-    """Those that come quickly go together, since each append syncs the disk. A listing's start goes at once."""
-    gathered, until_s = list[Event](), 0.0
-    for event in events:
-        gathered.append(event)
-        if time.monotonic() >= until_s:
-            yield gathered
-            gathered, until_s = [], time.monotonic() + _REDRAW_S
-    yield gathered
 
 
 def _next_withdrawal_ms(rule: Rule) -> int | None:

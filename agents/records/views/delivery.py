@@ -61,12 +61,15 @@ def expected(store: Store, name: str, after: str | None, applied_seq: int, limit
     refused, are left out.
     """
     snapshot, records, examined = RuleSnapshot(store, name), [], 0
-    for (_, record_id), row in snapshot.tables.rows.scan(name, after=None if after is None else (name, after)):
-        examined += 1
-        if row.seq <= applied_seq and not row.failed and is_expected_in_target(row):
-            records.append((record_id, row.data if row.pending is None else NULL, row.in_target))
+    for page in snapshot.tables.rows.stored_pages(name, after=None if after is None else (name, after), limit=limit):
+        examined += len(page)
+        records += [
+            (record_id, row.data if row.pending is None else NULL, row.in_target)
+            for (_, record_id), row in page
+            if row.seq <= applied_seq and not row.failed and is_expected_in_target(row)
+        ]
         if examined == limit or snapshot.is_full():
-            return Expected(records, examined, record_id)
+            return Expected(records, examined, page[-1][0][1])
     return Expected(records, examined, None)
 
 

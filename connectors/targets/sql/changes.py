@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby
+from operator import attrgetter
 from typing import Literal
 
 import msgspec
@@ -23,13 +24,13 @@ class Change(msgspec.Struct, eq=False, gc=False):
     action: Literal["upsert", "withdraw", "purge", "erase"]
     columns: tuple[Column, ...]
     """Those that it sets, the status first."""
-    cells: list[Raw]
+    cells: Sequence[Raw]
     """For the key's columns, and then for `columns`."""
 
 
 def alike(changes: Iterable[Change]) -> Iterator[list[Change]]:
     """Neighbours that set the same columns in the same way."""
-    return (list(run) for _, run in groupby(changes, lambda change: (change.action, change.columns)))
+    return (list(run) for _, run in groupby(changes, attrgetter("action", "columns")))
 
 
 def runs(outcomes: Sequence[Outcome]) -> Iterator[list[Outcome]]:
@@ -50,21 +51,16 @@ def upserts(
     layout: TableLayout, run: Sequence[Outcome], filled: set[str]
 ) -> tuple[list[Change], list[tuple[Outcome, str]]]:
     """The changes, and the outcomes that do not fit with the reason. Adds to `filled`."""
-    has_data = run[0].data != NULL
-    found = [find_values(layout, outcome.data) if has_data else {} for outcome in run]
-    filled.update(column.name for column in layout.fields if any(column in each for each in found))
-    # A field that no record has ever had is probably misspelt, and must not wipe its column.
-    written = [layout.data] if layout.data else [column for column in layout.fields if column.name in filled]
-    written = written if has_data else []
-    columns, live = (layout.status, *written), _json(int(layout.inverted)) if layout.flagged else NULL
-    changes, unfit = [], []
-    for outcome, values in zip(run, found, strict=True):
-        try:
-            cells = [*layout.key.cells(outcome.id), live, *convert_values(layout, written, values)]
-            changes.append(Change(outcome, "upsert", columns, cells))
-        except Unfit as error:
-            unfit.append((outcome, str(error)))
-    return changes, unfit
+    unfit: dict[int, Unfit] = {}
+    found = find_values(layout, [outcome.data for outcome in run], filled) if run[0].data != NULL else {}
+    filled.update(column.name for column in found if column in layout.fields)
+    columns, live = (layout.status, *found), _json(int(layout.inverted)) if layout.flagged else NULL
+    keys = layout.key.cells_by_column([outcome.id for outcome in run], unfit)
+    rows = zip(*keys, [live] * len(run), *convert_values(layout, found, unfit), strict=True)
+    changes = [Change(outcome, "upsert", columns, cells) for outcome, cells in zip(run, rows, strict=True)]
+    if unfit:
+        changes = [change for index, change in enumerate(changes) if index not in unfit]
+    return changes, [(run[index], str(error)) for index, error in unfit.items()]
 
 
 def removals(layout: TableLayout, run: Sequence[Outcome]) -> Iterator[Change]:

@@ -15,7 +15,7 @@ from .layout import TableLayout
 from .spellings import Unfit
 
 Fault = Literal["missing", "differing", "wrongly_live", "wrongly_deleted"]
-_Expected = tuple[str, bool, list[Raw]]
+_Expected = tuple[str, bool, Sequence[Raw]]
 """A record's id, whether it is live, and its row of `r`."""
 
 
@@ -24,25 +24,27 @@ def compare(
 ) -> dict[str, Fault]:
     """The ids at fault, of records given as (id, data, is live). A fault of the row comes before one of its values."""
     faults: dict[str, Fault] = {}
-    written = (layout.data,) if layout.data else tuple(column for column in layout.fields if column.name in filled)
-    complete = bool(layout.data) or len(written) == len(layout.fields)
+    rowless: dict[int, Unfit] = {}
+    keys = zip(*layout.key.cells_by_column([record[0] for record in records], rowless), strict=True)
     groups: dict[tuple[tuple[Column, ...], bool], list[_Expected]] = defaultdict(list)
-    for record_id, data, live in records:
-        try:
-            cells = layout.key.cells(record_id)
-        except Unfit:
+    with_values, with_data = list[_Expected](), list[Raw]()
+    for index, ((record_id, data, live), cells) in enumerate(zip(records, keys, strict=True)):
+        if index in rowless:
             if live:
                 faults[record_id] = "missing"
-            continue
-        columns: tuple[Column, ...] = ()
-        if live and data != NULL:
-            found = find_values(layout, data)
-            columns = written if complete else tuple(c for c in layout.fields if c.name in filled or c in found)
-            try:
-                cells += convert_values(layout, columns, found)
-            except Unfit:
-                faults[record_id], columns = "differing", ()
-        groups[columns, live].append((record_id, live, cells))
+        elif live and data != NULL:
+            with_values.append((record_id, live, cells))
+            with_data.append(data)
+        else:
+            groups[(), live].append((record_id, live, cells))
+    unfit: dict[int, Unfit] = {}
+    found = find_values(layout, with_data, filled)
+    converted = dict(zip(found, convert_values(layout, found, unfit), strict=True))
+    for index, (record_id, live, key) in enumerate(with_values):
+        columns = tuple(column for column in found if column.name in filled or found[column][index] is not None)
+        if index in unfit:
+            faults[record_id], columns = "differing", ()
+        groups[columns, live].append((record_id, live, (*key, *(converted[column][index] for column in columns))))
     for (columns, _), expected in groups.items():
         _check(connection, layout, columns, expected, faults)
     return faults

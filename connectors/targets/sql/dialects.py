@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache
-from itertools import chain, starmap
+from itertools import chain, islice, starmap
 from typing import Any, Literal, Protocol
 
 import msgspec
@@ -64,6 +64,11 @@ class Dialect(Protocol):
         self, connection: sa.Connection, what: str, rest: str, columns: Sequence[Column], rows: Sequence[Values]
     ) -> list[Any]:
         """`SELECT what FROM r rest`, where `r` also has each row's index as `n`."""
+
+    def execute(
+        self, connection: sa.Connection, statement: str, columns: Sequence[Column], rows: Sequence[Values]
+    ) -> None:
+        """`statement FROM r`, with as many rows in `r` at a time as the database takes."""
 
     def bind(self, column: Column, value: Raw) -> object:
         """One value, as a parameter to compare with the column."""
@@ -124,6 +129,11 @@ class Postgres:
         query = f"SELECT {what} FROM (SELECT *, ordinality - 1 AS n FROM {given} AS given) AS r {rest}"
         return list(connection.exec_driver_sql(query, self.parameters(columns, rows)[0]))
 
+    def execute(
+        self, connection: sa.Connection, statement: str, columns: Sequence[Column], rows: Sequence[Values]
+    ) -> None:
+        connection.exec_driver_sql(f"{statement} FROM {self.rows(columns)}", self.parameters(columns, rows))
+
     def bind(self, column: Column, value: Raw) -> object:
         """The driver gives text no type, so the server reads it as the column's."""
         return _read_text(value) if bytes(value).startswith(b'"') else bytes(value).decode()
@@ -164,7 +174,7 @@ class Sqlite:
     update, insert, parameter, bytewise = "UPDATE OR ABORT", "INSERT OR ABORT", "?", "COLLATE BINARY"
     created_types: dict[Kind, str] = {"text": "TEXT", "json": "TEXT", "timestamp": "TEXT", "integer": "INTEGER"}
     # Well under SQLite's limit. A statement of the same size is also prepared only once.
-    _PARAMETERS_PER_SELECT = 2000
+    _PARAMETERS_AT_ONCE = 2000
 
     def catalog(self, connection: sa.Connection, schema: str | None, name: str) -> Catalog:
         return read_sqlite(connection, schema or "main", name)
@@ -180,21 +190,30 @@ class Sqlite:
         return f"(SELECT {', '.join(f'? AS c{index}' for index in range(len(columns)))}) AS r"
 
     def parameters(self, columns: Sequence[Column], rows: Sequence[Values]) -> list[tuple[Any, ...]]:
-        by_column = zip(columns, zip(*rows, strict=True), strict=False)
-        return list(zip(*(_sqlite_values(column.kind, values) for column, values in by_column), strict=True))
+        return list(zip(*_sqlite_columns(columns, rows), strict=True))
 
     def select(
         self, connection: sa.Connection, what: str, rest: str, columns: Sequence[Column], rows: Sequence[Values]
     ) -> list[Any]:
-        numbered = [(*row, index) for index, row in enumerate(self.parameters(columns, rows))]
-        names, marks = "".join(f"c{index}, " for index in range(len(columns))), f"({'?, ' * len(columns)}?)"
-        step, found = max(1, self._PARAMETERS_PER_SELECT // len(columns)), list[Any]()
-        for start in range(0, len(rows), step):
-            part = numbered[start : start + step]
-            given = f"WITH holdback_rows({names}n) AS (VALUES {', '.join([marks] * len(part))})"
-            query = f"{given} SELECT {what} FROM holdback_rows AS r {rest}"
-            found += connection.exec_driver_sql(query, tuple(chain.from_iterable(part)))
+        found = list[Any]()
+        for given, parameters in self._parts(columns, rows):
+            found += connection.exec_driver_sql(f"{given} SELECT {what} FROM holdback_rows AS r {rest}", parameters)
         return found
+
+    def execute(
+        self, connection: sa.Connection, statement: str, columns: Sequence[Column], rows: Sequence[Values]
+    ) -> None:
+        """The driver gives up the GIL for each execution, and a busy task is slow to hand it back."""
+        for given, parameters in self._parts(columns, rows):
+            connection.exec_driver_sql(f"{given} {statement} FROM holdback_rows AS r", parameters)
+
+    def _parts(self, columns: Sequence[Column], rows: Sequence[Values]) -> Iterator[tuple[str, tuple[Any, ...]]]:
+        """Clauses that each define some of the rows as `holdback_rows`, with their parameters."""
+        numbered = zip(*_sqlite_columns(columns, rows), range(len(rows)), strict=True)
+        names, marks = "".join(f"c{index}, " for index in range(len(columns))), f"({'?, ' * len(columns)}?)"
+        while part := list(islice(numbered, max(1, self._PARAMETERS_AT_ONCE // len(columns)))):
+            given = f"WITH holdback_rows({names}n) AS (VALUES {', '.join([marks] * len(part))})"
+            yield given, tuple(chain.from_iterable(part))
 
     def bind(self, column: Column, value: Raw) -> object:
         return _sqlite_value(column.kind, value)
@@ -228,6 +247,11 @@ class Sqlite:
         if name.endswith(("UNIQUE", "PRIMARYKEY")):
             return Refusal(str(error), "unique")
         return Refusal(str(error), "other" if name.endswith("TRIGGER") else "value")
+
+
+def _sqlite_columns(columns: Sequence[Column], rows: Sequence[Values]) -> list[Sequence[object]]:
+    by_column = zip(columns, zip(*rows, strict=True), strict=False)
+    return [_sqlite_values(column.kind, values) for column, values in by_column]
 
 
 def _sqlite_values(kind: Kind, values: Sequence[Raw]) -> Sequence[str | int | float | None]:

@@ -1,12 +1,14 @@
 """How a record's id and the rule's scope name one row, which no other id names."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import msgspec
 from msgspec import Raw
 
-from ....schemas.jsontext import dumps
+from ....schemas.jsontext import NULL, dumps
 from ...sources.errors import quoted
 from .columns import Column
 from .dialects import Dialect
@@ -22,6 +24,7 @@ _LONG_INTEGER = re.compile(r"\s*[-+]?[0-9]{16,}\s*")
 _PART = re.compile(r"((?:[^\\|]|\\[\\|])*+)\|")
 _ESCAPE = re.compile(r"\\(.)")
 _TEXT = Column("", "", "text", "text")
+_read_items = msgspec.json.Decoder(list[Raw]).decode
 
 
 @dataclass(frozen=True)
@@ -59,10 +62,21 @@ class RowKey:
     def _takes_any_id(self) -> bool:
         return len(self.columns) == 1 and self.ids[0].kind == "text" and not self.ids[0].length
 
+    def cells_by_column(self, ids: Sequence[str], refused: dict[int, Unfit]) -> list[Sequence[Raw]]:
+        """An id that can have no row is noted in `refused`, under its index."""
+        if self._takes_any_id:
+            return [_read_items(dumps(ids))]
+        rows = []
+        for index, record_id in enumerate(ids):
+            try:
+                rows.append(self.cells(record_id))
+            except Unfit as error:
+                refused[index] = error
+                rows.append([NULL] * len(self.columns))
+        return list(zip(*rows, strict=True))
+
     def cells(self, record_id: str) -> list[Raw]:
         """For `columns`. Raises `Unfit` for an id that can have no row."""
-        if self._takes_any_id:
-            return [Raw(dumps(record_id))]
         cells = []
         for column, part in zip(self.ids, self.split(record_id), strict=True):
             cells.append(cell := Raw(dumps(part)))

@@ -69,11 +69,14 @@ class Statements:
         places = {**dict(enumerate(key.stored)), **dict(enumerate(columns, len(key.columns)))}
         statement = (
             f"{self._dialect.insert} INTO {table} ({', '.join(column.quoted for column in places.values())}) "
-            f"SELECT {', '.join(f'r.c{place}' for place in places)} FROM {self._relation(columns)}"
+            f"SELECT {', '.join(f'r.c{place}' for place in places)}"
         )
-        if key.inexact or not are_new:
-            statement += f" WHERE NOT EXISTS (SELECT 1 FROM {table} AS t WHERE {key.occupied})"
-        self._execute(statement, columns, [change.cells for change in changes])
+        rows = [change.cells for change in changes]
+        if are_new and not key.inexact:
+            self._dialect.execute(self.connection, statement, [*key.columns, *columns], rows)
+        else:
+            absent = f"NOT EXISTS (SELECT 1 FROM {table} AS t WHERE {key.occupied})"
+            self._execute(f"{statement} FROM {self._relation(columns)} WHERE {absent}", columns, rows)
         if key.inexact:
             self._check_spelling(changes)
 
