@@ -12,4 +12,4 @@ configMapGenerator:
 images:
   - name: holdback
     newName: registry.example.com/holdback
-    newTag: 0.1.0
+    newTag: 0.2.0

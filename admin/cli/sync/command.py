@@ -15,6 +15,7 @@ from ....connectors.runtime.sink import Sink
 from ....connectors.sources.config import SourceConfig
 from ....connectors.sources.listing import open_source
 from ....connectors.targets.config import SqlTargetConfig, TargetConfig
+from ....connectors.text import rule_command
 from ....schemas.field_names import loose_name
 from ....streams.bus import DeliveryError
 from ....streams.embedded.log import holds_log
@@ -26,7 +27,7 @@ from ..durations import Duration
 from ..local_rule import rule_config
 from ..options import FOLDER, config_option
 from ..progress import progress_bar
-from ..terminal import command_line, plain, print_facts, print_json, say
+from ..terminal import plain, print_facts, print_json, say
 from . import wording
 from .folder import Busy, open_folder
 from .job import Sync
@@ -115,10 +116,10 @@ def sync(rule: str, config: Path | None, data: Path | None, dry_run: bool, as_js
         except (DeliveryError, TimeoutError) as error:
             report.problems.append(str(error))
         commands = {
-            name: command_line(
-                *words, "--data", folder.absolute(), *["--config", path.absolute()] * (name == "rebuild")
+            name: rule_command(
+                verb, rule, *options, "--data", folder.absolute(), *["--config", path.absolute()] * (name == "rebuild")
             )
-            for name, words in wording.next_steps(report).items()
+            for name, (verb, *options) in wording.next_steps(report).items()
         }
         (_print_json if as_json else _print_text)(report, commands)
         sys.stdout.flush()

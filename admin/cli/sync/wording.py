@@ -75,24 +75,24 @@ def remarks(report: Report) -> Iterator[str]:
 
 
 def next_steps(report: Report) -> dict[str, list[Any]]:
-    """Commands by what they do, without the options that say where the ledger is."""
+    """By what it does, each command's verb and its options, without those that say where the ledger is."""
     steps: dict[str, list[Any]] = {}
     for stop in report.stops:
-        which = [report.rule, "--stop", stop.stop_id]
+        which = ["--stop", stop.stop_id]
         if stop.finding is not None:
-            steps["see"] = ["hold", "records", *which]
-            steps["release"] = ["hold", "release", *which, "--count", stop.finding.waiting]
-            steps["keep"] = ["hold", "keep", *which]
+            steps["see"] = ["hold records", *which]
+            steps["release"] = ["hold release", *which, "--count", stop.finding.waiting]
+            steps["keep"] = ["hold keep", *which]
         elif stop.kind == "manual":
-            steps["resume"] = ["rule", "resume", *which]
+            steps["resume"] = ["rule resume", *which]
     if any(each.kind in ("listed_but_withdrawn", "versions_lower") for each in report.listing_warnings):
-        steps["reset_versions"] = ["rule", "reset-versions", report.rule]
+        steps["reset_versions"] = ["rule reset-versions"]
     if report.clock_is_ahead:
-        steps["reset_clock"] = ["rule", "reset-clock", report.rule]
+        steps["reset_clock"] = ["rule reset-clock"]
     if report.failures:
-        steps["retry"] = ["record", "retry", report.rule]
+        steps["retry"] = ["record retry"]
     if report.comparison and report.comparison.faults:
-        steps["rebuild"] = ["target", "rebuild", report.rule]
+        steps["rebuild"] = ["target rebuild"]
     return {} if report.dry_run else steps
 
 
