@@ -23,6 +23,16 @@ class CommitFailed(Exception):
     """The transaction did not commit, or whether it did is unknown. Its producer must not be used again."""
 
 
+class _Delivery:
+    """Where a message landed. A dropped producer may keep its callbacks, so they must not hold a `Committer`."""
+
+    offset = -1
+
+    def __call__(self, error: KafkaError | None, message: Any) -> None:
+        if error is None:
+            self.offset = message.offset()
+
+
 class Committer:
     """Each step is a method, so that a fault test can wrap it and crash there."""
 
@@ -45,7 +55,7 @@ class Committer:
         self._names = {topic: topic.named(cluster.prefix) for topic in Topic}
         self._changelog = changelog_name(cluster.prefix, side)
         self._partition, self._state, self._abandoned = partition, state, abandoned
-        self._header_offset = -1
+        self._header = _Delivery()
 
     def fence(self) -> None:
         """End the last owner's open transaction, and make sure that it never commits another."""
@@ -62,7 +72,7 @@ class Committer:
         self.store(batch)  # 5. Queries see it.
 
     def begin(self) -> None:
-        self._header_offset = -1
+        self._header = _Delivery()
         self._producer.begin_transaction()
 
     def send_outputs(self, batch: Batch) -> None:
@@ -78,26 +88,22 @@ class Committer:
         for key, value in batch.writes[:-1]:
             produce(changelog, value, key, partition)
         key, value = batch.writes[-1]
-        produce(changelog, value, key, partition, on_delivery=self._header_delivered)
+        produce(changelog, value, key, partition, on_delivery=self._header)
 
     def end(self) -> None:
         self._retry(self._producer.commit_transaction)
-        if self._header_offset < self._state.next_offset:
-            raise CommitFailed(f"{self._changelog} put a commit at offset {self._header_offset}, behind the last one")
+        if self._header.offset < self._state.next_offset:
+            raise CommitFailed(f"{self._changelog} put a commit at offset {self._header.offset}, behind the last one")
 
     def store(self, batch: Batch) -> None:
-        self._state.write(batch.writes, self._header_offset + 1)
+        self._state.write(batch.writes, self._header.offset + 1)
 
     def close(self) -> None:
         self._producer.purge(blocking=False)
-        # Drain the delivery callbacks: they refer to `self`, and the cycle keeps the producer alive.
+        # Drain the delivery callbacks of what was purged, so that the producer ends with nothing in its queue.
         with suppress(KafkaException):
             self._producer.poll(0)
         del self._producer
-
-    def _header_delivered(self, error: KafkaError | None, message: Any) -> None:
-        if error is None:
-            self._header_offset = message.offset()
 
     def _fail(self, error: KafkaException) -> NoReturn:
         if error.args[0].code() == KafkaError._FATAL:

@@ -230,7 +230,8 @@ def test_the_manuals_diagram_has_the_transitions_that_happen():
     drawn = set(re.findall(r"(\S+) --> ([^:\s]+)", manual.split("```mermaid")[1].split("```")[0]))
     seen = set()
     for seed in range(6):
-        rnd, rig, before = random.Random(seed), Rig(twin_rows=1000, retention="10m", min_count=1), {}
+        rnd, rig, before = random.Random(seed), Rig(retention="10m", min_count=1), {}
+        rig.twin = None
         for _ in range(400):
             record_id, stop_id = rnd.choice("abcd"), rnd.choice([0, *(s.stop_id for s in rig.rule().stops.values())])
             moves = [

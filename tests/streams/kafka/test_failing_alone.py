@@ -15,7 +15,7 @@ from holdback.streams.task import Task
 from holdback.tables.header import read_header
 from tests.support.events import awaited, change, key_on
 from tests.support.ledger_load import NOTHING_AMISS, Load
-from tests.support.local import eventually
+from tests.support.local import becomes, eventually
 
 
 class Starts(Observer):
@@ -71,8 +71,7 @@ def test_a_fenced_task_fences_back_only_once_the_group_says_that_it_is_the_owner
         other.produce(f"{prefix}.rejected", b"{}", None, 0)
         other.commit_transaction(30)
     assert len(awaited(client, "record-outcomes", key_on(0))) == 1
-    gc.collect()
-    assert producer() is None
+    becomes(lambda: (gc.collect(), producer())[1], None)
 
 
 def test_a_task_that_is_fenced_before_its_worker_knows_the_rebalance_s_result_has_not_failed(start, client, prefix):
