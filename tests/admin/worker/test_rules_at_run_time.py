@@ -112,7 +112,7 @@ def test_a_deleted_rule_withdraws_nothing_and_its_name_starts_afresh_over_its_ro
         # The target is down while a withdrawal is published, so the log still holds that for it.
         database.execute("ALTER TABLE products RENAME deleted_at TO away")
         assert shop.command("c42", "withdraw", ids=["a"]).is_success
-        eventually(lambda: shop.rule("c42")["target"]["error"])
+        eventually(lambda: (shop.rule("c42")["target"] or {}).get("error"))
         assert "c42" in shop.http.get("/metrics").text
         assert shop.command("c42", "rule.delete").is_success
         database.execute("ALTER TABLE products RENAME away TO deleted_at")
