@@ -6,7 +6,7 @@ A query's fields are the body that is forwarded, so workers of other versions mu
 from abc import abstractmethod
 from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from ....agents.notices import views as notice_views
 from ....agents.notices.views.models import (
@@ -71,6 +71,23 @@ class _TenantQuery(StateQuery[T], Generic[T]):
 
     def authorize(self, caller: Caller) -> None:
         caller.require_tenant(self.key)
+
+
+class _PartitionQuery(StateQuery[T], Generic[T]):
+    """It names a task by its side and partition, and has no `key`."""
+
+    key: str = ""
+    of: Side
+    partition: int
+
+    @property
+    def subject(self) -> str:
+        return f"task {self.of}-{self.partition}"
+
+    def task(self, partitions: int) -> tuple[Side, int]:
+        if not 0 <= self.partition < partitions:
+            raise not_found(f"there is no partition {self.partition}: they are 0 to {partitions - 1}")
+        return self.of, self.partition
 
 
 class RuleQuery(StateQuery[RuleView]):
@@ -247,19 +264,12 @@ class UnknownFields(Model):
     fields: list[UnknownField]
 
 
-class UnknownFieldsQuery(StateQuery[UnknownFields]):
-    """It names a task, and has no `key`."""
+class UnknownFieldsQuery(_PartitionQuery[UnknownFields]):
+    model_config = ConfigDict(serialize_by_alias=True)
 
     ask: Literal["unknown_fields"] = "unknown_fields"
-    of: Side
-    number: int
-
-    @property
-    def subject(self) -> str:
-        return f"the counts of the task {self.of}-{self.number}"
-
-    def task(self, partitions: int) -> tuple[Side, int]:
-        return self.of, self.number
+    partition: int = Field(alias="number")
+    """Workers of 0.2.0 know it by that name."""
 
     def authorize(self, caller: Caller) -> None:
         """Anyone may ask, and `read` gives only what they may see."""
@@ -286,22 +296,10 @@ class TaskHealth(Model):
     failure: TaskFailure | None = None
 
 
-class TaskQuery(StateQuery[TaskHealth]):
+class TaskQuery(_PartitionQuery[TaskHealth]):
     """Unlike the others, it is answered while the task is failing."""
 
     ask: Literal["task"] = "task"
-    key: str = ""
-    of: Side
-    partition: int
-
-    @property
-    def subject(self) -> str:
-        return f"task {self.of}-{self.partition}"
-
-    def task(self, partitions: int) -> tuple[Side, int]:
-        if not 0 <= self.partition < partitions:
-            raise not_found(f"there is no partition {self.partition}: they are 0 to {partitions - 1}")
-        return self.of, self.partition
 
     def authorize(self, caller: Caller) -> None:
         caller.require_role("support")

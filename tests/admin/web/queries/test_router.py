@@ -7,8 +7,16 @@ from holdback.admin.config.tokens import TokenConfig
 from holdback.admin.web.access import Access, Caller
 from holdback.admin.web.problems import Problem
 from holdback.admin.web.queries import Queries
-from holdback.admin.web.queries.state_queries import InboxQuery, RecordQuery, RecordsQuery, RequestQuery, TakeBackQuery
+from holdback.admin.web.queries.state_queries import (
+    InboxQuery,
+    RecordQuery,
+    RecordsQuery,
+    RequestQuery,
+    TakeBackQuery,
+    read_query,
+)
 from holdback.admin.web.queries.unknown_fields import unknown_fields
+from holdback.admin.web.wire import to_json
 from holdback.streams.runtime import OwnedElsewhere, Unavailable
 from tests.support.api import ODD_NAMES, ROLES, listening, notification, token, tokens
 from tests.support.local import free_port
@@ -72,6 +80,19 @@ def test_the_queries_for_support_are_forwarded_too(owner):
     ):
         assert ask(here) == ask(there)
     assert [field.field for field in unknown_fields(here.router, ANA).fields] == ["guess"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b'{"key":"","of":"notices","partition":2,"ask":"task"}',
+        b'{"key":"","of":"notices","number":2,"ask":"unknown_fields"}',
+    ],
+)
+def test_a_query_of_a_partition_keeps_the_body_that_released_workers_read(body):
+    query = read_query(body)
+    assert (query.task(3), to_json(query)) == (("notices", 2), body)
+    assert failure(query.task, 2).status == 404
 
 
 def test_the_owner_grants_only_the_rights_that_it_knows_the_token_to_have(owner):
