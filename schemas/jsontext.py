@@ -14,6 +14,8 @@ NULL: Final = Raw(b"null")
 
 dumps: Final = msgspec.json.Encoder(decimal_format="number").encode
 loads: Final = msgspec.json.Decoder(float_hook=Decimal).decode
+read_fields: Final = msgspec.json.Decoder(dict[str, Raw]).decode
+"""An object's fields, with each value left as its text."""
 
 _loads_verbatim = msgspec.json.Decoder(float_hook=Raw).decode
 _dumps_sorted = msgspec.json.Encoder(order="sorted").encode

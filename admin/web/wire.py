@@ -6,11 +6,10 @@ import msgspec
 from msgspec import Raw
 from pydantic import BaseModel
 
-from ...schemas.jsontext import dumps
+from ...schemas.jsontext import dumps, read_fields
 
 M = TypeVar("M", bound=BaseModel)
 
-_read_object = msgspec.json.Decoder(dict[str, Raw]).decode
 _read_array = msgspec.json.Decoder(list[Raw]).decode
 
 
@@ -25,5 +24,5 @@ def from_json(model: type[M], text: bytes) -> M:
 def parse(text: bytes | Raw, name: str = "") -> Any:
     opening = bytes(memoryview(text)[:1])
     if opening == b"{":
-        return text if name == "data" else {key: parse(value, key) for key, value in _read_object(text).items()}
+        return text if name == "data" else {key: parse(value, key) for key, value in read_fields(text).items()}
     return [parse(item) for item in _read_array(text)] if opening == b"[" else msgspec.json.decode(text)

@@ -1,16 +1,13 @@
 """Changes that blank a guarded field. Each waits in the queue of deletions, while the target keeps the old value."""
 
-import msgspec
 from msgspec import Raw
 
 from ...schemas.field_names import loose_name
-from ...schemas.jsontext import NULL, dumps, is_blank, loads_outcome, same_data
+from ...schemas.jsontext import NULL, dumps, is_blank, loads_outcome, read_fields, same_data
 from ...schemas.limits import MAX_DATA_BYTES
 from . import counts, waiting
 from .rule_context import RuleContext
 from .state import Deletion, Row
-
-_read_fields = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
 def guard(
@@ -43,7 +40,7 @@ def _blanked(guarded: tuple[str, ...], old: Raw, new: Raw) -> dict[str, Raw]:
 
     Names match as a target matches them, in any case and word breaks.
     """
-    before, after = _read_fields(old), _read_fields(new)
+    before, after = read_fields(old), read_fields(new)
     wanted, respelled = set(map(loose_name, guarded)), _respelled(before, after)
     blanked = {}
     for name, value in before.items():
@@ -62,7 +59,7 @@ def _respelled(before: dict[str, Raw], after: dict[str, Raw]) -> dict[str, str]:
 
 def _with_old_values(data: Raw, blanked: dict[str, Raw]) -> Raw | None:
     """None if they would make the record too large."""
-    fields = _read_fields(data)
+    fields = read_fields(data)
     for name in _respelled(blanked, fields).values():
         del fields[name]
     return Raw(merged) if len(merged := dumps(fields | blanked)) <= MAX_DATA_BYTES else None

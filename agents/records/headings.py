@@ -8,11 +8,10 @@ aside, and applied again without the values that proved to be no loss.
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import msgspec
 from msgspec import Raw
 
 from ...schemas.field_names import loose_name
-from ...schemas.jsontext import NULL, dumps
+from ...schemas.jsontext import NULL, dumps, read_fields
 from ...schemas.limits import MAX_DATA_BYTES
 from ...schemas.record_events import ExportFields
 from ..context import Work
@@ -26,7 +25,6 @@ Path = tuple[str, ...]
 _FEW_RECORDS = 5
 _MAX_MISSING_FIELDS = 500
 _SAMPLE_FIELDS = 20
-_read_object = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
 class Shown:
@@ -127,8 +125,8 @@ def _with_stored(stored: Raw, data: Raw, keeps: Callable[[Path], bool], above: P
     """`data`, with the values that only `stored` has and that `keeps` picks. If they do not fit, `stored` stands."""
     if stored == data or NULL in (stored, data) or not all(bytes(each).startswith(b"{") for each in (stored, data)):
         return data
-    fields, changed = _read_object(data), False
-    for name, value in _read_object(stored).items():
+    fields, changed = read_fields(data), False
+    for name, value in read_fields(stored).items():
         if (new := fields.get(name)) is not None:
             fields[name] = _with_stored(value, new, keeps, (*above, name))
             changed |= fields[name] is not new

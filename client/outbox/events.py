@@ -3,16 +3,14 @@
 import codecs
 
 import msgspec
-from msgspec import Raw
 
 from ...schemas.catalog import Event, Tick
 from ...schemas.codec import decode
-from ...schemas.jsontext import NULL, dumps
+from ...schemas.jsontext import NULL, dumps, read_fields
 from ...schemas.notice_events import NoticeEvent, SenderEvent
 from ...schemas.record_events import RecordEvent
 from ...schemas.rejections import InputError
 
-_read_fields = msgspec.json.Decoder(dict[str, Raw]).decode
 _read_value = msgspec.json.Decoder().decode
 
 
@@ -29,7 +27,7 @@ def admit(value: bytes, now_ms: int | None = None) -> Event:
 def stamped(value: bytes, created_at: str | None) -> bytes:
     """Give a notification or cancellation with no `occurred_at` its row's time. All other values stay as written."""
     try:
-        fields = _read_fields(value.removeprefix(codecs.BOM_UTF8))
+        fields = read_fields(value.removeprefix(codecs.BOM_UTF8))
         kind = _read_value(fields.get("type", NULL))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return value  # `admit` says what is wrong with it.

@@ -9,11 +9,9 @@ from msgspec import Raw
 
 from ....agents.records.views import Record
 from ....connectors.alerts.explanation import value_text
-from ....schemas.jsontext import as_raw
+from ....schemas.jsontext import as_raw, read_fields
 
 _MOST_COLUMNS = 4
-
-_read_object = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
 class DataTable(NamedTuple):
@@ -24,7 +22,7 @@ class DataTable(NamedTuple):
 
 
 def fields(data: Mapping[str, Any] | Raw | None) -> dict[str, str]:
-    return {} if data is None else {name: _text(value) for name, value in _read_object(as_raw(data)).items()}
+    return {} if data is None else {name: _text(value) for name, value in read_fields(as_raw(data)).items()}
 
 
 def as_json(data: Mapping[str, Any] | Raw) -> str:

@@ -6,9 +6,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Final
 
-import msgspec
-
-from ....schemas.jsontext import NULL, canonical, dumps
+from ....schemas.jsontext import NULL, canonical, dumps, read_fields
 from ....schemas.limits import MAX_NAME_BYTES
 from ....schemas.times import from_ms
 from ....tables.store import Store
@@ -21,8 +19,6 @@ from .snapshot import BadCursor, Missing, RuleSnapshot, observed
 MAX_EXAMINED: Final = 5000
 _START = "^" * (MAX_NAME_BYTES + 1)
 """The cursor after a page that the exact match alone has filled. It is too long to be an id."""
-
-_read_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def record(store: Store, rule: str, record_id: str) -> Record:
@@ -210,8 +206,7 @@ def _deletion(deletion: Deletion, row: Row, counted: bool) -> DeletionView:
 
 def _blanked(blanking: Deletion, row: Row) -> list[BlankedField]:
     old, new = (
-        {name: bytes(value).decode() for name, value in _read_fields(data).items()}
-        for data in (row.data, blanking.data)
+        {name: bytes(value).decode() for name, value in read_fields(data).items()} for data in (row.data, blanking.data)
     )
     return [BlankedField(field=name, old=old.get(name, "null"), new=new.get(name)) for name in blanking.fields]
 

@@ -10,11 +10,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import msgspec
 from msgspec import Raw
 
 from ....schemas.fields import Model
-from ....schemas.jsontext import NULL, canonical, dumps
+from ....schemas.jsontext import NULL, canonical, dumps, read_fields
 
 _ODDS = 10_000
 _LEAST_LEAD_OF_VALUE = 0.25
@@ -25,7 +24,6 @@ _LONGEST_VALUE = 200
 
 _NUMBER = re.compile(rb'"?-?\d{1,15}(\.\d{1,15})?"?')
 _DATE = re.compile(rb'"\d{4}-\d\d-\d\d.*')
-_read_fields = msgspec.json.Decoder(dict[str, Raw]).decode
 
 _Tally = Counter[bytes]
 """How many records have each value, as JSON."""
@@ -96,7 +94,7 @@ def _columns(examples: Sequence[Example]) -> dict[str, list[bytes]]:
     columns: dict[str, list[bytes]] = defaultdict(list)
     for example in examples:
         if example.data != NULL:
-            for name, value in _read_fields(example.data).items():
+            for name, value in read_fields(example.data).items():
                 columns[name].append(bytes(value))
     return columns
 
