@@ -6,7 +6,7 @@ from typing import Any
 import click
 import msgspec
 
-from ...connectors.alerts.listing_wording import word_warning
+from ...connectors.alerts.listing_wording import unmatched_guard_sentence, word_warning
 from ...connectors.alerts.wording import finding_sentence
 from ...schemas.rule_outcomes import Finding
 from ...schemas.rule_states import ListingWarning
@@ -70,6 +70,8 @@ def _show_rule(view: Answer) -> None:
         print_facts(facts, f"Stop {stop['stop_id']} ({stop['kind']})")
     for warning in view.get("warnings", ()):
         say(f"Warning: {word_warning(view['rule'], ListingWarning(**warning))[1]}")
+    for name in view.get("unmatched_guard_fields", ()):
+        say(f"Warning: {unmatched_guard_sentence(name)}")
     _show_delivery(view)
     print_facts(view["counts"], "Counts")
     print_facts({name: setting_text(name, value) for name, value in view["settings"].items()}, "Settings")

@@ -32,6 +32,7 @@ _MAY_DESTROY = (
     commands.Resume,
     commands.RulePut,
     commands.RuleAdd,
+    commands.Expect,
     commands.Withdraw,
 )
 _NEED_A_RULE = (

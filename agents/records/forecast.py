@@ -10,7 +10,7 @@ from typing import Any
 from ...schemas import commands
 from ..context import Work
 from . import blocks, counts, growth, marks, selection
-from .state import Deletion, Forecast, Mark, RecordTables, Rule, Withdrawal
+from .state import Approval, Deletion, Expectation, Forecast, Mark, RecordTables, Rule, Withdrawal
 
 
 def make(tables: RecordTables, rule: Rule, command: commands.Command, now_ms: int, seen: Forecast) -> Work:
@@ -54,6 +54,8 @@ class _Count:
                 after.policy = rule.policy.patched(command.settings.model_dump(exclude_unset=True))
                 steps = [lambda: self._purges(after), lambda: self._due_marks(after), lambda: self._put(after)]
                 return [*steps, self._still_releasing] if self._quickens(after) else [*steps]
+            case commands.Expect() if not hold and counts.would_trip(rule, self._now_ms):
+                return [lambda: self._expect(command.count)]
         return []
 
     def _add(self, name: str, count: int = 1) -> None:
@@ -139,6 +141,12 @@ class _Count:
         if not self._seen.trips:
             self._add("withdrawn", after.waiting - after.blankings)
             self._add("blanked", after.blankings)
+
+    def _expect(self, count: int) -> None:
+        """What waits now, and would have been held without the announcement."""
+        after = deepcopy(self._rule)
+        after.expectation = Expectation(count, count, self._now_ms + 1, Approval(0))
+        self._evaluate(after)
 
     def _deferred_creates(self) -> Work:
         name, seen = self._rule.name, self._seen

@@ -44,6 +44,13 @@ def word_warning(rule: str, warning: ListingWarning | Alert) -> tuple[str, str]:
     raise ValueError(warning.kind)
 
 
+def unmatched_guard_sentence(name: str) -> str:
+    return (
+        f"guard_fields names {_quoted(name)}, but none of the records that were examined has such a top-level field. "
+        "If it is misspelt, it guards nothing."
+    )
+
+
 def respelled_sentence(finding: Finding) -> str:
     held, listed = map(_quoted, finding.respelled_sample)
     verb = "is" if finding.respelled == 1 else "are"

@@ -16,7 +16,7 @@ from ...schemas.settings import Settings
 from ...schemas.times import parse_time
 from ...schemas.topics import Topic
 from ...streams.clock import wall_ms
-from ..alerts.listing_wording import word_warning
+from ..alerts.listing_wording import unmatched_guard_sentence, word_warning
 from ..runtime.connector import Quota
 from ..runtime.context import Context
 from ..runtime.offsets import group_name
@@ -105,6 +105,8 @@ class SourceReader(Sink):
         if any(map(_is_verdict, outcomes)):
             view = self._context.ledger(self.rule, lambda store, rule: views.rule(store, rule, wall_ms()))
             warnings += view.warnings if view else ()
+            for name in view.unmatched_guard_fields if view else ():
+                log.warning("rule %s: %s", self.rule, unmatched_guard_sentence(name))
         for warning in {each.kind: each for each in warnings}.values():
             log.warning("rule %s: %s", self.rule, word_warning(self.rule, warning)[1])
 

@@ -14,6 +14,7 @@ from ....agents.records.state import Rule
 from ....agents.records.views.delivery import stored_rule
 from ....agents.records.views.records import failures
 from ....agents.records.views.snapshot import RuleSnapshot
+from ....connectors.alerts.listing_wording import unmatched_guard_sentence
 from ....connectors.alerts.wording import clock_sentences
 from ....connectors.runtime.context import open_context
 from ....connectors.runtime.errors import ConnectorError
@@ -226,6 +227,7 @@ class Sync:
             report.problems.append(clock_sentences(self._rule, timedelta(milliseconds=ahead_ms)))
         # Every export looks old by such a clock.
         report.note([each for each in view.warnings if not (report.clock_is_ahead and each.kind.startswith("export_"))])
+        report.warnings += map(unmatched_guard_sentence, view.unmatched_guard_fields)
         if report.comparison and (unknown := report.comparison.counts.get("unknown")):
             ids = ", ".join(report.comparison.samples.get("unknown", ()))
             report.warnings.append(

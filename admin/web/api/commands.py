@@ -28,7 +28,7 @@ router = APIRouter(tags=["commands"], responses=failures(400, 401, 403, 409, 413
 # Commands that wait behind a backlog must not take the threads that queries and `stop` need.
 _THREADS = anyio.CapacityLimiter(32)
 
-_PREVIEWED = ("release", "keep", "discard", "restore", "repair", "resume", "rule.put", "withdraw")
+_PREVIEWED = ("release", "keep", "discard", "restore", "repair", "resume", "rule.put", "withdraw", "expect")
 
 Wait = Annotated[float, Query(gt=0, le=300, description="Seconds to wait for the answer.")]
 

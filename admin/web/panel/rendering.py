@@ -13,7 +13,7 @@ from fastapi import Request, Response
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ....connectors.alerts.explanation import condition, trait_sentence
-from ....connectors.alerts.listing_wording import word_warning
+from ....connectors.alerts.listing_wording import unmatched_guard_sentence, word_warning
 from ....connectors.alerts.wording import FAULTS, stop_cause
 from ....connectors.text import clip, counted, span
 from .. import delivery, effects
@@ -98,6 +98,7 @@ _templates.globals.update(
     condition=condition,
     trait_sentence=trait_sentence,
     word_warning=word_warning,
+    unmatched_guard_sentence=unmatched_guard_sentence,
 )
 _templates.filters.update(
     number="{:,}".format,

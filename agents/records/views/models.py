@@ -75,6 +75,8 @@ class RuleView(Model):
     expectation: Expectation | None = None
     template: TemplateUse | None = None
     warnings: list[ListingWarning] = []
+    unmatched_guard_fields: list[str] = []
+    """The names in `guard_fields` that none of the first 1,000 records has, and which may be misspelt."""
 
 
 class Evidence(Model):

@@ -1,5 +1,9 @@
 """A rule and its stops, from the counts that the agent keeps."""
 
+from itertools import islice
+
+from ....schemas.field_names import loose_name
+from ....schemas.jsontext import NULL, read_fields
 from ....schemas.rule_outcomes import Finding
 from ....schemas.rule_states import OpenStop, RuleState
 from ....schemas.times import from_ms
@@ -11,10 +15,15 @@ from . import holds
 from .models import Bucket, ListingView, RepairView, RuleView, StopEnd, StopView
 from .snapshot import Missing, RuleSnapshot
 
+_EXAMINED_FOR_GUARDS = 1000
+
 
 def rule(store: Store, name: str, now_ms: int = 0) -> RuleView:
     """An idle partition's clock stands still, so `now_ms` is used if later, and old withdrawals stop counting."""
-    return _rule_view(RuleSnapshot(store, name).rule, max(now_ms, read_header(store).clock_ms))
+    snapshot = RuleSnapshot(store, name)
+    view = _rule_view(snapshot.rule, max(now_ms, read_header(store).clock_ms))
+    view.unmatched_guard_fields = _unmatched_guard_fields(snapshot)
+    return view
 
 
 def stop(store: Store, name: str, stop_id: int, now_ms: int = 0) -> StopView:
@@ -35,6 +44,18 @@ def stop(store: Store, name: str, stop_id: int, now_ms: int = 0) -> StopView:
         found.settlement = holds.settlement(snapshot, record) if record else None
         found.days = holds.days(snapshot, now_ms)
     return found
+
+
+def _unmatched_guard_fields(snapshot: RuleSnapshot) -> list[str]:
+    """Empty while no record has data, since then nothing can be said of the names."""
+    unmatched, has_data = [name for name in snapshot.rule.policy.guard_fields if name != "*"], False
+    for _, row in islice(snapshot.tables.rows.scan(snapshot.rule.name), _EXAMINED_FOR_GUARDS if unmatched else 0):
+        if row.data != NULL:
+            fields, has_data = set(map(loose_name, read_fields(row.data))), True
+            unmatched = [name for name in unmatched if loose_name(name) not in fields]
+        if not unmatched or snapshot.is_full():
+            break
+    return unmatched if has_data else []
 
 
 def _rule_view(stored: Rule, now_ms: int) -> RuleView:

@@ -86,6 +86,17 @@ def test_it_shows_on_the_rule_until_it_ends(announced, how):
     assert "expectation" not in announced.states[-1]
 
 
+@pytest.mark.parametrize(
+    ("waiting", "count", "most", "answer", "gone"),
+    [(35, 30, 34, "refused", 0), (35, 30, 35, "applied", 35), (41, 30, 0, "applied", 0), (10, 30, 0, "applied", 10)],
+    ids=["more than was seen", "as was seen", "held even so", "within the limit anyway"],
+)
+def test_at_most_counts_the_waiting_deletions_that_it_saves_from_a_hold(full, waiting, count, most, answer, gone):
+    full.delete(*ids(waiting))
+    assert full.command("expect", count=count, until=full.time("1h"), at_most={"withdrawn": most}).types == [answer]
+    assert len(full.wait().of("withdrawn")) == gone
+
+
 def test_it_covers_a_spike_and_raises_no_alert_of_a_slow_loss(listed):
     listed.command("expect", count=60, until=listed.time("4d"))
     outcomes = listed.wait("0s")

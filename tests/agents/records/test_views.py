@@ -222,3 +222,15 @@ def test_a_hold_without_counts_by_group_says_that_its_evidence_is_only_the_oldes
     store.write(tables.txn.drain())
     hold = views.stop(store, "r", 1).hold
     assert (hold.exact, hold.sampled, [group.batch for group in hold.evidence]) == (False, 200, ["night"])
+
+
+def test_a_guarded_name_that_no_record_has_is_pointed_out():
+    ledger = Ledger(guard_fields=["User ID", "mial", "rare", "address.city", "*"])
+    ledger.send("change", id="no data")
+    assert views.rule(ledger.store, "r").unmatched_guard_fields == []
+    ledger.send("change", id="a", data={"userId": 1, "mail": "a@b", "address": {"city": "Oslo"}})
+    ledger.send("change", id="z", data={"rare": None})
+    assert views.rule(ledger.store, "r").unmatched_guard_fields == ["mial", "address.city"]
+    ledger.listing("large", range(3000))
+    views.rule(counting := Counting(ledger.store), "r")
+    assert counting.rows < 2000

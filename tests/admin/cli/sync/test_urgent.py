@@ -98,3 +98,11 @@ def test_a_wiped_column_keeps_its_values_through_a_rebuild_until_it_is_released(
     assert cron.database.run(with_mail) == [(100,)]
     operate(cron, "hold", "release", "staff", "--stop", 1, "--count", 100)
     assert (cron.sync()["code"], cron.database.run(with_mail)) == (0, [(0,)])
+
+
+def test_a_misspelt_guard_is_named_by_every_run_until_it_is_mended(cron):
+    cron.configure('guard_fields = ["nmae"]')
+    (warning,) = cron.day(ALL)["warnings"]
+    assert "'nmae'" in warning and warning in cron.text().output and warning in operate(cron, "rule", "show", "staff")
+    cron.configure('guard_fields = ["Name"]')
+    assert cron.sync()["warnings"] == []

@@ -26,6 +26,13 @@ def test_a_rule_that_observes_is_marked_wherever_it_is_named(api, rule, page):
     eventually(lambda: page.goto(f"/rules?search={rule}") and "Unprotected" in text_of(page))
 
 
+def test_a_misspelt_guard_is_named_on_the_rules_page(api, rule, page):
+    api.send({"type": "change", "rule": rule, "id": 1, "data": {"mail": "a@b"}})
+    api.command(rule, "rule.put", settings={"guard_fields": ["mail", "<b>mial"]})
+    page.goto(path("rules", rule))
+    assert "guard_fields names '<b>mial'" in text_of(page) and "names 'mail'" not in text_of(page)
+
+
 def test_a_clear_out_is_announced_shown_and_called_off(api, tab, rule, page):
     page.get_by_label("How many deletions").fill("thirty")
     page.get_by_label("Within").fill("2")
@@ -43,6 +50,19 @@ def test_a_clear_out_is_announced_shown_and_called_off(api, tab, rule, page):
     assert "Approved by ana, in an announced clear-out" in text_of(tab(path("rules", rule, "records", 3)))
     assert "may still pass" not in press(page, "Call it off")
     assert counts(api, rule, "withdrawn", "expected") == [20, 0]
+
+
+def test_an_announcement_asks_again_if_a_burst_has_come_that_it_would_let_through(api, rule, page):
+    api.command(rule, "rule.put", settings={"deletion_delay": "1h"})
+    page.get_by_label("How many deletions").fill("30")
+    page.get_by_label("Within").fill("2h")
+    press(page, "Review the announcement")
+    api.send(*({"type": "deletion", "rule": rule, "id": id} for id in range(25)))
+    again = press(page, "Announce it")
+    assert "Nothing was changed" in again and "25 records will be withdrawn" in again
+    assert counts(api, rule, "expected") == [0]
+    press(page, "Announce it")
+    assert counts(api, rule, "expected") == [30]
 
 
 def test_a_record_is_withdrawn_and_blocked_from_its_page_and_restored(api, rule, page):
