@@ -119,8 +119,8 @@ class Agent(Protocol):
 
     job_type: Any
     """The union of its `Job` classes."""
-    key_field: str
-    """The field of an event or a job that names its owner, which decides its partition."""
+    urgent_text: bytes | None = None
+    """An event that holds this is worth committing early. It is not decoded yet: a wrong guess only moves a commit."""
     partition_wide: tuple[type, ...] = ()
     """The commands and jobs that act on every owner. Nothing goes ahead of them, and they go ahead of nothing."""
 

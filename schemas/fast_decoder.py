@@ -76,9 +76,6 @@ _OPEN_BRACE = ord("{")
 def fast_decode(value: bytes) -> FastEvent | None:
     if len(value) > MAX_DATA_BYTES:
         return None
-    notable = value.translate(None, _IGNORED_BYTES)
-    if notable != b"{{" and not (_is_shallow_line(notable) and _is_utf8(value)):
-        return None
     try:
         try:
             event: FastEvent = _read(value)
@@ -86,7 +83,10 @@ def fast_decode(value: bytes) -> FastEvent | None:
             if "unknown field" not in str(error):
                 raise
             event = _read_with_more(value)
-    except msgspec.DecodeError:
+    except (ValueError, RecursionError):
+        return None
+    notable = value.translate(None, _IGNORED_BYTES)
+    if notable != b"{{" and not (_is_shallow_line(notable) and _is_utf8(value)):
         return None
     return event if _has_valid_data(event) else None
 

@@ -34,6 +34,8 @@ class Side(StrEnum):
 
 
 INPUTS: Final = (Topic.RECORDS, Topic.COMMANDS, Topic.NOTICES)
+OWNER_FIELD: Final = {Side.RECORDS: "rule", Side.NOTICES: "tenant"}
+"""The field of an event or a job that names its owner, which decides its partition."""
 
 
 def _murmur2(data: bytes) -> int:

@@ -9,16 +9,16 @@ from ..schemas.commands import Command, RuleDelete
 from ..schemas.jsontext import dumps
 from ..schemas.rejections import InputError, rejection
 from ..schemas.settings import SettingsPatch
-from ..schemas.topics import Topic
+from ..schemas.topics import OWNER_FIELD, Side, Topic
 from .messages import Message
 from .steps import MAX_KEY_BYTES, Step, Steps
 from .unknown_fields import UnknownFieldCounts
 
 
 class Applier:
-    def __init__(self, context: Context, agent: Agent, partition: int) -> None:
+    def __init__(self, context: Context, agent: Agent, side: Side, partition: int) -> None:
         self.agent, self.partition = agent, partition
-        self.owner_of = attrgetter(agent.key_field)
+        self.owner_of = attrgetter(OWNER_FIELD[side])
         """The rule or tenant of an event or a job."""
         self.unknown = UnknownFieldCounts(context.txn)
         self.steps: Steps | None = None

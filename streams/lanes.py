@@ -6,15 +6,17 @@ job and works through that, so the owner's outcomes are those that it would have
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
 from typing import Any, Final
 
 import msgspec
+from cramjam import zstd
 
 from ..agents.context import Context, Job
-from ..schemas.topics import Topic
+from ..schemas.limits import MAX_EVENT_BYTES
+from ..schemas.topics import OWNER_FIELD, Side, Topic
 from ..tables.header import Header, OutboxWait
 from ..tables.table import Stored, Table, Transaction
 from ..tables.timers import OwnTimers
@@ -23,6 +25,8 @@ from .messages import Message
 MAX_LANES: Final = 32
 MAX_POSTPONED: Final = 100_000
 MAX_POSTPONED_BYTES: Final = 512 * 1024 * 1024
+_COMPRESS_FROM_BYTES = 4096
+"""The others wait while events are stored, and most of that time goes to writing bytes."""
 
 
 class Postponed(Stored):
@@ -36,6 +40,7 @@ class Postponed(Stored):
     time_ms: int = 0
     key: bytes | None = None
     overtaken: bool = False
+    is_compressed: bool = False
 
 
 class LaneRow(Stored):
@@ -53,7 +58,7 @@ class LaneTables:
     def __init__(self, txn: Transaction) -> None:
         self.lanes: Table[tuple[str], LaneRow] = Table(txn, b"%", (str,), LaneRow)
         self.postponed: Table[tuple[str, int], bytearray] = Table(txn, b"&", (str, int), bytearray)
-        """A line of `Postponed`, and then the message's value as it came, since that need not be JSON."""
+        """A line of `Postponed`, and then the message's value, which need not be JSON. A large one is in zstd."""
 
 
 class _Addressed(msgspec.Struct):
@@ -66,13 +71,18 @@ _read_postponed = msgspec.json.Decoder(Postponed).decode
 _read_addressed = msgspec.json.Decoder(_Addressed).decode
 
 
-def peek_owner(value: bytes, owner_of: Callable[[Any], Any]) -> str | None:
-    """Whose an event is, if that can be told without the cost of validating it. A tick is nobody's."""
+def peek_owner(value: bytes, side: Side) -> str | None:
+    """Whose an event is, if that can be told without the cost of validating it.
+
+    A tick is nobody's. Nor is an event that is too large: it is rejected at once, since no lane's row could hold it.
+    """
+    if len(value) > MAX_EVENT_BYTES:
+        return None
     try:
         event = _read_addressed(value)
     except (ValueError, RecursionError):
         return None
-    return owner if event.type != "tick" and isinstance(owner := owner_of(event), str) else None
+    return owner if event.type != "tick" and isinstance(owner := getattr(event, OWNER_FIELD[side]), str) else None
 
 
 class Lane:
@@ -86,21 +96,28 @@ class Lane:
         return self.row.end - self.row.first >= MAX_POSTPONED or self.row.size_bytes >= MAX_POSTPONED_BYTES
 
     def postpone(self, message: Message | None, *, overtaken: bool = False) -> None:
-        postponed, row = self._task_time(), self.row
+        postponed, row, value = self._task_time(), self.row, b""
         if message is not None:
             postponed.topic, postponed.offset, postponed.time_ms = message.topic, message.offset, message.time_ms
-            postponed.key, postponed.overtaken = message.key, overtaken
-        stored = bytearray(b"%b\n%b" % (msgspec.json.encode(postponed), message.value if message else b""))
+            postponed.key, postponed.overtaken, value = message.key, overtaken, message.value
+        if len(value) >= _COMPRESS_FROM_BYTES:
+            postponed.is_compressed, value = True, bytes(zstd.compress(value, level=1))
+        stored = bytearray(b"%b\n%b" % (msgspec.json.encode(postponed), value))
         self._tables.postponed.insert((self.owner, row.end), stored)
         row.end, row.size_bytes = row.end + 1, row.size_bytes + len(stored)
         self.save()
 
-    def peek(self) -> tuple[Postponed, bytes]:
-        """What comes next, with its value. After the last, that is the task's present time."""
+    def peek(self) -> Postponed:
+        """What comes next. After the last, that is the task's present time."""
         if self.row.first == self.row.end:
-            return self._task_time(), b""
-        line, _, value = bytes(self._tables.postponed[self.owner, self.row.first]).partition(b"\n")
-        return _read_postponed(line), value
+            return self._task_time()
+        stored = self._tables.postponed[self.owner, self.row.first]
+        return _read_postponed(stored[: stored.index(b"\n")])
+
+    def value_of(self, first: Postponed) -> bytes:
+        """The value of the message that `peek` gave."""
+        _, _, value = self._tables.postponed[self.owner, self.row.first].partition(b"\n")
+        return bytes(zstd.decompress(value) if first.is_compressed else value)
 
     def pop(self) -> None:
         key = self.owner, self.row.first

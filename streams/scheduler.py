@@ -33,12 +33,12 @@ class Scheduler:
         """The one whose turn it is."""
         self._postponed_since_turn = 0
         self._turn_steps = math.inf if context.budget.turn_steps is None else context.budget.turn_steps
-        context.steps_left = self._turn_steps / 4
+        self._steps_until_long = context.steps_left = self._turn_steps / 4
 
     def allow_for(self, events: int) -> None:
         """Call before so many events are applied. Their jobs may take some steps each before they count as long."""
         context = self._context
-        context.steps_left = min(context.steps_left, self._turn_steps / 4) + _STEPS_PER_EVENT * events
+        context.steps_left = min(context.steps_left, self._steps_until_long) + _STEPS_PER_EVENT * events
 
     def fires_by(self, time_ms: int) -> bool:
         first = self._context.timers.first
@@ -100,7 +100,7 @@ class Scheduler:
         """True once it has caught up with the task."""
         context, row = self._context, lane.row
         while self.catch_up(0):
-            postponed, value = lane.peek()
+            postponed = lane.peek()
             if (settings := self.unconfigured.pop(lane.owner, None)) is not None:
                 self._apply.settings(lane.owner, settings, postponed.clock_ms)
                 continue
@@ -110,6 +110,7 @@ class Scheduler:
             if row.first == row.end:
                 return True
             if postponed.topic is not None:
+                value = lane.value_of(postponed)
                 message = Message(
                     postponed.topic, self._apply.partition, postponed.offset, postponed.time_ms, postponed.key, value
                 )
@@ -141,7 +142,7 @@ class Scheduler:
         context, jobs = self._context, self._context.jobs
         if context.steps_left > 0 and not (context.is_full() and self._turn_steps < math.inf):
             return
-        context.steps_left = self._turn_steps / 4
+        context.steps_left = self._steps_until_long
         if self.lanes.has_room and not any(isinstance(job, self._agent.partition_wide) for job in jobs):
             owner = self._apply.owner_of(jobs[0])
             own = [job for job in jobs if self._apply.owner_of(job) == owner]

@@ -11,7 +11,7 @@ from ..schemas.jsontext import dumps
 from ..schemas.limits import MAX_NAME_BYTES
 from ..schemas.rejections import InputError, whole_rejection
 from ..schemas.times import format_time
-from ..schemas.topics import Side, Topic
+from ..schemas.topics import OWNER_FIELD, Side, Topic
 from .lanes import peek_owner
 from .messages import Message
 
@@ -70,8 +70,7 @@ class Steps:
     def begin(self, message: Message, now_ms: int) -> list[Published]:
         """What to publish in place of applying the message, if it is to be set aside."""
         topic, partition, offset = message.topic, message.partition, message.offset
-        field = "rule" if self._side is Side.RECORDS else "tenant"
-        owner = peek_owner(message.value, lambda event: getattr(event, field))
+        owner = peek_owner(message.value, self._side)
         owner = owner and owner[:MAX_NAME_BYTES]
         what = f"offset {offset} of partition {partition} of {topic}"
         self.current = step = Step(what, owner, topic, offset, hashlib.sha256(message.value).hexdigest())
@@ -83,7 +82,8 @@ class Steps:
         rejected = whole_rejection(cause, message.value, at_ms, **origin, set_aside_by=command.actor)
         # Every message on `rule-outcomes` has `rule`, and readers count on that.
         entry: dict[str, Any] = {"type": "task.action", "at": format_time(at_ms), "rule": None}
-        entry |= {field: owner or None, "action": "set_aside", "actor": command.actor, "note": command.note}
+        entry[OWNER_FIELD[self._side]] = owner or None
+        entry |= {"action": "set_aside", "actor": command.actor, "note": command.note}
         key = message.key or (owner.encode() if owner else None)
         return [
             (Topic.REJECTED, key and key[:MAX_KEY_BYTES], dumps(rejected)),

@@ -16,7 +16,6 @@ from ..agents.notices.agent import NoticesAgent
 from ..agents.records.agent import RecordsAgent
 from ..schemas.catalog import Tick
 from ..schemas.codec import encode
-from ..schemas.limits import MAX_EVENT_BYTES
 from ..schemas.rejections import InputError
 from ..schemas.settings import SettingsPatch
 from ..schemas.topics import Side, Topic, partition_for
@@ -73,9 +72,10 @@ class Task:
         if side is Side.NOTICES:
             outbox_wait.expect_relay(context.header, outbox_wait_ms)
         self._agent = agent = _AGENTS[side](context)
+        self.urgent_text = agent.urgent_text
         self._own_keys: set[str] = set()
         self._has_doubted_clock = False
-        self._apply = Applier(context, agent, partition)
+        self._apply = Applier(context, agent, side, partition)
         self._scheduler = Scheduler(context, self._apply)
         self._lanes, self._catch_up = self._scheduler.lanes, self._scheduler.catch_up
         self._lanes_go_first = True
@@ -212,7 +212,7 @@ class Task:
         may_have_unknown = event is None or event.has_unknown_fields
         if event is not None:
             key = self._apply.owner_of(event)
-        elif not lanes or (key := self._peek_owner(message.value)) not in lanes:
+        elif not lanes or (key := peek_owner(message.value, self.side)) not in lanes:
             if (event := self._apply.decode(message)) is None:
                 return True
             if isinstance(event, Tick):
@@ -234,10 +234,6 @@ class Task:
         else:
             self._scheduler.postpone(key, message)
         return True
-
-    def _peek_owner(self, value: bytes) -> str | None:
-        """None if it is too large, so that it is rejected at once: a lane's row for it might not fit the changelog."""
-        return peek_owner(value, self._apply.owner_of) if len(value) <= MAX_EVENT_BYTES else None
 
     def _apply_tick(self, tick: Tick, time_ms: int) -> bool:
         context, header = self._context, self._context.header

@@ -6,7 +6,6 @@ called it off in time. So the tasks process it here, and finish their jobs. The 
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
-from operator import attrgetter
 
 import msgspec
 
@@ -86,7 +85,7 @@ class UnfinishedWork:
         return clock_ms
 
     def _home(self, message: Message) -> int:
-        owner = peek_owner(message.value, attrgetter("rule" if self._side is Side.RECORDS else "tenant"))
+        owner = peek_owner(message.value, self._side)
         return message.partition % len(self._tasks) if owner is None else self._homes.of(owner)
 
     def _give(self, partition: int, message: Message) -> None:

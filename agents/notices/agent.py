@@ -18,7 +18,7 @@ from .tombstones import Tombstones
 
 class NoticesAgent(Agent):
     job_type: Any = jobs.AnyJob
-    key_field = "tenant"
+    urgent_text = b'"cancellation"'
 
     def __init__(self, context: Context) -> None:
         self._context = context

@@ -145,7 +145,6 @@ _JOBS: dict[type[jobs.RuleJob], Callable[[RuleContext, Any], Work]] = {
 
 class RecordsAgent(Agent):
     job_type: Any = Union[tuple(_JOBS)]  # noqa: UP007
-    key_field = "rule"
     partition_wide = (ResetClock, jobs.ResetClock, jobs.AlertClock)
 
     def __init__(self, context: Context) -> None:

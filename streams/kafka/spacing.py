@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from typing import Final
 
-from ...schemas.topics import Side
 from ..messages import Message
 
 APART_S: Final = 0.025
@@ -14,10 +13,10 @@ Fetch = Callable[[float, int], list[Message]]
 
 
 class CommitSpacing:
-    """A cancellation ends the wait unless the last input had one too, so a stream of them is spaced like any other."""
+    """An urgent event ends the wait unless the last input had one too, so a stream of them is spaced as usual."""
 
-    def __init__(self, side: Side) -> None:
-        self._has_cancellations = side is Side.NOTICES
+    def __init__(self, urgent_text: bytes | None) -> None:
+        self._urgent_text = urgent_text
         self._may_hurry, self._began_at = False, float("-inf")
 
     def begin_commit(self) -> None:
@@ -31,13 +30,12 @@ class CommitSpacing:
                 time.sleep(left_s)
                 break
             messages += (more := fetch(left_s, limit - len(messages)))
-            if _may_cancel(more):
+            if self._has_urgent(more):
                 break
         if messages := messages or fetch(timeout_s, limit):
-            self._may_hurry = self._has_cancellations and not _may_cancel(messages)
+            self._may_hurry = self._urgent_text is not None and not self._has_urgent(messages)
         return messages
 
-
-def _may_cancel(messages: list[Message]) -> bool:
-    """They are not decoded yet, and a wrong guess only moves a commit."""
-    return any(b'"cancellation"' in message.value for message in messages)
+    def _has_urgent(self, messages: list[Message]) -> bool:
+        text = self._urgent_text
+        return text is not None and any(text in message.value for message in messages)

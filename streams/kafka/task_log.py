@@ -43,7 +43,7 @@ class KafkaTaskLog:
         self._committed = dict(positions)
         self._reported: dict[Topic, int] = {}
         self._reported_at = float("-inf")
-        self._spacing = CommitSpacing(task.side)
+        self._spacing = CommitSpacing(task.urgent_text)
         self._tick: tuple[bytes, DeliveryReports] | None = None
         self.lag = 0
         self.moved_at = time.monotonic()

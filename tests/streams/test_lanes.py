@@ -122,6 +122,15 @@ def test_the_pages_of_a_listing_do_not_hold_up_what_is_behind_them():
     assert len(first + partition.run()) == 40 * 99 + 1
 
 
+def test_a_large_event_waits_compressed_and_comes_back_whole(truncating):
+    data = {"text": "é\n" * 10_000}
+    truncating.send("big", "change", ["large"], data=data)
+    truncating.commit()
+    assert [len(row) < 1000 for _, row in truncating.store.scan(b"&", b"'", 9)] == [True]
+    truncating.restart()
+    assert truncating.run().one("created")["data"] == data
+
+
 def test_a_stop_reaches_a_rule_in_its_lane_and_voids_a_postponed_resume(truncating):
     truncating.command("big", "stop")
     assert truncating.commit().one("stop.opened")["stop_id"] == 1

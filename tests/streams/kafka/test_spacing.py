@@ -5,6 +5,8 @@ import pytest
 from holdback.schemas.topics import Side
 from holdback.streams.kafka import spacing
 from holdback.streams.messages import Message
+from holdback.streams.task import Task
+from holdback.tables.store import MemoryStore
 
 
 @pytest.mark.parametrize(
@@ -29,7 +31,7 @@ def test_only_a_lone_cancellation_brings_a_commit_forward(monkeypatch, side, arr
         return [Message(side.inputs[0], 0, 0, 0, None, f'{{"type":"{kind}"}}'.encode()) for kind in kinds]
 
     monkeypatch.setattr(spacing, "time", SimpleNamespace(monotonic=lambda: now_s, sleep=sleep))
-    spaced = spacing.CommitSpacing(side)
+    spaced = spacing.CommitSpacing(Task(side, MemoryStore()).urgent_text)
     while coming:
         messages = spaced.gather(fetch, 1, 100)
         spaced.begin_commit()
