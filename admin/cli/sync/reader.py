@@ -1,12 +1,12 @@
 """Reading a run's source. A large file is read by a second process, while the ledger decides in this one."""
 
-import pickle
-import signal
+import os
 import subprocess
 import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection, Pipe
 from typing import NamedTuple
 
 from ....client.intake import prepare
@@ -35,42 +35,45 @@ def open_reader(source: Source, *, dry_run: bool) -> Iterator[Iterator[Part]]:
     if not _is_large_file(source):
         yield _read(source, dry_run)
         return
-    # In a group of its own it gets no Ctrl-C. If this process is killed, it ends at its next use of a pipe.
-    with subprocess.Popen(_READER, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0) as child:
+    ours, theirs = Pipe()
+    # Its standard input carries both ways, so that nothing that it may print is taken for an answer.
+    # In a group of its own it gets no Ctrl-C. If this process is killed, it ends at its next use of the connection.
+    with theirs:
+        child = subprocess.Popen(
+            _READER,
+            stdin=theirs.fileno(),
+            stdout=subprocess.DEVNULL,
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+            process_group=0,
+        )
+    with ours, child:
         try:
-            yield _read_through(child, source, dry_run)
+            yield _read_through(child, ours, source, dry_run)
         finally:
             child.kill()
 
 
 def serve_parent() -> None:
     """The second process."""
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    if not (request := sys.stdin.buffer.read()):
-        return
-    config, rule, dry_run = pickle.loads(request)
+    with Connection(sys.stdin.fileno()) as parent, suppress(EOFError, ConnectionError):
+        config, rule, dry_run = parent.recv()
+        try:
+            for part in _read(open_source(config, rule), dry_run):
+                parent.send(part)
+        except InputError as error:
+            parent.send((error.reason, str(error)))
+        else:
+            parent.send(None)
+
+
+def _read_through(
+    child: "subprocess.Popen[bytes]", connection: Connection, source: Source, dry_run: bool
+) -> Iterator[Part]:
     try:
-        for part in _read(open_source(config, rule), dry_run):
-            _answer(part)
-    except InputError as error:
-        _answer((error.reason, str(error)))
-    else:
-        _answer(None)
-
-
-def _answer(answer: object) -> None:
-    pickle.dump(answer, sys.stdout.buffer)
-    sys.stdout.buffer.flush()
-
-
-def _read_through(child: "subprocess.Popen[bytes]", source: Source, dry_run: bool) -> Iterator[Part]:
-    assert child.stdin is not None and child.stdout is not None
-    try:
-        with child.stdin:
-            pickle.dump((source.config, source.rule, dry_run), child.stdin)
-        while isinstance(answer := pickle.load(child.stdout), Part):
+        connection.send((source.config, source.rule, dry_run))
+        while isinstance(answer := connection.recv(), Part):
             yield answer
-    except (BrokenPipeError, EOFError, pickle.UnpicklingError):
+    except (EOFError, OSError):
         raise SourceError(f"{source.name}: the process that read it ended early, with status {child.wait()}") from None
     if answer is not None:
         raise InputError(*answer)

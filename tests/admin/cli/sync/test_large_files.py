@@ -71,7 +71,7 @@ def test_only_a_first_load_is_applied_while_the_ledger_decides(cron, monkeypatch
     assert [(each["code"], each["applied"]) for each in reports] == [(0, {"created": 5}), (0, {"created": 3})]
 
 
-@pytest.mark.parametrize(("stop", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+@pytest.mark.parametrize(("stop", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, -15), (signal.SIGKILL, -9)])
 def test_a_run_that_is_stopped_leaves_no_reader_behind(cron, stop, code):
     cron.export(people(200_000))
     command = [*HOLDBACK, "sync", "staff", "--config", cron.config]
@@ -82,3 +82,39 @@ def test_a_run_that_is_stopped_leaves_no_reader_behind(cron, stop, code):
         # The reader holds the same pipe, so this returns only once both have ended.
         assert process.communicate(timeout=30)[1] == b""
     assert process.returncode == code
+
+
+def test_what_the_second_process_prints_is_not_taken_for_its_answer(cron, monkeypatch):
+    *python, program = reader._READER
+    monkeypatch.setattr(reader, "_LARGE_FILE_BYTES", 0)
+    monkeypatch.setattr(reader, "_READER", (*python, f"print('hello from sitecustomize'); {program}"))
+    assert cron.day(people(3))["applied"] == {"created": 3}
+
+
+def test_the_second_process_finds_its_modules_where_the_first_does(cron, monkeypatch, tmp_path):
+    """As after `pip install --target`, or where a launcher has set `sys.path`."""
+    *python, program = reader._READER
+    (tmp_path / "only_on_this_path.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(reader, "_LARGE_FILE_BYTES", 0)
+    monkeypatch.setattr(reader, "_READER", (*python, f"import only_on_this_path; {program}"))
+    assert cron.day(people(3))["applied"] == {"created": 3}
+
+
+def test_a_reader_that_is_killed_after_a_page_marks_nothing_and_the_next_run_is_clean(cron, monkeypatch):
+    cron.day(people(30))
+    *python, program = reader._READER
+    dying = (
+        f"import itertools, os, {reader.__name__} as reader; whole, reader._GATHER_S = reader._read, 0; "
+        "from holdback.connectors.sources import reading; reading.PAGE_ENTRIES = 10; "
+        "reader._read = lambda *given: "
+        "itertools.chain(itertools.islice(whole(*given), 2), map(os.kill, [os.getpid()], [9]))"
+    )
+    with monkeypatch.context() as patch:
+        patch.setattr(reader, "_LARGE_FILE_BYTES", 0)
+        patch.setattr(reader, "_READER", (*python, f"{dying}; {program}"))
+        report = cron.day(people(30))
+    assert (report["code"], report["counts"]["marked"], report["read"]["complete"]) == (1, 0, False)
+    assert 10 <= report["read"]["count"] < 30
+    assert report["problems"][0].endswith("ended early, with status -9")
+    assert (cron.day(people(30))["code"], len(cron.database.live())) == (0, 30)
