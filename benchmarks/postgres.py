@@ -36,8 +36,9 @@ def local_postgres(settings: str = "") -> Iterator[str]:
             subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
         run("initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")
-        run("pg_ctl", "start", "-w", "-l", f"{folder}/log", "-o", f"-h 127.0.0.1 -p {port} -k {folder} {settings}")
         try:
+            run("pg_ctl", "start", "-w", "-l", f"{folder}/log", "-o", f"-h 127.0.0.1 -p {port} -k {folder} {settings}")
             yield f"postgresql+psycopg://postgres@127.0.0.1:{port}/postgres"
         finally:
-            run("pg_ctl", "stop", "-m", "immediate")
+            if Path(folder, "data", "postmaster.pid").exists():
+                run("pg_ctl", "stop", "-m", "immediate")

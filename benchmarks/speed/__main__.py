@@ -1,6 +1,7 @@
 """`python -m benchmarks.speed [MEASURE...]`"""
 
 import gc
+import signal
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -53,6 +54,8 @@ def main(chosen: tuple[str, ...], size: int, brokers: str | None, peers: bool, a
     measures = MEASURES | {"throughput": partial(throughput, peers=peers), "sync": partial(cron_sync, against=against)}
     # A collection in this process would count as the engine's latency.
     gc.disable()
+    # Unwind as for Ctrl-C, which stops the servers.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with ExitStack() as stack:
         if brokers is None:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="holdback-speed-"))

@@ -35,8 +35,11 @@ class Cost(NamedTuple):
 def _run(folder: Path, *command: str | Path) -> Cost:
     """The command must succeed."""
     started = time.monotonic()
-    process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
+        try:
+            _, status, usage = os.wait4(process.pid, 0)
+        finally:
+            process.kill()
     require(f"the exit status of {command}", status, 0)
     return Cost(time.monotonic() - started, usage.ru_maxrss / 1000)
 
@@ -102,9 +105,7 @@ def _into_postgres(url: str, records: int, way: str) -> list[float]:
             command = [own_environment("dlt-1.31.0", *DLT), _ON_DLT, plain_url.replace("@", ":unused@"), way]
         else:
             database.execute("CREATE SCHEMA public")
-            database.execute(
-                "CREATE TABLE shop (id text PRIMARY KEY, title text, cents bigint, deleted_at timestamptz)"
-            )
+            database.execute(_TABLE)
         for load in _LOADS:
             database.execute("CHECKPOINT")
             seconds.append(_run(folder, *command).seconds)
