@@ -8,8 +8,6 @@ from msgspec import Raw
 from .jsontext import NULL
 from .limits import MAX_DATA_BYTES, MAX_NAME_BYTES, MAX_PAGE_ENTRIES
 
-_OPEN_BRACE = ord("{")
-
 
 class FastEntry(msgspec.Struct, gc=False):
     # A character is at most four bytes.
@@ -26,7 +24,9 @@ def fast_entries(records: Raw) -> list[FastEntry] | None:
         entries: list[FastEntry] = _read(records)
     except msgspec.DecodeError:
         return None
-    for entry in entries:
-        if len(data := entry.data) > MAX_DATA_BYTES or (memoryview(data)[0] != _OPEN_BRACE and data != NULL):
-            return None
-    return entries
+    texts = [bytes(entry.data) for entry in entries]
+    if len(records) > MAX_DATA_BYTES and max(map(len, texts), default=0) > MAX_DATA_BYTES:
+        return None
+    # An object's brace sorts after whatever else a JSON value can begin with.
+    are_objects = min(texts, default=b"{") >= b"{"
+    return entries if are_objects or all(text >= b"{" or text == b"null" for text in texts) else None

@@ -1,6 +1,6 @@
 """Sets of small integers, stored in chunks so that adding a member rewrites one chunk."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from .table import Table, Transaction
 
@@ -26,13 +26,17 @@ class Bitmaps:
         chunk[bit >> 3] = after = before | 1 << (bit & 7)
         return after != before
 
-    def add_all(self, owner: str, number: int, members: range) -> None:
-        while members:
-            index, bit = divmod(members[0], _CHUNK_BITS)
-            chunk = self.chunks.edit((owner, number, index), _empty_chunk)
-            for each in (bits := range(bit, _CHUNK_BITS, members.step)[: len(members)]):
-                chunk[each >> 3] |= 1 << (each & 7)
-            members = members[len(bits) :]
+    def add_all(self, owner: str, number: int, members: Iterable[int]) -> int:
+        """How many are new."""
+        added, first, chunk = 0, -_CHUNK_BITS, bytearray()
+        for member in members:
+            if not 0 <= (bit := member - first) < _CHUNK_BITS:
+                index, bit = divmod(member, _CHUNK_BITS)
+                first, chunk = member - bit, self.chunks.edit((owner, number, index), _empty_chunk)
+            if not chunk[bit >> 3] & (mask := 1 << (bit & 7)):
+                chunk[bit >> 3] |= mask
+                added += 1
+        return added
 
     def has(self, owner: str, number: int, member: int) -> bool:
         index, bit = divmod(member, _CHUNK_BITS)

@@ -1,5 +1,6 @@
 """A listing's start, pages and end."""
 
+from collections.abc import Sequence
 from copy import copy
 
 from msgspec import Raw
@@ -53,18 +54,27 @@ def apply_page(ctx: RuleContext, job: ApplyPage) -> Work:
     listing = ctx.rule.listing
     assert listing is not None
     shown = None if job.fields is None else headings.Shown(job.fields)
-    while coming := job.entries[-_READ_AHEAD_ENTRIES:]:
-        read = ctx.rows.prefetch([(ctx.name, entry[0]) for entry in coming])
-        if len(read) == len(coming) and not any(read.values()) and _may_create_at_once(ctx, listing, len(coming)):
-            del job.entries[-len(coming) :]
-            _create_all(ctx, listing, coming[::-1])
-            ctx.task.steps_left -= len(coming) - 1
-            yield
+    while coming := job.entries[: -_READ_AHEAD_ENTRIES - 1 : -1]:
+        keys = [(ctx.name, entry[0]) for entry in coming]
+        read = ctx.rows.prefetch(keys)
+        has_shortcuts = len(coming) < ctx.task.budget.rows and not ctx.rule.blocked
+        if has_shortcuts and len(read) == len(keys) and not any(read.values()) and _may_create_at_once(ctx, listing):
+            yield from _create_all(ctx, listing, job, coming)
             continue
-        for _ in coming:
-            record_id, version, data = job.entries.pop()
+        unchanged: list[int] = []
+        rows = read.values() if len(read) == len(keys) else map(ctx.rows.get, keys)
+        for (record_id, version, data), row in zip(coming, rows, strict=True):
+            if has_shortcuts and row is not None and _is_unchanged(row, version, data):
+                unchanged.append(row.number)
+                continue
+            if unchanged:
+                yield from _receive_all(ctx, listing, job, unchanged)
+                unchanged = []
+            job.entries.pop()
             _apply_entry(ctx, listing, shown, record_id, version, data)
             yield
+        if unchanged:
+            yield from _receive_all(ctx, listing, job, unchanged)
 
 
 def end(ctx: RuleContext, event: ListingEnd) -> None:
@@ -110,25 +120,43 @@ def _close(ctx: RuleContext, listing: Listing) -> None:
     stops.watch_for_healing(ctx)
 
 
-def _may_create_at_once(ctx: RuleContext, listing: Listing, count: int) -> bool:
+def _is_unchanged(row: Row, version: int | None, data: Raw) -> bool:
+    """If so, `_apply_entry` would only note that the entry was received."""
+    return (
+        data == row.data
+        and (version is None or version == row.version)
+        and row.in_target
+        and not (row.marked or row.waiting or row.withdrawal or row.blanking or row.pending or row.check_clears)
+    )
+
+
+def _may_create_at_once(ctx: RuleContext, listing: Listing) -> bool:
     """Whether `_apply_entry` would do no more with new ids than `_create_all` does."""
     rule = ctx.rule
-    return count < ctx.task.budget.rows and not (
+    return not (
         listing.adopt
-        or rule.blocked
         or rule.policy.guard_fields
         or rule.policy.natural_key
         or presence.has_newer_evidence(ctx, listing, Row(rule.rows))
     )
 
 
-def _create_all(ctx: RuleContext, listing: Listing, entries: list[tuple[str, int | None, Raw]]) -> None:
+def _create_all(ctx: RuleContext, listing: Listing, job: ApplyPage, entries: list[tuple[str, int | None, Raw]]) -> Work:
     """A shortcut for different ids that are all new, as in a first load."""
-    presence.add_new_rows(ctx, listing, len(entries))
+    first = ctx.rule.rows
     for record_id, version, data in entries:
         row = ctx.new_row()
         row.listed, row.version = True, version
         emitter.upsert(ctx, record_id, row, version, data, None)
+    return _receive_all(ctx, listing, job, range(first, ctx.rule.rows))
+
+
+def _receive_all(ctx: RuleContext, listing: Listing, job: ApplyPage, row_numbers: Sequence[int]) -> Work:
+    """Finish with the job's next entries, which are for these rows. Each counts as a step."""
+    presence.add_all_received(ctx, listing, row_numbers)
+    del job.entries[-len(row_numbers) :]
+    ctx.task.steps_left -= len(row_numbers) - 1
+    yield
 
 
 def _apply_entry(

@@ -1,5 +1,7 @@
 """Which records each listing showed, kept in bitmaps so that an unchanged listing rewrites no rows."""
 
+from collections.abc import Iterable
+
 from .jobs import DropPresence
 from .rule_context import RuleContext
 from .state import Listing, Row
@@ -11,11 +13,8 @@ def add_received(ctx: RuleContext, listing: Listing, row: Row) -> None:
     listing.received += ctx.presence.add(ctx.name, listing.number, 2 * row.number)
 
 
-def add_new_rows(ctx: RuleContext, listing: Listing, count: int) -> None:
-    """`add_received` for the next rows that will be made."""
-    first = ctx.rule.rows
-    ctx.presence.add_all(ctx.name, listing.number, range(2 * first, 2 * (first + count), 2))
-    listing.received += count
+def add_all_received(ctx: RuleContext, listing: Listing, row_numbers: Iterable[int]) -> None:
+    listing.received += ctx.presence.add_all(ctx.name, listing.number, [2 * number for number in row_numbers])
 
 
 def add_survivor(ctx: RuleContext, listing: Listing, row: Row) -> None:

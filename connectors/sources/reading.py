@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import chain, islice
 from typing import Any, Final
 
 import msgspec
@@ -13,7 +14,7 @@ import msgspec
 from ...schemas.jsontext import deeper_than, dumps
 from ...schemas.limits import MAX_DATA_BYTES, MAX_DEPTH, MAX_EVENT_BYTES
 from ...schemas.times import format_time, to_ms
-from .base import Export, Row, stamp
+from .base import Export, Row, Rows, stamp
 from .errors import SourceError, check_running, quoted
 from .fields import MAX_STATED_BYTES, SeenFields
 
@@ -28,6 +29,8 @@ PAGE_BYTES: Final = MAX_EVENT_BYTES - 16 * 1024
 # A page puts an entry's data inside an object, a list and an object.
 DATA_DEPTH: Final = MAX_DEPTH - 3
 _ROW_BITS = 40
+_RUN_ROWS = 100
+_ENTRY_OVERHEAD_BYTES = 50
 _MOST_BYTES_PER_CHARACTER = len(r"\u0000")
 dumps_sorted = msgspec.json.Encoder(order="sorted", decimal_format="number").encode
 
@@ -115,8 +118,8 @@ class Reading:
             )
 
     def _body(self, export: Export) -> Iterator[Event]:
-        summary = self.summary
-        for number, row in export.chosen_rows(self._stopping):
+        summary, rows = self.summary, export.chosen_rows(self._stopping)
+        for number, row in self._left_by_runs(export, rows) if export.is_grid else rows:
             summary.rows += 1
             if summary.rows % 500 == 1:
                 check_running(self._stopping)
@@ -134,6 +137,55 @@ class Reading:
         if export.total is not None and export.total != len(self._seen):
             raise SourceError(f"it states a total of {export.total}, but gave {len(self._seen)} distinct ids")
         summary.fraction = 1.0
+
+    def _left_by_runs(self, export: Export, rows: Rows) -> Rows:
+        """Add a file's rows to the page a run at a time, and give those of any run that needs a closer look."""
+        while True:
+            run = []
+            try:
+                for each in islice(rows, min(_RUN_ROWS, PAGE_ENTRIES - len(self._page)) or 1):
+                    run.append(each)
+            except Exception:
+                yield from run
+                raise
+            if not run:
+                return
+            if self._add_run(export, run):
+                check_running(self._stopping)
+                self.summary.fraction = self._fraction(export)
+            else:
+                yield from run
+
+    def _add_run(self, export: Export, run: list[tuple[int, Row | SourceError]]) -> bool:
+        """A shortcut for sound, live rows with new ids, which all fit the page. For any others it changes nothing."""
+        shape, rows = export.shape, [row for _, row in run if isinstance(row, dict)]
+        if len(rows) < len(run) or len(self._page) == PAGE_ENTRIES or any(map(shape.is_deleted, rows)):
+            return False
+        try:
+            ids, versions = list(map(shape.id, rows)), [shape.version(row, gone=False) for row in rows]
+            texts = list(map(dumps, data := list(map(shape.data, rows))))
+        except (SourceError, UnicodeEncodeError):
+            return False
+        numbered = zip(ids, texts, run, strict=True)
+        seen = {record_id: hash((False, text)) << _ROW_BITS | each[0] for record_id, text, each in numbered}
+        size = _entries_bytes(sum(map(len, texts)), sum(map(len, ids)), len(run))
+        if len(seen) < len(run) or not self._seen.keys().isdisjoint(ids):
+            return False
+        if not self._has_room(size) or max(map(len, texts)) > MAX_DATA_BYTES:
+            return False
+        self._seen |= seen
+        self._fields.add(dict.fromkeys(chain.from_iterable(data)), may_nest=False)
+        self._page += [
+            {"id": record_id, "data": raw} if version is None else {"id": record_id, "version": version, "data": raw}
+            for record_id, version, raw in zip(ids, versions, map(msgspec.Raw, texts), strict=True)
+        ]
+        self._page_bytes += size
+        self.summary.rows += len(run)
+        self.summary.count += len(run)
+        return True
+
+    def _has_room(self, size_bytes: int) -> bool:
+        return self._page_bytes + size_bytes <= PAGE_BYTES - MAX_STATED_BYTES
 
     def _row_events(self, export: Export, number: int, row: Row) -> list[Event]:
         """Mostly none, since an entry waits for its page to fill."""
@@ -169,8 +221,8 @@ class Reading:
         if deleted:
             summary.deleted += 1
             return []
-        size = len(text) + _MOST_BYTES_PER_CHARACTER * len(record_id) + 50
-        is_full = len(self._page) == PAGE_ENTRIES or self._page_bytes + size > PAGE_BYTES - MAX_STATED_BYTES
+        size = _entries_bytes(len(text), len(record_id), 1)
+        is_full = len(self._page) == PAGE_ENTRIES or not self._has_room(size)
         events = list(self._flush()) if is_full else []
         self._fields.add(data, may_nest=not export.is_grid)
         self._page.append(entry)
@@ -194,6 +246,11 @@ class Reading:
 
     def _event(self, kind: str, **fields: Any) -> Event:
         return {"type": kind, "rule": self._rule, **fields}
+
+
+def _entries_bytes(data_bytes: int, id_chars: int, count: int) -> int:
+    """The most that they can take of a page."""
+    return data_bytes + _MOST_BYTES_PER_CHARACTER * id_chars + _ENTRY_OVERHEAD_BYTES * count
 
 
 def _encoded(data: Mapping[str, Any], *, may_nest: bool) -> bytes:

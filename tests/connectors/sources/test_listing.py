@@ -1,10 +1,12 @@
 import itertools
 import json
+import random
 import threading
 
 import pytest
 from pydantic import ValidationError
 
+from holdback.connectors.sources import reading
 from holdback.connectors.sources.reading import MAX_PROBLEMS, PAGE_ENTRIES
 from holdback.connectors.sources.shape import Shape
 from tests.support.sources import Read, answers, configure, read_bytes, source
@@ -17,6 +19,26 @@ def test_pages_stay_within_the_limits_on_entries_and_bytes(tmp_path):
     assert [len(event["records"]) for event in large.events[1:-1]] == [3, 3, 1]
     escaped = read_bytes(tmp_path, "id\n" + "".join(f"{n}{chr(1) * 500}\n" for n in range(400)))
     assert (escaped.complete, len(escaped.ids)) == (True, 400)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_rows_taken_a_run_at_a_time_give_the_same_events_as_one_by_one(seed, tmp_path, monkeypatch):
+    chance = random.Random(seed)
+    odd = [",1,x,", "7,7,x,", "8,8,other,", "a,soon,x,", "b,1,x,yes", "c,1,x,,extra", f"d,1,{'x' * 700},", "e,,x,"]
+    rows = [chance.choice(odd) if chance.random() < 0.04 else f"{n},{n},{'x' * (n % 40)}," for n in range(400)]
+    text = "id,version,name,gone\n" + "\n".join(rows) + chance.choice(["\n", '\nf,1,"cut'])
+    for name, value in {"PAGE_ENTRIES": 23, "_RUN_ROWS": 5, "MAX_DATA_BYTES": 600}.items():
+        monkeypatch.setattr(reading, name, value)
+    monkeypatch.setattr(reading, "PAGE_BYTES", reading.MAX_STATED_BYTES + chance.choice([2000, 10_000]))
+    add_run, taken, results = reading.Reading._add_run, [], []
+    for way in (lambda *given: taken.append(add_run(*given)) or taken[-1], lambda *_: False):
+        monkeypatch.setattr(reading.Reading, "_add_run", way)
+        read = read_bytes(tmp_path, text, version="version", deleted_when={"gone": ["yes"]})
+        pages = [(event["records"], event.get("fields")) for event in read.events if "records" in event]
+        summary = read.summary
+        results.append((pages, read.types, summary.problems, summary.rows, summary.count, summary.deleted))
+    assert results[0] == results[1]
+    assert set(taken) == {True, False}
 
 
 def test_a_record_past_a_limit_is_named_and_the_rest_pass(tmp_path):
