@@ -164,15 +164,18 @@ class Table(Generic[K, V]):
                     yield key, row
             start, limit = page_end, min(limit * 8, 512)
 
-    def stored_pages(self, *leading: str | int, after: Key | None, limit: int) -> Iterator[list[tuple[K, V]]]:
-        """A faster `scan` of up to `limit` rows, for a transaction that changes nothing. No row is kept in memory."""
+    def stored_pages(self, *leading: str | int, after: Key | None, limit: int) -> Iterator[tuple[list[str], list[V]]]:
+        """A faster `scan` of up to `limit` rows, for a transaction that changes nothing. No row is kept in memory.
+
+        The keys must have one text after `leading`. A page is those texts, and the rows.
+        """
         start, end = self._range(leading, after)
-        decode_key: Callable[[bytes], Any] = self._decode_key
+        cut = len(self._range(leading, None)[0])
         while limit and (stored := self._txn.store.scan(start, end, limit)):
-            encoded, values = zip(*stored, strict=True)
+            values = [value for _, value in stored]
             self._txn.read_bytes += sum(map(len, values)) + _ROW_OVERHEAD_BYTES * len(values)
-            yield list(zip(map(decode_key, encoded), map(self._decode, values), strict=True))
-            start, limit = encoded[-1] + b"\0", limit - len(stored)
+            yield [key[cut:].decode() for key, _ in stored], list(map(self._decode, values))
+            start, limit = stored[-1][0] + b"\0", limit - len(stored)
 
     def drain(self) -> list[Write]:
         inserted, encode_key, encode = self._inserted, self._encode_key, self._encode

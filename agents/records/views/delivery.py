@@ -56,20 +56,21 @@ class Expected(NamedTuple):
     """None at the ledger's end."""
 
 
-def expected(store: Store, name: str, after: str | None, applied_seq: int, limit: int) -> Expected:
+def expected(store: Store, name: str, after: str | None, applied_seq: int, limit: int, with_data: bool) -> Expected:
     """A page of what a target should hold once it has applied `applied_seq`. Records that it has yet to get, or has
     refused, are left out.
     """
     snapshot, records, examined = RuleSnapshot(store, name), [], 0
-    for page in snapshot.tables.rows.stored_pages(name, after=None if after is None else (name, after), limit=limit):
-        examined += len(page)
+    pages = snapshot.tables.rows.stored_pages(name, after=None if after is None else (name, after), limit=limit)
+    for ids, rows in pages:
+        examined += len(ids)
         records += [
-            (record_id, row.data if row.pending is None else NULL, row.in_target)
-            for (_, record_id), row in page
+            (record_id, row.data if with_data and row.pending is None else NULL, row.in_target)
+            for record_id, row in zip(ids, rows, strict=True)
             if row.seq <= applied_seq and not row.failed and is_expected_in_target(row)
         ]
         if examined == limit or snapshot.is_full():
-            return Expected(records, examined, page[-1][0][1])
+            return Expected(records, examined, ids[-1])
     return Expected(records, examined, None)
 
 

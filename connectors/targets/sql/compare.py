@@ -94,7 +94,7 @@ def _faults(
     # The records are all live or all withdrawn, and only the rows at fault need come back.
     at_fault = " OR ".join([f"t.{key.ids[0].quoted} IS NULL", f"({layout.live}) IS NOT TRUE", *differs.values()])
     rest = f"LEFT JOIN {layout.table} AS t ON {key.same} WHERE {at_fault if expected[0][1] else layout.live}"
-    rows = dialect.select(connection, ", ".join(what), rest, [*key.columns, *columns], [row for *_, row in expected])
+    rows = dialect.select(connection, ", ".join(what), rest, [*key.columns, *columns], [each[2] for each in expected])
     faults: dict[str, Fault] = {}
     for index, exists, is_live, changed, *stored in rows:
         record_id, live, cells = expected[index]

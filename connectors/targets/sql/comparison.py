@@ -1,14 +1,14 @@
 """One comparison of a table with the ledger, a page at a time, so that outcomes go on being applied meanwhile."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import sqlalchemy as sa
 
 from ....agents.records.state import Rule
 from ....agents.records.views import delivery
-from ....schemas.jsontext import NULL
 from ....schemas.limits import MAX_NAME_BYTES
 from ....schemas.record_events import SAMPLE_IDS, Comparison, Difference
 from ....schemas.times import from_ms
@@ -19,6 +19,9 @@ from .compare import compare, count_live, live_ids
 from .layout import TableLayout
 
 _PAGE_ROWS = 4000
+_PAGES_WHILE_QUIET = 10
+"""Taken in one turn, for as long as the target has had no outcome since the comparison began."""
+_LIVE_ROWS_BEYOND_EXPECTED = {"missing": -1, "wrongly_deleted": -1, "wrongly_live": 1}
 
 
 class TableComparison:
@@ -37,7 +40,7 @@ class TableComparison:
     def advance(self, connection: sa.Connection, layout: TableLayout, filled: set[str], applied_seq: int) -> Comparison:
         if self._in_table:
             finished = self._table_page(connection, layout)
-        elif finished := self._ledger_page(connection, layout, filled, applied_seq):
+        elif finished := self._ledger_pages(connection, layout, filled, applied_seq):
             live = count_live(connection, layout)
             # Rows that were written meanwhile could make the counts agree by chance.
             if live != self._live_rows or applied_seq != self._rule.record_seq:
@@ -53,17 +56,32 @@ class TableComparison:
             samples=dict(self._samples),
         )
 
-    def _ledger_page(self, connection: sa.Connection, layout: TableLayout, filled: set[str], applied_seq: int) -> bool:
-        view = partial(delivery.expected, after=self._after, applied_seq=applied_seq, limit=_PAGE_ROWS)
+    def _ledger_pages(self, connection: sa.Connection, layout: TableLayout, filled: set[str], applied_seq: int) -> bool:
+        """The next page is read while the database looks at this one. None is kept over a turn, as it may go stale."""
+        page = self._read_ledger(self._after, applied_seq)
+        with ThreadPoolExecutor(1, "comparison") as reader:
+            for _ in range(_PAGES_WHILE_QUIET - 1 if applied_seq == self._rule.record_seq else 0):
+                if page.last_id is None:
+                    break
+                coming = reader.submit(self._read_ledger, page.last_id, applied_seq)
+                self._note_page(page, compare(connection, layout, filled, page.records))
+                page = coming.result()
+        self._note_page(page, compare(connection, layout, filled, page.records))
+        return page.last_id is None
+
+    def _read_ledger(self, after: str | None, applied_seq: int) -> delivery.Expected:
+        view = partial(
+            delivery.expected, after=after, applied_seq=applied_seq, limit=_PAGE_ROWS, with_data=self._of_values
+        )
         page = self._context.ledger(self._rule.name, view)
         assert page is not None
-        records = page.records if self._of_values else [(id, NULL, live) for id, _, live in page.records]
-        faults = compare(connection, layout, filled, records)
+        return page
+
+    def _note_page(self, page: delivery.Expected, faults: Mapping[str, Difference]) -> None:
         self._note(faults.items())
-        for record_id, _, live in records:
-            self._live_rows += faults.get(record_id) in ((None, "differing") if live else ("wrongly_live",))
+        self._live_rows += sum(live for _, _, live in page.records)
+        self._live_rows += sum(_LIVE_ROWS_BEYOND_EXPECTED.get(fault, 0) for fault in faults.values())
         self._examined, self._after = self._examined + page.examined, page.last_id
-        return page.last_id is None
 
     def _table_page(self, connection: sa.Connection, layout: TableLayout) -> bool:
         ids = live_ids(connection, layout, self._after, _PAGE_ROWS)
