@@ -86,7 +86,7 @@ class Feed:
         """Where the first reader is in each partition. Replaced when the partitions change, which restarts it."""
         self._floors: dict[str | None, int] = {}
         self._threads: list[threading.Thread] = []
-        self._closed = threading.Event()
+        self._closed, self._has_new_partition = threading.Event(), threading.Event()
 
     def subscribe(
         self, partition: int, key: str | None, start: int, end: int, wake: Callable[[], None]
@@ -97,6 +97,7 @@ class Feed:
         with self.changed:
             if partition not in self._heads:
                 self._heads = self._heads | {partition: end}
+                self._has_new_partition.set()  # Its first subscriber has nobody to wait for.
             self._subscribers.setdefault(partition, set()).add(subscriber)
             if not self._threads:
                 for work, name in ((self._follow, "follow"), (self._catch_up, "catch-up")):
@@ -125,6 +126,7 @@ class Feed:
 
     def close(self) -> None:
         self._closed.set()
+        self._has_new_partition.set()
         for thread in self._threads:
             thread.join(1)
 
@@ -143,8 +145,11 @@ class Feed:
     def _catch_up(self) -> None:
         turn, rest_s = 0, 0.0
         while not self._closed.wait(rest_s):
-            turn, rest_s = turn + 1, _POLL_S
-            if behind := self._behind(0.5):
+            turn, rest_s = turn + 1, 0
+            self._has_new_partition.clear()
+            if not (behind := self._behind(0.5)):
+                self._has_new_partition.wait(_POLL_S)
+            else:
                 # The furthest behind gathers the others as it passes them. Alternating keeps it from starving them.
                 chosen = min(behind, key=lambda each: each.served_s if turn % 2 else each.next_offset)
                 began_s, used = time.thread_time(), self._serve(chosen.partition, chosen.next_offset)
