@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,16 @@ def pytest_collection_modifyitems(items):
         for fixture, marker in (("brokers", "broker"), ("postgres_server", "postgres")):
             if fixture in item.fixturenames:
                 item.add_marker(marker)
+
+
+def pytest_collection_finish():
+    gc.collect()
+    gc.freeze()
+
+
+def pytest_runtest_setup():
+    """A runtime in an earlier test has tuned the collector for batches, which slows tests that drop many tasks."""
+    gc.set_threshold(2000, 10, 10)
 
 
 def pytest_addoption(parser):

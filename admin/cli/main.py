@@ -1,5 +1,7 @@
 """The table of commands, and the one place where an error becomes a message and an exit code."""
 
+import atexit
+import gc
 import os
 import sys
 from difflib import get_close_matches
@@ -69,6 +71,14 @@ def _message(error: Exception) -> str:
 
 
 class _Commands(click.Group):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run as the process's program."""
+        # Imports make many objects and little garbage. Walking them as they come, and again at exit, would take
+        # about a third of a short command's time. A command therefore has to close whatever it writes to.
+        gc.set_threshold(100_000, 10, 10)
+        atexit.register(gc.freeze)
+        return super().__call__(*args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

@@ -15,6 +15,11 @@ from holdback.streams.kafka.topics import ensure_topics
 from tests.support.local import docker_answers, eventually, free_port, unavailable
 
 
+def pytest_configure():
+    # A test's JVM does too little to repay the optimising compiler.
+    os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1")
+
+
 def _answers(address):
     with contextlib.suppress(DeliveryError):
         return Cluster(address, "test", {}).contact()
