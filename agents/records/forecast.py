@@ -8,6 +8,7 @@ from copy import deepcopy
 from typing import Any
 
 from ...schemas import commands
+from ...schemas.times import to_ms
 from ..context import Work
 from . import blocks, counts, growth, marks, selection
 from .state import Approval, Deletion, Expectation, Forecast, Mark, RecordTables, Rule, Withdrawal
@@ -54,7 +55,7 @@ class _Count:
                 after.policy = rule.policy.patched(command.settings.model_dump(exclude_unset=True))
                 steps = [lambda: self._purges(after), lambda: self._due_marks(after), lambda: self._put(after)]
                 return [*steps, self._still_releasing] if self._quickens(after) else [*steps]
-            case commands.Expect() if not hold and counts.would_trip(rule, self._now_ms):
+            case commands.Expect() if not hold and self._would_trip_without(command):
                 return [lambda: self._expect(command.count)]
         return []
 
@@ -141,6 +142,14 @@ class _Count:
         if not self._seen.trips:
             self._add("withdrawn", after.waiting - after.blankings)
             self._add("blanked", after.blankings)
+
+    def _would_trip_without(self, command: commands.Expect) -> bool:
+        """An earlier announcement that the command outlasts is left out, as it may end before the deletions go."""
+        rule = self._rule
+        if rule.expectation and command.until and rule.expectation.until < to_ms(command.until):
+            rule = deepcopy(rule)
+            rule.expectation = None
+        return counts.would_trip(rule, self._now_ms)
 
     def _expect(self, count: int) -> None:
         """What waits now, and would have been held without the announcement."""

@@ -97,6 +97,13 @@ def test_at_most_counts_the_waiting_deletions_that_it_saves_from_a_hold(full, wa
     assert len(full.wait().of("withdrawn")) == gone
 
 
+def test_at_most_counts_the_waiting_deletions_that_an_earlier_announcement_would_not_have_outlasted(full):
+    full.command("expect", count=50, until=full.time("30s"))
+    full.delete(*ids(50))
+    assert full.command("expect", count=50, until=full.time("1h"), at_most={"withdrawn": 0}).types == ["refused"]
+    assert full.wait().of("withdrawn") == []
+
+
 def test_it_covers_a_spike_and_raises_no_alert_of_a_slow_loss(listed):
     listed.command("expect", count=60, until=listed.time("4d"))
     outcomes = listed.wait("0s")
