@@ -6,7 +6,7 @@ A query's fields are the body that is forwarded, so workers of other versions mu
 from abc import abstractmethod
 from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import BaseModel, Field, TypeAdapter
 
 from ....agents.notices import views as notice_views
 from ....agents.notices.views.models import (
@@ -265,11 +265,7 @@ class UnknownFields(Model):
 
 
 class UnknownFieldsQuery(_PartitionQuery[UnknownFields]):
-    model_config = ConfigDict(serialize_by_alias=True)
-
     ask: Literal["unknown_fields"] = "unknown_fields"
-    partition: int = Field(alias="number")
-    """Workers of 0.2.0 know it by that name."""
 
     def authorize(self, caller: Caller) -> None:
         """Anyone may ask, and `read` gives only what they may see."""

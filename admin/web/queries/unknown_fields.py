@@ -8,6 +8,6 @@ from .state_queries import UnknownFields, UnknownFieldsQuery
 
 def unknown_fields(router: QueryRouter, caller: Caller) -> UnknownFields:
     """Those of the rules and tenants that the caller may see, the most recently seen first."""
-    queries = [UnknownFieldsQuery(of=side, number=number) for side in Side for number in range(router.partitions)]
+    queries = [UnknownFieldsQuery(of=side, partition=each) for side in Side for each in range(router.partitions)]
     found = [field for query in queries for field in router.ask(caller, query).fields]
     return UnknownFields(fields=sorted(found, key=lambda field: field.last_at, reverse=True))

@@ -86,10 +86,10 @@ def test_the_queries_for_support_are_forwarded_too(owner):
     "body",
     [
         b'{"key":"","of":"notices","partition":2,"ask":"task"}',
-        b'{"key":"","of":"notices","number":2,"ask":"unknown_fields"}',
+        b'{"key":"","of":"notices","partition":2,"ask":"unknown_fields"}',
     ],
 )
-def test_a_query_of_a_partition_keeps_the_body_that_released_workers_read(body):
+def test_a_query_of_a_partition_is_forwarded_as_it_is_and_names_one_that_exists(body):
     query = read_query(body)
     assert (query.task(3), to_json(query)) == (("notices", 2), body)
     assert failure(query.task, 2).status == 404
