@@ -164,7 +164,9 @@ class Table(Generic[K, V]):
                     yield key, row
             start, limit = page_end, min(limit * 8, 512)
 
-    def stored_pages(self, *leading: str | int, after: Key | None, limit: int) -> Iterator[tuple[list[str], list[V]]]:
+    def stored_pages(
+        self, *leading: str | int, after: Key | None, limit: int
+    ) -> Iterator[tuple[list[str], Iterator[V]]]:
         """A faster `scan` of up to `limit` rows, for a transaction that changes nothing. No row is kept in memory.
 
         The keys must have one text after `leading`. A page is those texts, and the rows.
@@ -174,7 +176,7 @@ class Table(Generic[K, V]):
         while limit and (stored := self._txn.store.scan(start, end, limit)):
             values = [value for _, value in stored]
             self._txn.read_bytes += sum(map(len, values)) + _ROW_OVERHEAD_BYTES * len(values)
-            yield [key[cut:].decode() for key, _ in stored], list(map(self._decode, values))
+            yield [key[cut:].decode() for key, _ in stored], map(self._decode, values)
             start, limit = stored[-1][0] + b"\0", limit - len(stored)
 
     def drain(self) -> list[Write]:

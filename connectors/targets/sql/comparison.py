@@ -1,4 +1,4 @@
-"""One comparison of a table with the ledger, a page at a time, so that outcomes go on being applied meanwhile."""
+"""One comparison of a table with the ledger, a few pages at a time, so that outcomes go on being applied meanwhile."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -19,8 +19,11 @@ from .compare import compare, count_live, live_ids
 from .layout import TableLayout
 
 _PAGE_ROWS = 4000
-_PAGES_WHILE_QUIET = 10
-"""Taken in one turn, for as long as the target has had no outcome since the comparison began."""
+_PAGES_WHILE_QUIET = 5
+"""Taken in one turn, for as long as the target has had no outcome since the comparison began.
+
+SQLite makes other writers wait for the turn.
+"""
 _LIVE_ROWS_BEYOND_EXPECTED = {"missing": -1, "wrongly_deleted": -1, "wrongly_live": 1}
 
 

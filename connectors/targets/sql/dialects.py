@@ -65,10 +65,13 @@ class Dialect(Protocol):
     ) -> list[Any]:
         """`SELECT what FROM r rest`, where `r` also has each row's index as `n`."""
 
-    def execute(
-        self, connection: sa.Connection, statement: str, columns: Sequence[Column], rows: Sequence[Values]
-    ) -> None:
-        """`statement FROM r`, with as many rows in `r` at a time as the database takes."""
+    def insert_from(
+        self, connection: sa.Connection, into: str, query: str, columns: Sequence[Column], rows: Sequence[Values]
+    ) -> int:
+        """Insert what a query selects from `holdback_rows`, which has as many rows at a time as the database takes.
+
+        Gives the number inserted.
+        """
 
     def bind(self, column: Column, value: Raw) -> object:
         """One value, as a parameter to compare with the column."""
@@ -129,10 +132,11 @@ class Postgres:
         query = f"SELECT {what} FROM (SELECT *, ordinality - 1 AS n FROM {given} AS given) AS r {rest}"
         return list(connection.exec_driver_sql(query, self.parameters(columns, rows)[0]))
 
-    def execute(
-        self, connection: sa.Connection, statement: str, columns: Sequence[Column], rows: Sequence[Values]
-    ) -> None:
-        connection.exec_driver_sql(f"{statement} FROM {self.rows(columns)}", self.parameters(columns, rows))
+    def insert_from(
+        self, connection: sa.Connection, into: str, query: str, columns: Sequence[Column], rows: Sequence[Values]
+    ) -> int:
+        given = f"WITH holdback_rows AS (SELECT * FROM {self.rows(columns)})"
+        return connection.exec_driver_sql(f"{into} {given} {query}", self.parameters(columns, rows)).rowcount
 
     def bind(self, column: Column, value: Raw) -> object:
         """The driver gives text no type, so the server reads it as the column's."""
@@ -200,12 +204,12 @@ class Sqlite:
             found += connection.exec_driver_sql(f"{given} SELECT {what} FROM holdback_rows AS r {rest}", parameters)
         return found
 
-    def execute(
-        self, connection: sa.Connection, statement: str, columns: Sequence[Column], rows: Sequence[Values]
-    ) -> None:
+    def insert_from(
+        self, connection: sa.Connection, into: str, query: str, columns: Sequence[Column], rows: Sequence[Values]
+    ) -> int:
         """The driver gives up the GIL for each execution, and a busy task is slow to hand it back."""
-        for given, parameters in self._parts(columns, rows):
-            connection.exec_driver_sql(f"{given} {statement} FROM holdback_rows AS r", parameters)
+        parts = self._parts(columns, rows)
+        return sum(connection.exec_driver_sql(f"{into} {given} {query}", values).rowcount for given, values in parts)
 
     def _parts(self, columns: Sequence[Column], rows: Sequence[Values]) -> Iterator[tuple[str, tuple[Any, ...]]]:
         """Clauses that each define some of the rows as `holdback_rows`, with their parameters."""

@@ -14,6 +14,10 @@ from .layout import TableLayout
 from .spellings import Unfit
 
 
+class _NotAllNew(Exception):
+    pass
+
+
 class Statements:
     """The changes given to a method are `alike`, and for different records."""
 
@@ -44,9 +48,7 @@ class Statements:
             self._delete(rows, "true")
             if self.select_by_key([], f"JOIN {layout.table} AS t ON {self._key.same}", changes):
                 raise Unfit("a trigger or a policy of the table kept the row from being deleted")
-        elif self._are_all_new(changes):
-            self.insert(changes, are_new=True)
-        else:
+        elif not self._insert_if_all_new(changes):
             # Not ON CONFLICT, which refuses to update a row if it could not also have inserted it.
             columns = changes[0].columns
             places = enumerate(columns[1:], len(self._key.columns) + 1)
@@ -63,21 +65,13 @@ class Statements:
         )
         return self._execute(statement, columns, rows)
 
-    def insert(self, changes: Sequence[Change], *, are_new: bool = False) -> None:
+    def insert(self, changes: Sequence[Change]) -> None:
         """The rows that are not there yet. Raises `Unfit` if a record is left without a row of its own."""
-        key, table, columns = self._key, self.layout.table, changes[0].columns
-        places = {**dict(enumerate(key.stored)), **dict(enumerate(columns, len(key.columns)))}
-        statement = (
-            f"{self._dialect.insert} INTO {table} ({', '.join(column.quoted for column in places.values())}) "
-            f"SELECT {', '.join(f'r.c{place}' for place in places)}"
-        )
-        rows = [change.cells for change in changes]
-        if are_new and not key.inexact:
-            self._dialect.execute(self.connection, statement, [*key.columns, *columns], rows)
-        else:
-            absent = f"NOT EXISTS (SELECT 1 FROM {table} AS t WHERE {key.occupied})"
-            self._execute(f"{statement} FROM {self._relation(columns)} WHERE {absent}", columns, rows)
-        if key.inexact:
+        columns, rows = changes[0].columns, [change.cells for change in changes]
+        into, select = self._insertion(columns)
+        absent = f"NOT EXISTS (SELECT 1 FROM {self.layout.table} AS t WHERE {self._key.occupied})"
+        self._execute(f"{into} {select} FROM {self._relation(columns)} WHERE {absent}", columns, rows)
+        if self._key.inexact:
             self._check_spelling(changes)
 
     def select(self, what: Iterable[str], rest: str, changes: Sequence[Change]) -> list[Any]:
@@ -95,11 +89,28 @@ class Statements:
         doomed = f"SELECT {stored} FROM {self._relation(())} JOIN {table} AS t ON {self._key.same}"
         self._execute(f"DELETE FROM {table} AS t WHERE ({stored}) IN ({doomed} AND {condition})", (), rows)
 
-    def _are_all_new(self, changes: Sequence[Change]) -> bool:
-        """Whether none has a row yet, as in a first load. Asking by the keys alone costs far less than an update."""
-        if any(change.outcome.type != "created" for change in changes):
+    def _insert_if_all_new(self, changes: Sequence[Change]) -> bool:
+        """A shortcut past the update, for a first load. If any has a row already, it changes nothing."""
+        key, columns = self._key, changes[0].columns
+        if key.inexact or any(change.outcome.type != "created" for change in changes):
             return False
-        return not self.select_by_key([], f"JOIN {self.layout.table} AS t ON {self._key.occupied}", changes)
+        into, select = self._insertion(columns)
+        # The condition is on all of the rows, since inserting some and undoing that would use up a sequence's numbers.
+        present = f"SELECT count(*) FROM holdback_rows AS r JOIN {self.layout.table} AS t ON {key.occupied}"
+        query, rows = f"{select} FROM holdback_rows AS r WHERE ({present}) = 0", [each.cells for each in changes]
+        try:
+            with savepoint(self.connection):
+                if self._dialect.insert_from(self.connection, into, query, [*key.columns, *columns], rows) < len(rows):
+                    raise _NotAllNew
+        except _NotAllNew:
+            return False
+        return True
+
+    def _insertion(self, columns: Sequence[Column]) -> tuple[str, str]:
+        """The INSERT clause, and the SELECT clause that takes its values from `r`."""
+        places = {**dict(enumerate(self._key.stored)), **dict(enumerate(columns, len(self._key.columns)))}
+        names, values = ", ".join(each.quoted for each in places.values()), ", ".join(f"r.c{each}" for each in places)
+        return f"{self._dialect.insert} INTO {self.layout.table} ({names})", f"SELECT {values}"
 
     def _check_spelling(self, changes: Sequence[Change]) -> None:
         key, table = self._key, self.layout.table

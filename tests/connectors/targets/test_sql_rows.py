@@ -115,6 +115,18 @@ def test_an_existing_table_keeps_its_own_columns_and_keys(rule, database, option
     assert rule.read("withdrawn")[0]["remote_id"] == "2"
 
 
+def test_a_first_load_that_meets_a_row_at_its_end_inserts_the_others_once(rule, database):
+    """SQLite takes these in several statements, so it has inserted the first before it meets that row."""
+    key = "serial" if database.is_postgres else "integer"
+    database.run(
+        f"CREATE TABLE staff (pk {key} PRIMARY KEY, id text UNIQUE, name text, deleted_at timestamp)",
+        "INSERT INTO staff (id, name) VALUES ('r899', 'old')",
+    )
+    rule.send(*(change(f"r{number}", name="new") for number in range(900)))
+    rule.apply(database.target(columns={"name": "name"}))
+    assert database.run("SELECT count(*), max(pk), min(name), max(name) FROM staff") == [(900, 900, "new", "new")]
+
+
 def test_postgres_casts_each_value_to_its_column(rule, postgres):
     postgres.run(
         "CREATE SCHEMA hr",
