@@ -8,10 +8,13 @@ pytest_plugins = [
     for path in sorted((Path(__file__).parent / "support").glob("*.py"))
     if path.stem in ("postgres", "kafka", "workers")
 ]
+# These mostly wait out real time-outs. Started last, they would leave the cores idle for minutes.
+FIRST = ("tests/connectors/senders/test_end_to_end.py", "tests/streams/kafka/", "tests/faults/")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.nodeid.startswith(FIRST))
     for item in items:
         for fixture, marker in (("brokers", "broker"), ("postgres_server", "postgres")):
             if fixture in item.fixturenames:
