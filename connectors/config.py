@@ -22,7 +22,9 @@ _VARIABLE = re.compile(r"\$\{(\w+)\}")
 class Section(BaseModel):
     """A table of `holdback.toml`. A key that it does not know is a mistake."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, hide_input_in_errors=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, use_attribute_docstrings=True, hide_input_in_errors=True, defer_build=True
+    )
 
 
 def expand_environment(text: str) -> str:

@@ -23,7 +23,7 @@ from .bus import EmbeddedBus
 from .log import Log
 from .task_thread import TaskThread
 
-_WATCH_S = 0.1
+_WATCH_S = 0.02
 _DRAIN_POLL_S = 0.005
 _EXPIRE_EVERY_S = 60
 _EXPIRE_FOR_S = 2

@@ -16,11 +16,13 @@ from ....connectors.sources.listing import Source, open_source
 from ....connectors.sources.reading import Event, Summary
 from ....schemas.rejections import InputError
 
-_GATHER_S = 0.2
+_GATHER_S = 0.1
 _LARGE_FILE_BYTES = 2 * 1024 * 1024
 """A smaller one is read before a second process has started."""
+# Imports and rows make many objects and no cycles, so it collects garbage as seldom as this process does.
+_PROGRAM = f"import gc; gc.set_threshold(100_000, 10, 10); from {__name__} import serve_parent; serve_parent()"
 # Without -P, a file in the current folder could be imported in a module's place.
-_READER = (sys.executable, "-P", "-c", f"from {__name__} import serve_parent; serve_parent()")
+_READER = (sys.executable, "-P", "-c", _PROGRAM)
 
 
 class Part(NamedTuple):
