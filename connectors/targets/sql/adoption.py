@@ -9,7 +9,7 @@ import msgspec
 import sqlalchemy as sa
 from msgspec import Raw
 
-from ....schemas.jsontext import deeper_than, dumps, loads
+from ....schemas.jsontext import deeper_than, dumps, loads, read_fields
 from ....schemas.limits import MAX_DATA_BYTES, MAX_NAME_BYTES
 from ....schemas.topics import Topic
 from ....streams.messages import Message
@@ -25,7 +25,6 @@ Entry = dict[str, Any]
 # Older than any export or change. So the listing outdates none, and marks no record that it lacks.
 _AS_OF = "1970-01-01T00:00:01Z"
 _ANSWER_TIMEOUT_S = 1800
-_read_object = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
 def live_entries(connection: sa.Connection, layout: TableLayout, warn: Callable[[str], None]) -> Iterator[Entry]:
@@ -52,7 +51,7 @@ def _is_usable(data: bytes) -> bool:
     if len(data) > MAX_DATA_BYTES or deeper_than(data, DATA_DEPTH):
         return False
     try:
-        _read_object(data)
+        read_fields(data)
     except msgspec.DecodeError:
         return False
     return True

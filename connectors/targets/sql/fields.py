@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Raw
 
 from ....schemas.field_names import match
-from ....schemas.jsontext import NULL, dumps
+from ....schemas.jsontext import NULL, dumps, read_fields
 from .columns import Column
 from .layout import TableLayout
 from .spellings import Unfit
@@ -14,7 +14,6 @@ from .spellings import Unfit
 Found = dict[Column, Sequence[Raw | None]]
 """By column, each record's value, or None if it lacks the field."""
 
-_read_object = msgspec.json.Decoder(dict[str, Raw]).decode
 _read_objects = msgspec.json.Decoder(list[dict[str, Raw]]).decode
 
 
@@ -52,5 +51,5 @@ def _find(record: dict[str, Raw], field: str) -> Raw | None:
     head = field
     while head := head.rpartition(".")[0]:
         if (name := match(head, record)) is not None and bytes(record[name]).startswith(b"{"):
-            return _find(_read_object(record[name]), field[len(head) + 1 :])
+            return _find(read_fields(record[name]), field[len(head) + 1 :])
     return None
