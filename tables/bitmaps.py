@@ -20,11 +20,7 @@ class Bitmaps:
 
     def add(self, owner: str, number: int, member: int) -> bool:
         """True if the member is new."""
-        index, bit = divmod(member, _CHUNK_BITS)
-        chunk = self.chunks.edit((owner, number, index), _empty_chunk)
-        before = chunk[bit >> 3]
-        chunk[bit >> 3] = after = before | 1 << (bit & 7)
-        return after != before
+        return self.add_all(owner, number, (member,)) == 1
 
     def add_all(self, owner: str, number: int, members: Iterable[int]) -> int:
         """How many are new."""
