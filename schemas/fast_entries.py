@@ -27,6 +27,4 @@ def fast_entries(records: Raw) -> list[FastEntry] | None:
     texts = [bytes(entry.data) for entry in entries]
     if len(records) > MAX_DATA_BYTES and max(map(len, texts), default=0) > MAX_DATA_BYTES:
         return None
-    # An object's brace sorts after whatever else a JSON value can begin with.
-    are_objects = min(texts, default=b"{") >= b"{"
-    return entries if are_objects or all(text >= b"{" or text == b"null" for text in texts) else None
+    return entries if all(text.startswith(b"{") or text == b"null" for text in texts) else None

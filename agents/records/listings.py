@@ -148,7 +148,7 @@ def _create_all(ctx: RuleContext, listing: Listing, job: ApplyPage, entries: lis
         row = ctx.new_row()
         row.listed, row.version = True, version
         emitter.upsert(ctx, record_id, row, version, data, None)
-    return _receive_all(ctx, listing, job, range(first, ctx.rule.rows))
+    yield from _receive_all(ctx, listing, job, range(first, ctx.rule.rows))
 
 
 def _receive_all(ctx: RuleContext, listing: Listing, job: ApplyPage, row_numbers: Sequence[int]) -> Work:
