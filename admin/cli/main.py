@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from ...connectors.text import printable
+from .ctrl_c import CtrlC
 
 # Name: ("module:attribute", summary). A module is imported only when its command runs, to keep start-up fast.
 COMMANDS = {
@@ -71,12 +72,15 @@ def _message(error: Exception) -> str:
 
 
 class _Commands(click.Group):
+    _ctrl_c = CtrlC()
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run as the process's program."""
         # Imports make many objects and little garbage. Walking them as they come, and again at exit, would take
         # about a third of a short command's time. A command therefore has to close whatever it writes to.
         gc.set_threshold(100_000, 10, 10)
         atexit.register(gc.freeze)
+        self._ctrl_c.install()
         return super().__call__(*args, **kwargs)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -114,6 +118,9 @@ class _Commands(click.Group):
             raise
         except Exception as error:
             if (code := _exit_code(error)) is None:
+                # A library that was interrupted may raise an error of its own in KeyboardInterrupt's place.
+                if self._ctrl_c.was_pressed:
+                    ctx.exit(_EXIT_INTERRUPTED)
                 raise
             click.echo(f"Error: {_message(error)}", err=True)
             ctx.exit(code)

@@ -101,8 +101,9 @@ class Feed:
             self._subscribers.setdefault(partition, set()).add(subscriber)
             if not self._threads:
                 for work, name in ((self._follow, "follow"), (self._catch_up, "catch-up")):
-                    self._threads.append(threading.Thread(target=work, name=f"{self._topic}-{name}", daemon=True))
-                    self._threads[-1].start()
+                    thread = threading.Thread(target=work, name=f"{self._topic}-{name}", daemon=True)
+                    thread.start()
+                    self._threads.append(thread)  # Only now, since `close` cannot join one whose start failed.
         return subscriber
 
     def head(self, partition: int) -> int:
