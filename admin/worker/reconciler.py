@@ -6,7 +6,7 @@ import time
 from collections.abc import Hashable
 from functools import partial
 
-from ...agents.records.state import RecordTables, Rule
+from ...agents.records.state import Rule, rules_table
 from ...connectors.runtime.context import Context
 from ...connectors.runtime.removed import RemovedConnectors, UnfitTemplate
 from ...connectors.runtime.supervisor import Supervisor
@@ -164,7 +164,7 @@ class Reconciler:
 
 
 def _made_from_templates(names: set[str] | None, store: Store) -> dict[str, Rule]:
-    table = RecordTables(Transaction(store)).rules
+    table = rules_table(Transaction(store))
     rules = (rule for _, rule in table.scan()) if names is None else (table.get((name,)) for name in names)
     return {rule.name: rule for rule in rules if rule and rule.template}
 

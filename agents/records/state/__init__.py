@@ -19,7 +19,7 @@ from .records import (
     Withdrawal,
 )
 from .rule import Former, MadeFrom, Rule
-from .tables import RecordTables
+from .tables import RecordTables, rules_table
 
 __all__ = [
     "Approval",
@@ -60,4 +60,5 @@ __all__ = [
     "TargetReport",
     "Via",
     "Withdrawal",
+    "rules_table",
 ]

@@ -12,13 +12,18 @@ from .records import Deferred, Deletion, ErasureStep, Mark, RefusedErasure, Row,
 from .rule import Rule
 
 
+def rules_table(txn: Transaction) -> Table[tuple[str], Rule]:
+    """For a reader that needs no other table: opening them all takes longer than reading a rule."""
+    return Table(txn, b"R", (str,), Rule, resident=10_000)
+
+
 class RecordTables:
     """Every key begins with the rule."""
 
     def __init__(self, txn: Transaction) -> None:
         self.txn = txn
         by_id, by_number = (str, str), (str, int)
-        self.rules: Table[tuple[str], Rule] = Table(txn, b"R", (str,), Rule, resident=10_000)
+        self.rules = rules_table(txn)
         self.rows: Table[tuple[str, str], Row] = Table(txn, b"r", by_id, Row)
         self.waiting: Table[tuple[str, int], Deletion] = Table(txn, b"d", by_number, Deletion)
         self.withdrawals: Table[tuple[str, int], Withdrawal] = Table(txn, b"w", by_number, Withdrawal)

@@ -9,22 +9,22 @@ from ....schemas.jsontext import NULL
 from ....tables.store import Store
 from ....tables.table import Transaction
 from ..delivery import is_expected_in_target
-from ..state import RecordTables, Rule
-from .snapshot import RuleSnapshot
+from ..state import Rule, rules_table
+from .snapshot import RuleSnapshot, existing_rule
 
 
 def stored_rule(store: Store, name: str) -> Rule:
-    return RuleSnapshot(store, name).rule
+    return existing_rule(rules_table(Transaction(store)), name)
 
 
 def is_deleted(store: Store, name: str) -> bool:
-    rule = RecordTables(Transaction(store)).rules.get((name,))
+    rule = rules_table(Transaction(store)).get((name,))
     return rule is not None and rule.is_deleted
 
 
 def former_rule_seq(store: Store, name: str) -> int:
     """The rule outcomes up to this one are a deleted rule's, whether or not its name is in use again yet."""
-    rule = RecordTables(Transaction(store)).rules.get((name,))
+    rule = rules_table(Transaction(store)).get((name,))
     return rule.former.rule_seq if rule and rule.former else 0
 
 

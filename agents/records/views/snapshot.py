@@ -2,8 +2,8 @@
 
 from ....schemas import record_outcomes
 from ....tables.store import Store
-from ....tables.table import Transaction
-from ..state import Observation, OpenStop, RecordTables
+from ....tables.table import Table, Transaction
+from ..state import Observation, OpenStop, RecordTables, Rule
 from ..withdrawals import describe_observation
 
 _MAX_READ_BYTES = 4 * 1024 * 1024
@@ -17,16 +17,20 @@ class BadCursor(ValueError):
     pass
 
 
+def existing_rule(rules: Table[tuple[str], Rule], name: str) -> Rule:
+    rule = rules.get((name,))
+    if rule is None or rule.refused_only:
+        raise Missing(f"there is no rule {name!r}")
+    return rule
+
+
 class RuleSnapshot:
     """One rule's tables, in a transaction that is never committed."""
 
     def __init__(self, store: Store, name: str) -> None:
         self.txn = Transaction(store)
         self.tables = RecordTables(self.txn)
-        rule = self.tables.rules.get((name,))
-        if rule is None or rule.refused_only:
-            raise Missing(f"there is no rule {name!r}")
-        self.rule = rule
+        self.rule = existing_rule(self.tables.rules, name)
 
     def is_full(self) -> bool:
         """The task cannot commit while a view reads, so this bounds its wait as well as the answer's size."""
