@@ -71,8 +71,11 @@ def test_only_a_first_load_is_applied_while_the_ledger_decides(cron, monkeypatch
     assert [(each["code"], each["applied"]) for each in reports] == [(0, {"created": 5}), (0, {"created": 3})]
 
 
-@pytest.mark.parametrize(("stop", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, -15), (signal.SIGKILL, -9)])
-def test_a_run_that_is_stopped_leaves_no_reader_behind(cron, stop, code):
+# `python -m` ends by the signal itself if Ctrl-C came during an `exec`, as in an import. A shell shows both as 130.
+@pytest.mark.parametrize(
+    ("stop", "codes"), [(signal.SIGINT, {130, -2}), (signal.SIGTERM, {-15}), (signal.SIGKILL, {-9})]
+)
+def test_a_run_that_is_stopped_leaves_no_reader_behind(cron, stop, codes):
     cron.export(people(200_000))
     command = [*HOLDBACK, "sync", "staff", "--config", cron.config]
     with subprocess.Popen(command, stderr=subprocess.PIPE, env=environment()) as process:
@@ -81,7 +84,7 @@ def test_a_run_that_is_stopped_leaves_no_reader_behind(cron, stop, code):
         process.send_signal(stop)
         # The reader holds the same pipe, so this returns only once both have ended.
         assert process.communicate(timeout=30)[1] == b""
-    assert process.returncode == code
+    assert process.returncode in codes
 
 
 def test_what_the_second_process_prints_is_not_taken_for_its_answer(cron, monkeypatch):
