@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Raw
 
 from ....agents.records import views
+from ....agents.records.views.delivery import stored_rule
 from ....agents.records.views.snapshot import RuleSnapshot
 from ....schemas.jsontext import NULL, dumps, is_blank, loads_outcome
 from ....schemas.settings import Settings
@@ -54,7 +55,7 @@ class Replay:
         self._pause_ms = 0
         """Nobody has to act before this time, so events up to it can be applied together."""
         self._put_settings(script.first_ms)
-        self._short = ShortListings(script, self._log, RuleSnapshot(self._log.store, script.rule).rule.policy)
+        self._short = ShortListings(script, self._log, stored_rule(self._log.store, script.rule).policy)
 
     @property
     def settings(self) -> Settings:

@@ -236,7 +236,7 @@ class Sync:
             )
         spiked = sum(mark.spike for _, mark in snapshot.tables.marks.scan(self._rule))
         report.spike_stands = spiked > 0
-        report.spike_passes = lets_spike_pass(stored_rule(store, self._rule), wall_ms(), spiked)
+        report.spike_passes = lets_spike_pass(snapshot.rule, wall_ms(), spiked)
         report.failures = dict(islice(failures(snapshot), _FAILURES_SHOWN))
 
     def _note_rule_outcomes(self, messages: Iterable[Message]) -> None:

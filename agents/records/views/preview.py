@@ -10,7 +10,8 @@ from ...context import Budget, Context
 from .. import commands, forecast
 from ..rule_context import RuleContext
 from ..state import Forecast
-from .snapshot import BadCursor, RuleSnapshot
+from .delivery import stored_rule
+from .snapshot import BadCursor
 
 
 class Preview(Model):
@@ -26,7 +27,7 @@ def preview(store: Store, command: Command, now_ms: int, cursor: str | None = No
     """Raises the `Refusal` that the command would get, whatever figures it states."""
     context = Context(store, Budget())
     ctx = RuleContext(context)
-    ctx.name, ctx.rule = command.rule, RuleSnapshot(store, command.rule).rule
+    ctx.name, ctx.rule = command.rule, stored_rule(store, command.rule)
     commands.validate(ctx, command, now_ms)
     try:
         seen = Forecast() if cursor is None else msgspec.json.decode(cursor, type=Forecast)
